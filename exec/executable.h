@@ -1,0 +1,35 @@
+/* A plan, bound to the devices of this rank. */
+#ifndef SM_EXEC_EXECUTABLE_H
+#define SM_EXEC_EXECUTABLE_H
+
+#include "base/view.h"
+#include "collectives/device_map.h"
+#include "exec/cpu.h"
+#include "partition/plan.h"
+
+typedef struct sm_executable sm_executable;
+
+/* Allocates the devices' memory and prepares every kernel and channel. Local, so it can fail on
+ * some ranks only: follow it with sm_world_agree. */
+sm_status sm_executable_bind(sm_arena *arena, const sm_plan *plan, sm_world *world,
+                             sm_device_map map, const sm_cpu *cpu, sm_executable **out,
+                             sm_error *err);
+
+/* Where one of this rank's devices keeps its tile of an input, for the caller to fill. The view is
+ * dense. False if the device holds nothing to read. */
+bool sm_executable_input(const sm_executable *executable, int input, int device, sm_view *out);
+
+/* Whether a run overwrites that input (a donated one), which must then be filled again. */
+bool sm_executable_consumes(const sm_executable *executable, int input);
+
+/* A device's tile of an output. The view is dense. True for one holder of each tile, so that the
+ * tiles for which it is true cover the output once. */
+bool sm_executable_output(const sm_executable *executable, int output, int device, sm_view *out);
+
+/* Runs the program once. Collective. */
+void sm_executable_run(sm_executable *executable);
+
+/* The most that one of this rank's devices sent in the last run. */
+int64_t sm_executable_bytes_sent(const sm_executable *executable);
+
+#endif

@@ -1,0 +1,31 @@
+/* Elementwise work, as vector loops over blocks that stay in cache. */
+#ifndef SM_EXEC_KERNELS_LOOP_H
+#define SM_EXEC_KERNELS_LOOP_H
+
+#include "exec/kernel.h"
+
+/* FUSION, and any elementwise op on its own. */
+sm_prepare sm_prepare_loop;
+
+/* A scalar function, compiled to run on many elements at once: a reducer, say. */
+typedef struct sm_lanes sm_lanes;
+
+sm_status sm_lanes_compile(sm_arena *arena, const sm_region *function, sm_isa isa,
+                           const sm_lanes **out, sm_error *err);
+int64_t sm_lanes_scratch_bytes(const sm_lanes *lanes);
+
+/* Applies it to `count` elements of each contiguous input. An output may be any of the inputs.
+ * `scratch` is 64-byte aligned, and keeps nothing between runs. */
+void sm_lanes_run(const sm_lanes *lanes, int64_t count, const void *const *inputs,
+                  void *const *outputs, void *scratch);
+
+/* Converts contiguous elements, as CONVERT does. */
+void sm_convert_elements(sm_isa isa, sm_type to_type, void *to, sm_type from_type, const void *from,
+                         int64_t count);
+
+/* target = terms[0] (+) terms[1] (+) ..., in that order, over views of one type and equal extents.
+ * The target may be terms[0]. */
+void sm_combine_views(sm_isa isa, sm_monoid monoid, const sm_view *target, const sm_view *terms,
+                      int count);
+
+#endif

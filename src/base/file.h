@@ -1,0 +1,18 @@
+/* Whole files. */
+#ifndef SM_BASE_FILE_H
+#define SM_BASE_FILE_H
+
+#include "base/arena.h"
+
+typedef struct {
+    const char *data;
+    size_t size;
+} sm_bytes;
+
+/* Reads a file or a pipe. A NUL follows the bytes, uncounted. */
+sm_status sm_read_file(sm_arena *arena, const char *path, sm_bytes *out, sm_error *err);
+
+/* The text after a UTF-8 byte-order mark, if there is one. UTF-16 is refused by name. */
+sm_status sm_text_content(sm_bytes bytes, const char *path, sm_bytes *out, sm_error *err);
+
+#endif
