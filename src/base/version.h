@@ -1,0 +1,7 @@
+/* The version of shardmill. */
+#ifndef SM_BASE_VERSION_H
+#define SM_BASE_VERSION_H
+
+#define SM_VERSION "0.1.0"
+
+#endif

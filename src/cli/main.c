@@ -1,0 +1,89 @@
+/* The shardmill command: picks a command, and turns its outcome into a message and a status. */
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/version.h"
+#include "cli/commands.h"
+#include "cli/console.h"
+
+enum { EXIT_DONE, EXIT_FAILED, EXIT_REFUSED };
+
+static const struct {
+    const char *name, *summary;
+    sm_status (*run)(int argc, char **argv, sm_arena *arena, sm_error *err);
+} commands[] = {
+    {"tiles", "show which device holds which part of a tensor", sm_command_tiles},
+};
+
+typedef struct {
+    int argc;
+    char **argv;
+    sm_arena *arena;
+} invocation;
+
+static void print_help(void)
+{
+    puts("Usage: shardmill COMMAND [ARGUMENT]...\n\n"
+         "Partitions tensor programs over devices, and runs them on MPI ranks.\n\nCommands:");
+    for (int i = 0; i < SM_COUNT(commands); i++)
+        printf("  %-7s%s\n", commands[i].name, commands[i].summary);
+    puts("\n'shardmill COMMAND --help' describes a command, and --version prints the version.\n"
+         "Exit status: 0 done, 1 failed while running, 2 input or usage refused.");
+}
+
+static void print_version(void)
+{
+    puts("shardmill " SM_VERSION);
+}
+
+static sm_status dispatch(void *context, sm_error *err)
+{
+    const invocation *call = context;
+    if (call->argc < 2)
+        return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE, "no command given; see 'shardmill --help'");
+    const char *word = call->argv[1];
+    for (int i = 0; i < SM_COUNT(commands); i++)
+        if (!strcmp(word, commands[i].name))
+            return commands[i].run(call->argc - 2, call->argv + 2, call->arena, err);
+
+    bool help = !strcmp(word, "--help") || !strcmp(word, "-h") || !strcmp(word, "help");
+    if (!help && strcmp(word, "--version") != 0)
+        return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE,
+                       "unknown command '%s'; see 'shardmill --help'", word);
+    if (sm_console_is_first_process())
+        (help ? print_help : print_version)();
+    return SM_OK;
+}
+
+/* Copies that mpirun started and that never joined in MPI cannot agree on who speaks. The first
+ * does so at once, and mpirun then stops the rest; one that outlives the wait had its own fault. */
+static void report(const sm_error *err)
+{
+    enum { GRACE_SECONDS = 10 };
+    if (!sm_console_is_first_process())
+        sleep(GRACE_SECONDS);
+    sm_console_error(err->text);
+}
+
+int main(int argc, char **argv)
+{
+    /* A file size limit is then a write error like any other, and temporary files get removed. */
+    signal(SIGXFSZ, SIG_IGN);
+
+    sm_error err = {0};
+    invocation call = {argc, argv, sm_arena_create()};
+    sm_status status = call.arena ? sm_arena_protect(call.arena, dispatch, &call, &err)
+                                  : sm_fail(&err, SM_NO_MEMORY, SM_NOWHERE, "out of memory");
+    sm_arena_destroy(call.arena);
+    if (status == SM_OK && (fflush(stdout) != 0 || ferror(stdout)))
+        status = sm_fail(&err, SM_FAILED, SM_NOWHERE, "cannot write to standard output: %s",
+                         strerror(errno));
+    if (status == SM_OK)
+        return EXIT_DONE;
+    if (*err.text)
+        report(&err);
+    return status == SM_BAD_INPUT || status == SM_UNSUPPORTED ? EXIT_REFUSED : EXIT_FAILED;
+}
