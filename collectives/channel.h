@@ -10,7 +10,8 @@
 
 typedef struct sm_channel sm_channel;
 
-/* Writes terms[0] (+) terms[1] (+) ... to `target`. All have one box, and any strides. */
+/* Writes terms[0] (+) terms[1] (+) ... to `target`. All have one box, and any strides. It may
+ * be called on one part of a reduction's box after another. */
 typedef struct {
     void (*apply)(void *context, const sm_view *target, const sm_view *terms, int count);
     void *context;
@@ -22,6 +23,9 @@ typedef struct {
     sm_route route;
     sm_view source; /* used if this rank owns route.from */
     sm_view target; /* used if it owns route.to; in a reduction, that of the first term */
+    /* If not 0, plain copies with the same number, `from` and box have the same source view, and
+     * cross to a rank once however many of its devices need them. */
+    int piece;
 } sm_transfer;
 
 /* Local. `transfers` are those with an end on this rank, in an order that all ranks share; a rank
