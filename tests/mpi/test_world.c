@@ -1,0 +1,138 @@
+/* The calls that keep ranks in step, and how ranks divide a machine. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <pthread.h>
+#include <sched.h>
+
+#include "base/arith.h"
+#include "collectives/topology.h"
+#include "collectives/wiring.h"
+
+typedef struct {
+    sm_arena *arena;
+    sm_world *world;
+    int rank, ranks;
+} fixture;
+
+static void agrees_on_the_lowest_failure(void **state)
+{
+    const fixture *test = *state;
+    sm_error err;
+    assert_int_equal(sm_world_agree(test->world, SM_OK, &err), SM_OK);
+    for (int lowest = 0; lowest < test->ranks; lowest++) {
+        sm_status status = SM_OK;
+        if (test->rank >= lowest)
+            status = sm_fail(&err, test->rank == lowest ? SM_BAD_INPUT : SM_FAILED, SM_NOWHERE,
+                             "rank %d", test->rank);
+        assert_int_equal(sm_world_agree(test->world, status, &err), SM_BAD_INPUT);
+        assert_string_equal(err.text, sm_format(test->arena, "rank %d", lowest));
+    }
+}
+
+static void takes_maxima(void **state)
+{
+    const fixture *test = *state;
+    int64_t values[] = {test->rank, -test->rank, INT64_MIN + test->rank};
+    sm_world_max(test->world, values, SM_COUNT(values));
+    assert_int_equal(values[0], test->ranks - 1);
+    assert_int_equal(values[1], 0);
+    assert_int_equal(values[2], INT64_MIN + test->ranks - 1);
+}
+
+static void check_gather_and_broadcast(const fixture *test)
+{
+    int mine[3] = {test->rank, 7, -test->rank};
+    int *all = SM_NEW(test->arena, int, 3 * test->ranks);
+    sm_world_gather(test->world, mine, all, sizeof mine);
+    for (int rank = 0; rank < test->ranks; rank++)
+        assert_memory_equal(&all[3 * rank], ((int[]){rank, 7, -rank}), sizeof mine);
+    int root = test->ranks - 1;
+    sm_world_broadcast(test->world, root, mine, sizeof mine);
+    assert_memory_equal(mine, ((int[]){root, 7, -root}), sizeof mine);
+}
+
+static void gathers_and_broadcasts_more_than_one_message_holds(void **state)
+{
+    const fixture *test = *state;
+    check_gather_and_broadcast(test);
+    sm_wiring usual = test->world->wiring, tiny = usual;
+    tiny.message_bytes = 5;
+    sm_world_rewire(test->arena, test->world, tiny);
+    check_gather_and_broadcast(test);
+    sm_world_rewire(test->arena, test->world, usual);
+}
+
+typedef struct {
+    const sm_topology *topology;
+    cpu_set_t allowed;
+} bound_thread;
+
+static void *bind_and_look(void *argument)
+{
+    bound_thread *thread = argument;
+    sm_topology_bind_thread(thread->topology, 0);
+    sched_getaffinity(0, sizeof thread->allowed, &thread->allowed);
+    return NULL;
+}
+
+/* The test runner leaves ranks unbound, so all of them may use every core. */
+static void unbound_ranks_divide_the_cores(void **state)
+{
+    const fixture *test = *state;
+    sm_error err;
+    sm_topology whole, share;
+    assert_int_equal(sm_topology_discover(test->arena, sm_world_alone(test->arena), &whole, &err),
+                     SM_OK);
+    assert_int_equal(sm_topology_discover(test->arena, test->world, &share, &err), SM_OK);
+    assert_int_equal(share.cores, sm_max(whole.cores / test->ranks, 1));
+
+    bound_thread thread = {.topology = &share};
+    pthread_t handle;
+    assert_int_equal(pthread_create(&handle, NULL, bind_and_look, &thread), 0);
+    pthread_join(handle, NULL);
+    cpu_set_t unbound, common, *all = SM_NEW(test->arena, cpu_set_t, test->ranks);
+    sched_getaffinity(0, sizeof unbound, &unbound);
+    sm_world_gather(test->world, &thread.allowed, all, sizeof *all);
+    for (int rank = 0; rank < test->ranks; rank++) {
+        CPU_AND(&common, &all[rank], &thread.allowed);
+        if (whole.cores < test->ranks)
+            assert_true(CPU_EQUAL(&all[rank], &unbound));
+        else
+            assert_int_equal(CPU_COUNT(&common) > 0, rank == test->rank);
+    }
+}
+
+static int start(void **state)
+{
+    sm_arena *arena = sm_arena_create();
+    fixture *test = *state = SM_NEW(arena, fixture, 1);
+    test->arena = arena;
+    sm_error err;
+    SM_TRY(sm_world_start(arena, &test->world, &err));
+    test->rank = sm_world_rank(test->world);
+    test->ranks = sm_world_size(test->world);
+    return 0;
+}
+
+static int finish(void **state)
+{
+    fixture *test = *state;
+    sm_world_finish(test->world);
+    sm_arena_destroy(test->arena);
+    return 0;
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(agrees_on_the_lowest_failure),
+        cmocka_unit_test(takes_maxima),
+        cmocka_unit_test(gathers_and_broadcasts_more_than_one_message_holds),
+        cmocka_unit_test(unbound_ranks_divide_the_cores),
+    };
+    return cmocka_run_group_tests(tests, start, finish);
+}
