@@ -1,62 +1,160 @@
+# make                  builds build/shardmill
+# make test             unit, multi-rank and end-to-end tests; ONLY=word picks programs by name
+# make test-sanitize    the same under AddressSanitizer and UndefinedBehaviorSanitizer
+# make test-arm64       the same, cross-built for ARM64 and run under QEMU
+# make conformance      the acceptance checks in ../shared
+# make lint             all linters; `make tidy/FILE.c` runs clang-tidy on one file
+# make format           rewrites the C files in the project's layout
+#
+# CC, CFLAGS, CPPFLAGS, LDFLAGS and BUILD are yours to set. WERROR=1 makes warnings errors, and
+# V=1 shows whole commands.
+
 BUILD ?= build
-PKG_CONFIG ?= pkg-config
 CFLAGS ?= -O2 -g
+PKG_CONFIG ?= pkg-config
+PROTOC ?= protoc-c
+QEMU_CPU ?= neoverse-n1
+MAKEFLAGS += --no-builtin-rules --no-print-directory
 
 PACKAGES := ompi-c libprotobuf-c hwloc jansson sleef libzip zlib
-WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wformat=2
+pkg_config = $(shell $(PKG_CONFIG) $1 2>/dev/null)
 INCLUDES := -I. -Isrc -isystem $(BUILD)/gen \
-	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES)))
+	$(patsubst -I%,-isystem %,$(call pkg_config,--cflags $(PACKAGES)))
+LIBS := $(call pkg_config,--libs $(PACKAGES)) -lm -pthread
+WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wformat=2 \
+	$(if $(filter 1,$(WERROR)),-Werror)
 # Contraction is off so that a fused multiply-add appears only where a kernel asks for one.
-ALL_CFLAGS := -std=c11 -D_GNU_SOURCE -pthread -ffp-contract=off -fno-math-errno \
-	$(WARNINGS) $(INCLUDES) $(CFLAGS)
-LDLIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -lm -pthread
+LANGUAGE := -std=c11 -D_GNU_SOURCE -pthread -ffp-contract=off -fno-math-errno
+COMPILE := $(CC) $(LANGUAGE) $(WARNINGS) $(INCLUDES) $(CPPFLAGS) $(CFLAGS)
 
-ARCH := $(if $(filter aarch64%,$(shell $(CC) -dumpmachine)),arm64,x86)
-FOLDERS := src/base sharding src/ir src/formats partition collectives exec src/report
-SOURCES := $(shell find $(FOLDERS) -name '*.c' -not -path '*/arm64/*' -not -path '*/x86/*') \
-	$(wildcard exec/kernels/$(ARCH)/*.c)
-PROTOS := $(shell find $(FOLDERS) -name '*.proto')
-GENERATED := $(PROTOS:%.proto=$(BUILD)/gen/%.pb-c.c)
+# A file's name says which instructions it may use; dispatch at run time keeps it off other CPUs.
+isa_flags = $(if $(filter %_avx2.c,$1),-mavx2 -mfma -mf16c) \
+	$(if $(filter %_avx512.c,$1),-mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c)
+
+find = $(sort $(shell find $(wildcard $1) -name '$2'))
+FOLDERS := src sharding partition collectives exec
+MACHINE := $(shell $(CC) -dumpmachine)
+ARCH := $(if $(filter aarch64%,$(MACHINE)),arm64)$(if $(filter x86_64%,$(MACHINE)),x86)
+SOURCES := $(wildcard exec/kernels/$(ARCH)/*.c) \
+	$(filter-out src/cli/% exec/kernels/arm64/% exec/kernels/x86/%,$(call find,$(FOLDERS),*.c))
+GENERATED := $(patsubst %.proto,$(BUILD)/gen/%.pb-c.c,$(call find,$(FOLDERS),*.proto))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(GENERATED:.c=.o)
 CLI_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard src/cli/*.c))
 TEST_SUPPORT := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/support/*.c))
-UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
+TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c tests/mpi/test_*.c))
 
-.PHONY: all test clean
-.SECONDARY:
+# Starts a recipe: makes the target's folder, and prints a short line in place of the command.
+step = @mkdir -p $(@D); $(if $(filter 1,$(V)),set -x,printf '%-6s %s\n' $1 $(or $2,$@));
+missing = { echo "$1 is missing; ./setup.sh installs what the build needs" >&2; exit 1; }
+# Rewrites the target only if its text changes, so that what depends on it is rebuilt only then.
+record = mkdir -p $(@D); echo '$1' | cmp -s - $@ || echo '$1' >$@
+
+.PHONY: all clean FORCE
+.SECONDARY: $(GENERATED)
+.DELETE_ON_ERROR:
+
+# Building
+
 all: $(BUILD)/shardmill
 
 $(BUILD)/shardmill: $(CLI_OBJECTS) $(BUILD)/libshardmill.a
-	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LDLIBS) -o $@
+	$(call step,LINK) $(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
 
-$(BUILD)/libshardmill.a: $(OBJECTS)
-	rm -f $@ && $(AR) rcs $@ $^
+$(BUILD)/libshardmill.a: $(OBJECTS) $(BUILD)/objects.txt
+	$(call step,AR) rm -f $@ && $(AR) rcs $@ $(OBJECTS)
 
-$(BUILD)/tests/libsupport.a: $(TEST_SUPPORT)
-	mkdir -p $(@D) && rm -f $@ && $(AR) rcs $@ $^
+$(BUILD)/%.o: %.c $(BUILD)/flags.txt | $(GENERATED)
+	$(call step,CC,$<) $(COMPILE) $(call isa_flags,$<) -MD -MP -c $< -o $@
 
-# A file's name says which instructions it may use; dispatch at run time keeps it off other CPUs.
-$(BUILD)/%_avx2.o: ISA_FLAGS := -mavx2 -mfma -mf16c
-$(BUILD)/%_avx512.o: ISA_FLAGS := -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c
+$(BUILD)/gen/%.pb-c.c: %.proto | $(BUILD)/flags.txt
+	$(call step,PROTO,$<) $(PROTOC) -I. --c_out=$(BUILD)/gen $<
 
-$(BUILD)/%.o: %.c | $(GENERATED)
-	@mkdir -p $(@D)
-	$(CC) $(ALL_CFLAGS) $(ISA_FLAGS) -MD -MP -c $< -o $@
+$(GENERATED:.c=.o): %.o: %.c $(BUILD)/flags.txt | $(GENERATED)
+	$(call step,CC,$<) $(COMPILE) -w -MD -MP -c $< -o $@
 
-$(BUILD)/gen/%.pb-c.c: %.proto
-	@mkdir -p $(@D)
-	protoc-c -I. --c_out=$(BUILD)/gen $<
+$(BUILD)/objects.txt: FORCE
+	@$(call record,$(OBJECTS) $(TEST_SUPPORT))
 
-$(BUILD)/gen/%.o: $(BUILD)/gen/%.c | $(GENERATED)
-	$(CC) $(INCLUDES) $(CFLAGS) -MD -MP -c $< -o $@
-
-$(BUILD)/tests/unit/%: $(BUILD)/tests/unit/%.o $(BUILD)/tests/libsupport.a $(BUILD)/libshardmill.a
-	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LDLIBS) $(shell $(PKG_CONFIG) --libs cmocka) -o $@
-
-test: $(UNIT_TESTS)
-	set -e; for test in $^; do $$test; done
+$(BUILD)/flags.txt: FORCE
+	@for tool in $(firstword $(CC)) $(firstword $(PKG_CONFIG)) $(PROTOC); do \
+		command -v $$tool >/dev/null || $(call missing,the program $$tool); done
+	@for package in $(PACKAGES); do \
+		$(PKG_CONFIG) --exists $$package || $(call missing,the library $$package); done
+	@$(call record,$(COMPILE) $(LDFLAGS))
 
 clean:
 	rm -rf $(BUILD)
 
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+-include $(patsubst %.o,%.d,$(OBJECTS) $(CLI_OBJECTS) $(TEST_SUPPORT)) $(TEST_PROGRAMS:=.d)
+
+# Testing
+
+.PHONY: test test-sanitize test-arm64 conformance cmocka
+
+cmocka:
+	@$(PKG_CONFIG) --exists cmocka || $(call missing,the library cmocka)
+
+$(TEST_SUPPORT) $(TEST_PROGRAMS:=.o): | cmocka
+
+$(BUILD)/tests/libsupport.a: $(TEST_SUPPORT) $(BUILD)/objects.txt
+	$(call step,AR) rm -f $@ && $(AR) rcs $@ $(TEST_SUPPORT)
+
+$(TEST_PROGRAMS): %: %.o $(BUILD)/tests/libsupport.a $(BUILD)/libshardmill.a
+	$(call step,LINK) $(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) $(call pkg_config,--libs cmocka) -o $@
+
+CHOSEN_TESTS := $(foreach program,$(BUILD)/shardmill $(TEST_PROGRAMS), \
+	$(if $(findstring $(or $(ONLY),/),$(program)),$(program)))
+
+test: $(CHOSEN_TESTS)
+	@tests/run.sh $(BUILD)/logs $^
+
+test-sanitize:
+	@$(MAKE) test BUILD=$(BUILD)/sanitize \
+		CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all'
+
+test-arm64:
+	@set -e; root=$$(tests/arm64-sysroot.sh); \
+	export PKG_CONFIG_SYSROOT_DIR=$$root PKG_CONFIG_PATH= \
+		PKG_CONFIG_LIBDIR=$$root/usr/lib/aarch64-linux-gnu/pkgconfig:$$root/usr/share/pkgconfig \
+		EMULATOR="qemu-aarch64 -L $$root -cpu $(QEMU_CPU)"; \
+	$(MAKE) test BUILD=$(BUILD)/arm64 CC="aarch64-linux-gnu-gcc --sysroot=$$root" \
+		AR=aarch64-linux-gnu-ar
+
+conformance: $(BUILD)/shardmill
+	@tests/conformance.sh $<
+
+# Linting
+
+C_FILES = $(call find,$(FOLDERS) tests bench,*.[ch]) $(call find,$(FOLDERS) tests bench,*.inc)
+SHELL_FILES = setup.sh .ci/run $(call find,tests bench configs,*.sh)
+PYTHON_SOURCES = $(call find,$(FOLDERS) bench configs docs,*.py)
+TIDY_NATIVE := $(addprefix tidy/,$(filter-out exec/kernels/arm64/%,$(SOURCES)) \
+	$(call find,src/cli tests bench,*.c))
+TIDY_ARM64 := $(addprefix tidy/,$(wildcard exec/kernels/arm64/*.c))
+TIDY = clang-tidy --quiet $* -- $(LANGUAGE) $(INCLUDES) $(call isa_flags,$*) -fno-caret-diagnostics
+
+.PHONY: lint lint-format lint-shell lint-python format $(TIDY_NATIVE) $(TIDY_ARM64)
+
+lint: lint-format lint-shell lint-python $(TIDY_NATIVE) $(TIDY_ARM64)
+
+lint-format:
+	@clang-format --dry-run --Werror $(C_FILES)
+
+format:
+	@clang-format -i $(C_FILES)
+
+lint-shell:
+	@shellcheck --external-sources $(SHELL_FILES)
+
+lint-python:
+	@set -e; venv=$$(tests/python-venv.sh); \
+	$$venv/bin/ruff check --quiet .; \
+	$$venv/bin/ruff format --quiet --diff .; \
+	for file in $(PYTHON_SOURCES); do $$venv/bin/mypy --no-error-summary $$file; done
+
+$(TIDY_NATIVE): tidy/%: | $(GENERATED)
+	@echo 'TIDY   $*'; $(TIDY)
+
+$(TIDY_ARM64): tidy/%: | $(GENERATED)
+	@set -e; echo 'TIDY   $*'; root=$$(tests/arm64-sysroot.sh); \
+	$(TIDY) --target=aarch64-linux-gnu --sysroot=$$root

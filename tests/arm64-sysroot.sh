@@ -1,0 +1,38 @@
+#!/usr/bin/env bash
+# Prints the path of a folder with Debian's ARM64 libraries, to cross-build against and to run under
+# QEMU. It comes from this machine's apt sources, and changes no installed package.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+source tests/cache.sh
+
+for tool in aarch64-linux-gnu-gcc qemu-aarch64; do
+    if ! command -v "$tool" >/dev/null; then
+        echo "the program $tool is missing; ./setup.sh tools installs it" >&2
+        exit 1
+    fi
+done
+
+unpack() {
+    local root=$1 state=$1/.apt
+    shift
+    mkdir -p "$state/lists/partial" "$state/archives/partial"
+    touch "$state/status"
+    local apt=(apt-get -qq -oAPT::Architecture=arm64 -oAPT::Architectures=arm64
+        -oDir::State="$state" -oDir::State::status="$state/status" -oDir::Cache="$state"
+        -oAPT::Sandbox::User="$(id -un)")
+    "${apt[@]}" update
+    "${apt[@]}" install -y --download-only --no-install-recommends "$@"
+    # By itself, since it depends on a Fortran compiler.
+    (cd "$state/archives" && "${apt[@]}" download libopenmpi-dev)
+    for package in "$state"/archives/*.deb; do
+        dpkg -x "$package" "$root"
+    done
+    rm -rf "$state"
+    # Absolute links would lead to this machine's own files.
+    find "$root" -type l -lname '/*' | while read -r link; do
+        ln -sfnr "$root$(readlink "$link")" "$link"
+    done
+}
+
+cached arm64-sysroot unpack libc6-dev libopenmpi3 libprotobuf-c-dev libhwloc-dev libjansson-dev \
+    libcmocka-dev libsleef-dev libzip-dev zlib1g-dev

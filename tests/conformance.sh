@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+# Runs the acceptance checks in ../shared, or in $SHARED, on all that shardmill supports.
+#
+#   tests/conformance.sh PATH_TO_SHARDMILL
+set -euo pipefail
+shardmill=$(realpath "$1")
+cd "$(dirname "$0")/.."
+source tests/mpi-env.sh
+
+shared=${SHARED:-../shared}
+if [[ ! -f $shared/tools/check.py ]]; then
+    echo "the conformance checks need $shared/tools/check.py, which is not there" >&2
+    exit 1
+fi
+python=$(tests/python-venv.sh)/bin/python
+status=0
+
+check() {
+    echo "check $*"
+    "$python" "$shared/tools/check.py" "$@" --shardmill "$shardmill" --mpirun "$MPIRUN" || status=1
+}
+
+check opsharding "$shared"/opsharding/*.json
+check cases "$shared/cases/models" --forms '*.hlo*' --ranks 0,2,3
+check cases "$shared"/cases/exports/{adam_by_name,pmap_mean} --forms '*.hlo*'
+exit "$status"
