@@ -1,0 +1,71 @@
+/* Ops of HLO and StableHLO that the graph lacks, spelt with those that it has. Each function checks
+ * its operands; the caller checks the results against the shapes that the file declares. */
+#ifndef SM_FORMATS_EXPAND_H
+#define SM_FORMATS_EXPAND_H
+
+#include "formats/groups.h"
+#include "ir/emit.h"
+
+/* expand_math.c */
+
+typedef enum {
+    SM_BATCH_NORM_INFERENCE, /* (x, scale, offset, mean, variance) gives y */
+    SM_BATCH_NORM_TRAINING,  /* (x, scale, offset) gives y, mean and variance */
+    SM_BATCH_NORM_GRAD /* (x, scale, mean, variance, dy) gives dx, and those of scale and offset */
+} sm_batch_norm;
+
+sm_status sm_expand_batch_norm(const sm_emitter *e, sm_batch_norm kind, sm_values operands,
+                               int64_t feature, double epsilon, sm_values *out, sm_error *err);
+
+/* The number in xla_data.proto of a name such as dot_bf16_bf16_f32, or -1. */
+int sm_dot_algorithm_from_name(sm_bytes name);
+
+/* Rounds the first two operands as the algorithm does, and raises the precision if it asks. */
+sm_status sm_expand_dot_algorithm(const sm_emitter *e, int64_t algorithm, sm_values operands,
+                                  int64_t *precision, sm_error *err);
+
+/* The stateful `rng`: uniform in [a, b), or normal with mean a and deviation b. */
+sm_status sm_expand_rng(const sm_emitter *e, bool normal, sm_values operands, const sm_shape *shape,
+                        sm_value **out, sm_error *err);
+
+/* expand_loops.c */
+
+/* Applies a closed scalar function to each element. */
+sm_status sm_expand_map(const sm_emitter *e, const sm_region *function, sm_values operands,
+                        sm_values *out, sm_error *err);
+
+typedef struct {
+    sm_values inputs, carries;
+    int64_t dimension;
+    bool reversed;
+    /* If the body only gives this of its one input and carry, as both output and carry. */
+    sm_monoid monoid;
+    const sm_shape *output_shapes;
+    int output_count;
+    /* Emits the body: (input slices..., carries...) gives (output slices..., carries...). */
+    sm_status (*body)(const void *context, const sm_emitter *e, sm_values arguments, sm_values *out,
+                      sm_error *err);
+    const void *context;
+} sm_scan_op;
+
+/* Gives the outputs, then the last carries. */
+sm_status sm_expand_scan(const sm_emitter *e, const sm_scan_op *scan, sm_values *out,
+                         sm_error *err);
+
+/* expand_collectives.c */
+
+typedef struct {
+    sm_ints ids;
+    int64_t size;
+    sm_group_mode mode;
+} sm_collective_groups;
+
+/* The all-to-all that sends operand i to member i of the group. */
+sm_status sm_expand_tuple_all_to_all(const sm_emitter *e, sm_collective_groups groups,
+                                     sm_values operands, sm_values *out, sm_error *err);
+
+/* (input, output, input offsets, send sizes, output offsets, receive sizes) */
+sm_status sm_expand_ragged_all_to_all(const sm_emitter *e, sm_collective_groups groups,
+                                      sm_values operands, sm_value **out, sm_error *err);
+
+#endif

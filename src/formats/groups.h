@@ -1,0 +1,32 @@
+/* The device groups of a collective, from each way of writing them. Errors have no place. */
+#ifndef SM_FORMATS_GROUPS_H
+#define SM_FORMATS_GROUPS_H
+
+#include "ir/ops.h"
+#include "sharding/annotation.h"
+
+/* The GROUPS and GROUP_SIZE attributes. All zeros is one group of all. */
+typedef struct {
+    SM_LIST(int64_t) ids;
+    int64_t size;
+} sm_groups;
+
+sm_status sm_groups_add(sm_arena *arena, sm_groups *groups, sm_ints group, sm_error *err);
+
+/* 0, 1, 2, ... in an array of the given sizes, read after transposing it. An empty permutation is
+ * the identity. */
+sm_status sm_groups_iota_ids(sm_arena *arena, sm_ints sizes, sm_ints permutation, sm_ints *out,
+                             sm_error *err);
+
+/* [count,size]<=[sizes]T(permutation) */
+sm_status sm_groups_from_iota(sm_arena *arena, int64_t count, int64_t size, sm_ints sizes,
+                              sm_ints permutation, sm_groups *out, sm_error *err);
+
+/* Devices that differ only along `axes`, which run from major to minor within a group. */
+sm_status sm_groups_along_axes(sm_arena *arena, const sm_mesh *mesh, sm_axis_refs axes,
+                               sm_groups *out, sm_error *err);
+
+/* What the ids of a collective count. */
+sm_group_mode sm_groups_mode(sm_op op, bool has_channel, bool use_global_device_ids);
+
+#endif

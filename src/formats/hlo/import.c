@@ -1,0 +1,303 @@
+/* Walks an HLO module from its entry, inlining calls, flattening tuples and dropping tokens. */
+#include "formats/hlo/importer.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static void push_arrays(sm_arena *arena, sm_values *list, sm_value *const *leaves, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (leaves[i])
+            SM_PUSH(arena, *list, leaves[i]);
+}
+
+sm_values sm_hlo_some_operands(const sm_hlo_step *step, int first, int count)
+{
+    sm_values arrays = {0};
+    for (int i = first; i < first + count; i++) {
+        const sm_hlo_instruction *operand = step->hlo->operands.at[i];
+        push_arrays(step->scratch, &arrays, step->known[operand->position],
+                    operand->shape->leaf_count);
+    }
+    return arrays;
+}
+
+sm_values sm_hlo_operands(const sm_hlo_step *step)
+{
+    return sm_hlo_some_operands(step, 0, step->hlo->operands.count);
+}
+
+sm_status sm_hlo_declared(const sm_hlo_step *step, const sm_shape **shapes, int *count,
+                          sm_error *err)
+{
+    const sm_hlo_shape *shape = step->hlo->shape;
+    if (!shape)
+        return sm_fail_at(err, SM_BAD_INPUT, step->emit.origin, "%s needs a shape before it",
+                          step->hlo->opcode);
+    if (shape->leaf_count == 1 && shape->leaves[0]) {
+        *shapes = shape->leaves[0];
+        *count = 1;
+        return SM_OK;
+    }
+    sm_shape *arrays = SM_NEW(step->scratch, sm_shape, shape->leaf_count);
+    *shapes = arrays;
+    *count = 0;
+    for (int i = 0; i < shape->leaf_count; i++)
+        if (shape->leaves[i])
+            arrays[(*count)++] = *shape->leaves[i];
+    return SM_OK;
+}
+
+/* One array, or a flat tuple of any other number. */
+static const sm_hlo_shape *shape_of(sm_arena *arena, sm_values arrays)
+{
+    const sm_hlo_shape **elements = SM_NEW(arena, const sm_hlo_shape *, arrays.count);
+    for (int i = 0; i < arrays.count; i++)
+        elements[i] = sm_hlo_leaf_shape(arena, &arrays.at[i]->shape);
+    return arrays.count == 1 ? elements[0] : sm_hlo_tuple_shape(arena, elements, arrays.count);
+}
+
+static sm_status misdeclared(const sm_hlo_step *step, const sm_hlo_shape *actual, sm_error *err)
+{
+    return sm_fail_at(err, SM_BAD_INPUT, step->emit.origin, "it is declared as %s, but %s %s",
+                      sm_hlo_shape_text(step->scratch, step->hlo->shape),
+                      sm_hlo_is(step->hlo, "parameter") ? "is passed" : "gives",
+                      sm_hlo_shape_text(step->scratch, actual));
+}
+
+sm_status sm_hlo_give(sm_hlo_step *step, sm_values arrays, sm_error *err)
+{
+    if (!step->hlo->shape)
+        step->hlo->shape = shape_of(step->scratch, arrays);
+    const sm_hlo_shape *shape = step->hlo->shape;
+    step->leaves = SM_NEW(step->scratch, sm_value *, shape->leaf_count);
+    int used = 0;
+    for (int i = 0; i < shape->leaf_count; i++) {
+        if (!shape->leaves[i])
+            continue;
+        if (used == arrays.count || !sm_hlo_arrays_agree(&arrays.at[used]->shape, shape->leaves[i]))
+            return misdeclared(step, shape_of(step->scratch, arrays), err);
+        step->leaves[i] = arrays.at[used++];
+    }
+    return used == arrays.count ? SM_OK : misdeclared(step, shape_of(step->scratch, arrays), err);
+}
+
+sm_status sm_hlo_expect(const sm_hlo_step *step, int operands, int callees, sm_error *err)
+{
+    const sm_hlo_instruction *hlo = step->hlo;
+    if (operands != SM_VARIADIC && hlo->operands.count != operands)
+        return sm_fail_at(err, SM_BAD_INPUT, step->emit.origin, "%s takes %d operand%s, not %d",
+                          hlo->opcode, operands, operands == 1 ? "" : "s", hlo->operands.count);
+    if (callees != SM_VARIADIC && hlo->callees.count != callees)
+        return sm_fail_at(err, SM_BAD_INPUT, step->emit.origin,
+                          "%s must name %d computation%s, not %d", hlo->opcode, callees,
+                          callees == 1 ? "" : "s", hlo->callees.count);
+    return SM_OK;
+}
+
+/* Makes the instruction's value that of another, or of a part of one. */
+static sm_status forward(sm_hlo_step *step, const sm_hlo_shape *shape, sm_value **leaves,
+                         sm_error *err)
+{
+    if (!step->hlo->shape)
+        step->hlo->shape = shape;
+    if (!sm_hlo_shapes_agree(step->hlo->shape, shape))
+        return misdeclared(step, shape, err);
+    step->leaves = SM_COPY(step->scratch, leaves, shape->leaf_count);
+    return SM_OK;
+}
+
+static sm_status import_tuple(sm_hlo_step *step, sm_error *err)
+{
+    const sm_hlo_instruction *hlo = step->hlo;
+    const sm_hlo_shape **elements =
+        SM_NEW(step->scratch, const sm_hlo_shape *, hlo->operands.count);
+    sm_values leaves = {0};
+    for (int i = 0; i < hlo->operands.count; i++) {
+        const sm_hlo_instruction *operand = hlo->operands.at[i];
+        elements[i] = operand->shape;
+        /* Tuples of undeclared tuples could otherwise double in size with each line. */
+        if (elements[i]->is_tuple && !hlo->shape)
+            return sm_fail_at(err, SM_BAD_INPUT, step->emit.origin,
+                              "a tuple of tuples needs a shape before it");
+        for (int j = 0; j < elements[i]->leaf_count; j++)
+            SM_PUSH(step->scratch, leaves, step->known[operand->position][j]);
+    }
+    return forward(step, sm_hlo_tuple_shape(step->scratch, elements, hlo->operands.count),
+                   leaves.at, err);
+}
+
+static sm_status import_tuple_element(sm_hlo_step *step, sm_error *err)
+{
+    SM_TRY(sm_hlo_expect(step, 1, 0, err));
+    const sm_hlo_instruction *tuple = step->hlo->operands.at[0];
+    int64_t index = sm_hlo_int(step->hlo, SM_HLO_INDEX);
+    if (index < 0 || index >= tuple->shape->element_count)
+        return sm_fail_at(err, SM_BAD_INPUT, step->emit.origin, "%s has no element %" PRId64,
+                          sm_hlo_shape_text(step->scratch, tuple->shape), index);
+    return forward(step, tuple->shape->elements[index],
+                   step->known[tuple->position] + tuple->shape->first_leaf[index], err);
+}
+
+static sm_status import_first_operand(sm_hlo_step *step, sm_error *err)
+{
+    SM_TRY(sm_hlo_expect(step, sm_hlo_is(step->hlo, "add-dependency") ? 2 : 1, 0, err));
+    const sm_hlo_instruction *operand = step->hlo->operands.at[0];
+    return forward(step, operand->shape, step->known[operand->position], err);
+}
+
+static sm_status import_token(sm_hlo_step *step, sm_error *err)
+{
+    sm_value *token = NULL;
+    return forward(step, sm_hlo_leaf_shape(step->scratch, NULL), &token, err);
+}
+
+/* Any other op is one of the graph's, or unknown. */
+static const struct {
+    const char *opcode;
+    sm_hlo_handler *import;
+} handlers[] = {
+    {"constant", sm_hlo_import_constant},
+    {"get-tuple-element", import_tuple_element},
+    {"tuple", import_tuple},
+    {"custom-call", sm_hlo_import_custom_call},
+    {"call", sm_hlo_import_call},
+    {"fusion", sm_hlo_import_call},
+    {"while", sm_hlo_import_while},
+    {"conditional", sm_hlo_import_conditional},
+    {"map", sm_hlo_import_map},
+    {"scan", sm_hlo_import_scan},
+    {"copy", import_first_operand},
+    {"domain", import_first_operand},
+    {"add-dependency", import_first_operand},
+    {"after-all", import_token},
+    {"all-to-all", sm_hlo_import_all_to_all},
+    {"ragged-all-to-all", sm_hlo_import_ragged_all_to_all},
+    {"batch-norm-inference", sm_hlo_import_batch_norm},
+    {"batch-norm-training", sm_hlo_import_batch_norm},
+    {"batch-norm-grad", sm_hlo_import_batch_norm},
+    {"rng", sm_hlo_import_rng},
+    {"get-dimension-size", sm_hlo_import_dimension_size},
+};
+
+static sm_hlo_handler *find_handler(const sm_hlo_instruction *hlo)
+{
+    for (int i = 0; i < SM_COUNT(handlers); i++)
+        if (sm_hlo_is(hlo, handlers[i].opcode))
+            return handlers[i].import;
+    return sm_hlo_import_op;
+}
+
+static sm_hlo_step begin_step(const sm_hlo_scope *scope, sm_hlo_instruction *hlo,
+                              sm_value **const *known)
+{
+    sm_origin own = hlo->origin;
+    const sm_bytes *place = sm_hlo_lookup(&hlo->frontend, "_xla_compute_type");
+    own.on_host = place && sm_bytes_equal(*place, "host");
+    sm_hlo_step step = {scope, hlo, scope->module->scratch, scope->at, known, NULL, false};
+    step.emit.origin = sm_import_origin(scope->module->arena, &own, scope->at.origin);
+    return step;
+}
+
+sm_hlo_scope sm_hlo_callee_scope(const sm_hlo_step *step, sm_region *region)
+{
+    sm_hlo_scope scope = *step->scope;
+    scope.at = (sm_emitter){step->emit.graph, region, step->emit.origin};
+    scope.on_port = NULL;
+    return scope;
+}
+
+static int count_arrays(const sm_hlo_shape *shape)
+{
+    int count = 0;
+    for (int i = 0; i < shape->leaf_count; i++)
+        count += shape->leaves[i] != NULL;
+    return count;
+}
+
+static sm_status bind_parameters(const sm_hlo_scope *scope, const sm_hlo_computation *computation,
+                                 sm_values arguments, sm_value ***known, sm_error *err)
+{
+    int wanted = 0;
+    for (int i = 0; i < computation->parameter_count; i++)
+        wanted += count_arrays(computation->parameters[i]->shape);
+    if (wanted != arguments.count)
+        return sm_fail_at(err, SM_BAD_INPUT, scope->at.origin, "%s takes %d arrays, but gets %d",
+                          computation->name, wanted, arguments.count);
+    for (int i = 0, used = 0; i < computation->parameter_count; i++) {
+        sm_hlo_step step = begin_step(scope, computation->parameters[i], known);
+        int count = count_arrays(step.hlo->shape);
+        sm_values own = {count ? arguments.at + used : NULL, count, count};
+        used += count;
+        SM_TRY(sm_hlo_give(&step, own, err));
+        SM_TRY(sm_hlo_annotate(&step, err));
+        known[step.hlo->position] = step.leaves;
+    }
+    return SM_OK;
+}
+
+/* JAX leaves one of these beside each sharded result. */
+static bool is_unused_reshape(const sm_hlo_computation *computation, const sm_hlo_instruction *hlo)
+{
+    return !hlo->user_count && hlo != computation->root && hlo->sharding &&
+           sm_hlo_is(hlo, "reshape");
+}
+
+sm_status sm_hlo_inline(const sm_hlo_scope *scope, const sm_hlo_computation *computation,
+                        sm_values arguments, sm_values *results, sm_error *err)
+{
+    sm_arena *scratch = scope->module->scratch;
+    sm_value ***known = SM_NEW(scratch, sm_value **, computation->instructions.count);
+    SM_TRY(bind_parameters(scope, computation, arguments, known, err));
+    for (int i = 0; i < computation->instructions.count; i++) {
+        sm_hlo_instruction *hlo = computation->instructions.at[i];
+        if (known[i] || is_unused_reshape(computation, hlo))
+            continue;
+        sm_hlo_step step = begin_step(scope, hlo, known);
+        SM_TRY(find_handler(hlo)(&step, err));
+        SM_TRY(sm_hlo_annotate(&step, err));
+        known[i] = step.leaves;
+    }
+    const sm_hlo_instruction *root = computation->root;
+    push_arrays(scope->module->arena, results, known[root->position], root->shape->leaf_count);
+    return SM_OK;
+}
+
+static sm_status count_devices(sm_hlo_scope *scope, sm_error *err)
+{
+    const sm_hlo_module *module = scope->module;
+    sm_loc file = {.file = module->file};
+    const sm_bytes *meshes = sm_hlo_lookup(&module->frontend, "xla.sdy.meshes");
+    if (meshes) {
+        sm_scanner s = sm_scan(module->arena, NULL, *meshes);
+        if (sm_shardy_scan_meshes(&s, &scope->shardy, err) != SM_OK)
+            return sm_error_wrap(err, file, "xla.sdy.meshes");
+    }
+    int64_t partitions = module->partition_count, replicas = module->replica_count;
+    if (partitions == 0 || partitions == 1)
+        partitions = sm_max(partitions, sm_import_mesh_devices(&scope->shardy));
+    if (partitions < 0 || partitions > SM_MAX_DEVICES || replicas < 0 || replicas > SM_MAX_DEVICES)
+        return sm_fail(err, SM_BAD_INPUT, file,
+                       "num_partitions and replica_count must be from 1 to %d", SM_MAX_DEVICES);
+    scope->at.graph->partition_count = (int)partitions;
+    scope->at.graph->replica_count = (int)sm_max(replicas, 1);
+    return SM_OK;
+}
+
+sm_status sm_hlo_import(sm_hlo_module *module, sm_graph **out, sm_error *err)
+{
+    sm_graph *graph = sm_graph_create(module->arena, module->file);
+    graph->name = module->name ? module->name : sm_format(module->arena, "%s", module->entry->name);
+    sm_map cache = {.arena = module->scratch};
+    sm_hlo_scope scope = {.module = module,
+                          .at = {graph, graph->body, NULL},
+                          .shardy_cache = &cache,
+                          .on_port = sm_hlo_find_port_shardings(module)};
+    SM_TRY(count_devices(&scope, err));
+    SM_TRY(sm_hlo_import_inputs(&scope, err));
+    SM_TRY(
+        sm_hlo_inline(&scope, module->entry, graph->body->parameters, &graph->body->results, err));
+    SM_TRY(sm_hlo_import_outputs(&scope, err));
+    *out = graph;
+    return SM_OK;
+}

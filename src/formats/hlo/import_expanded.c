@@ -1,0 +1,81 @@
+/* Imports the HLO ops that formats/expand.h spells with others. */
+#include "formats/hlo/importer.h"
+
+#include "formats/expand.h"
+
+static sm_status give_one(sm_hlo_step *step, sm_value *value, sm_error *err)
+{
+    return sm_hlo_give(step, (sm_values){&value, 1, 1}, err);
+}
+
+sm_status sm_hlo_import_batch_norm(sm_hlo_step *step, sm_error *err)
+{
+    const sm_hlo_instruction *hlo = step->hlo;
+    sm_batch_norm kind = SM_BATCH_NORM_INFERENCE;
+    if (sm_hlo_is(hlo, "batch-norm-training"))
+        kind = SM_BATCH_NORM_TRAINING;
+    if (sm_hlo_is(hlo, "batch-norm-grad"))
+        kind = SM_BATCH_NORM_GRAD;
+    sm_values results = {0};
+    SM_TRY(sm_expand_batch_norm(&step->emit, kind, sm_hlo_operands(step),
+                                sm_hlo_int(hlo, SM_HLO_FEATURE_INDEX), hlo->epsilon, &results,
+                                err));
+    return sm_hlo_give(step, results, err);
+}
+
+sm_status sm_hlo_import_rng(sm_hlo_step *step, sm_error *err)
+{
+    int64_t distribution = sm_hlo_int(step->hlo, SM_HLO_DISTRIBUTION);
+    const sm_shape *shape;
+    int count;
+    SM_TRY(sm_hlo_declared(step, &shape, &count, err));
+    if (count != 1 || (distribution != SM_HLO_UNIFORM && distribution != SM_HLO_NORMAL))
+        return sm_fail_at(err, SM_BAD_INPUT, step->emit.origin,
+                          "rng gives one array, of the distribution rng_uniform or rng_normal");
+    sm_value *numbers;
+    SM_TRY(sm_expand_rng(&step->emit, distribution == SM_HLO_NORMAL, sm_hlo_operands(step), shape,
+                         &numbers, err));
+    return give_one(step, numbers, err);
+}
+
+sm_status sm_hlo_import_dimension_size(sm_hlo_step *step, sm_error *err)
+{
+    sm_values operands = sm_hlo_operands(step);
+    sm_ints dimensions = sm_hlo_list(step->hlo, SM_ATTR_DIMENSIONS);
+    if (operands.count != 1 || dimensions.count != 1 || dimensions.at[0] < 0 ||
+        dimensions.at[0] >= operands.at[0]->shape.rank)
+        return sm_fail_at(err, SM_BAD_INPUT, step->emit.origin,
+                          "get-dimension-size takes one array and one of its dimensions");
+    int64_t size = operands.at[0]->shape.dim[dimensions.at[0]];
+    if (size == SM_DYNAMIC || size > INT32_MAX)
+        return sm_fail_at(err, SM_UNSUPPORTED, step->emit.origin,
+                          "get-dimension-size needs a static size that fits in s32");
+    return give_one(step, sm_emit_splat(&step->emit, &(sm_shape){.type = SM_S32}, (double)size),
+                    err);
+}
+
+static sm_collective_groups all_to_all_groups(const sm_hlo_instruction *hlo)
+{
+    return (sm_collective_groups){
+        sm_hlo_list(hlo, SM_ATTR_GROUPS), sm_hlo_int(hlo, SM_ATTR_GROUP_SIZE),
+        sm_groups_mode(SM_OP_ALL_TO_ALL, sm_hlo_int(hlo, SM_HLO_CHANNEL) > 0,
+                       sm_hlo_int(hlo, SM_HLO_GLOBAL_IDS))};
+}
+
+sm_status sm_hlo_import_all_to_all(sm_hlo_step *step, sm_error *err)
+{
+    if (sm_hlo_list(step->hlo, SM_ATTR_DIMENSIONS).count)
+        return sm_hlo_import_op(step, err);
+    sm_values results = {0};
+    SM_TRY(sm_expand_tuple_all_to_all(&step->emit, all_to_all_groups(step->hlo),
+                                      sm_hlo_operands(step), &results, err));
+    return sm_hlo_give(step, results, err);
+}
+
+sm_status sm_hlo_import_ragged_all_to_all(sm_hlo_step *step, sm_error *err)
+{
+    sm_value *output;
+    SM_TRY(sm_expand_ragged_all_to_all(&step->emit, all_to_all_groups(step->hlo),
+                                       sm_hlo_operands(step), &output, err));
+    return give_one(step, output, err);
+}

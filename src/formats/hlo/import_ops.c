@@ -1,0 +1,223 @@
+/* Imports the HLO ops that the graph has too. */
+#include "formats/hlo/importer.h"
+
+#include <string.h>
+
+#include "formats/expand.h"
+#include "ir/builder.h"
+
+_Static_assert(SM_ATTR_COUNT <= 64, "a set of attributes is one word");
+
+#define A(key) ((uint64_t)1 << SM_ATTR_##key)
+#define WINDOW                                                                     \
+    (A(WINDOW_SIZES) | A(STRIDES) | A(PAD_LOW) | A(PAD_HIGH) | A(BASE_DILATIONS) | \
+     A(WINDOW_DILATIONS))
+#define INDEXING                                                                                  \
+    (A(WINDOW_DIMS) | A(COLLAPSED_DIMS) | A(INDEX_MAP) | A(INDEX_VECTOR_DIM) | A(OPERAND_BATCH) | \
+     A(INDICES_BATCH))
+#define PRODUCT \
+    (A(LHS_BATCH) | A(RHS_BATCH) | A(LHS_CONTRACTING) | A(RHS_CONTRACTING) | A(PRECISION))
+#define GROUPED (A(GROUPS) | A(GROUP_SIZE) | A(GROUP_MODE))
+
+/* Each op's attributes and scalar functions. An op that is not listed has neither. */
+static const struct {
+    uint64_t attrs;
+    int functions;
+} forms[SM_OP_COUNT] = {
+    [SM_OP_REDUCE_PRECISION] = {A(EXPONENT_BITS) | A(MANTISSA_BITS), 0},
+    [SM_OP_COMPARE] = {A(DIRECTION) | A(TOTAL_ORDER), 0},
+    [SM_OP_IOTA] = {A(DIMENSION), 0},
+    [SM_OP_BROADCAST] = {A(DIMENSIONS), 0},
+    [SM_OP_TRANSPOSE] = {A(DIMENSIONS), 0},
+    [SM_OP_REVERSE] = {A(DIMENSIONS), 0},
+    [SM_OP_SLICE] = {A(STARTS) | A(LIMITS) | A(STRIDES), 0},
+    [SM_OP_PAD] = {A(PAD_LOW) | A(PAD_HIGH) | A(PAD_INTERIOR), 0},
+    [SM_OP_CONCATENATE] = {A(DIMENSION), 0},
+    [SM_OP_DYNAMIC_SLICE] = {A(SLICE_SIZES), 0},
+    [SM_OP_GATHER] = {INDEXING | A(SLICE_SIZES), 0},
+    [SM_OP_SCATTER] = {INDEXING, 1},
+    [SM_OP_DOT] = {PRODUCT, 0},
+    [SM_OP_RAGGED_DOT] = {PRODUCT | A(LHS_RAGGED) | A(RHS_GROUP), 0},
+    [SM_OP_CONVOLUTION] = {WINDOW | A(WINDOW_REVERSAL) | A(INPUT_DIMS) | A(KERNEL_DIMS) |
+                               A(OUTPUT_DIMS) | A(FEATURE_GROUPS) | A(BATCH_GROUPS) | A(PRECISION),
+                           0},
+    [SM_OP_REDUCE] = {A(DIMENSIONS), 1},
+    [SM_OP_REDUCE_WINDOW] = {WINDOW, 1},
+    [SM_OP_SELECT_AND_SCATTER] = {WINDOW, 2},
+    [SM_OP_SORT] = {A(DIMENSION), 1},
+    [SM_OP_TOP_K] = {A(K) | A(LARGEST), 0},
+    [SM_OP_FFT] = {A(FFT_TYPE) | A(FFT_LENGTHS), 0},
+    [SM_OP_CHOLESKY] = {A(LOWER), 0},
+    [SM_OP_TRIANGULAR_SOLVE] = {A(LEFT_SIDE) | A(LOWER) | A(UNIT_DIAGONAL) | A(TRANSPOSE_A), 0},
+    [SM_OP_RNG_BITS] = {A(RNG_ALGORITHM), 0},
+    [SM_OP_ALL_REDUCE] = {GROUPED, 1},
+    [SM_OP_ALL_GATHER] = {GROUPED | A(DIMENSION), 0},
+    [SM_OP_REDUCE_SCATTER] = {GROUPED | A(DIMENSION), 1},
+    [SM_OP_ALL_TO_ALL] = {GROUPED | A(DIMENSION) | A(CONCAT_DIMENSION), 0},
+    [SM_OP_COLLECTIVE_PERMUTE] = {GROUPED, 0},
+    [SM_OP_COLLECTIVE_BROADCAST] = {GROUPED, 0},
+};
+
+/* Attributes that are one number, which HLO leaves out when it is 0, or 1 for the second set. */
+static const uint64_t zero_by_default =
+    A(EXPONENT_BITS) | A(MANTISSA_BITS) | A(DIRECTION) | A(INDEX_VECTOR_DIM) | A(K) | A(LARGEST) |
+    A(FFT_TYPE) | A(LEFT_SIDE) | A(LOWER) | A(UNIT_DIAGONAL) | A(RNG_ALGORITHM);
+static const uint64_t one_by_default = A(FEATURE_GROUPS) | A(BATCH_GROUPS) | A(TRANSPOSE_A);
+
+/* The graph has these, but HLO does not. */
+static const sm_op not_in_hlo[] = {SM_OP_REPACK, SM_OP_CUMULATIVE, SM_OP_CONSTRAIN, SM_OP_TO_LOCAL,
+                                   SM_OP_TO_GLOBAL};
+
+static sm_status find_op(const sm_hlo_step *step, sm_op *op, sm_error *err)
+{
+    const char *name = step->hlo->opcode;
+    bool known = sm_op_from_name(name, strlen(name), op) && !sm_op_describe(*op)->plan_only;
+    for (int i = 0; known && i < SM_COUNT(not_in_hlo); i++)
+        known = *op != not_in_hlo[i];
+    if (known)
+        return SM_OK;
+    return sm_fail_at(err, SM_UNSUPPORTED, step->emit.origin,
+                      "the op '%s' is unknown or not supported%s", name,
+                      step->scope->module->is_scheduled
+                          ? "; the module is compiled, so try XLA's *before_optimizations.txt dump"
+                          : "");
+}
+
+/* A node in the making. */
+typedef struct {
+    sm_node model;
+    sm_attr attrs[SM_ATTR_COUNT];
+    int64_t numbers[SM_ATTR_COUNT];
+    sm_region *functions[2];
+} draft;
+
+static void add_number(draft *d, sm_attr_key key, int64_t value)
+{
+    d->numbers[key] = value;
+    d->attrs[d->model.attr_count++] = (sm_attr){key, {&d->numbers[key], 1}};
+}
+
+static sm_status add_attr(const sm_hlo_step *step, draft *d, sm_attr_key key, sm_error *err)
+{
+    const sm_hlo_instruction *hlo = step->hlo;
+    uint64_t bit = (uint64_t)1 << key;
+    sm_ints list = sm_hlo_list(hlo, key);
+    if (bit & (A(DIMENSION) | A(CONCAT_DIMENSION))) {
+        list = sm_hlo_list(hlo, SM_ATTR_DIMENSIONS);
+        if (list.count != 1)
+            return sm_fail_at(err, SM_BAD_INPUT, step->emit.origin,
+                              "%s needs one entry in dimensions={...}, not %d", hlo->opcode,
+                              list.count);
+    }
+    if (key == SM_ATTR_TOTAL_ORDER &&
+        !(d->model.operand_count && sm_type_is_inexact(d->model.operands[0]->shape.type)))
+        return SM_OK; /* integers have no other order */
+    if (key == SM_ATTR_GROUP_MODE)
+        add_number(d, key,
+                   sm_groups_mode(d->model.op, sm_hlo_int(hlo, SM_HLO_CHANNEL) > 0,
+                                  sm_hlo_int(hlo, SM_HLO_GLOBAL_IDS)));
+    else if (key == SM_ATTR_PRECISION && d->numbers[key])
+        add_number(d, key, d->numbers[key]);
+    else if (list.count)
+        d->attrs[d->model.attr_count++] = (sm_attr){key, list};
+    else if (bit & (zero_by_default | one_by_default))
+        add_number(d, key, (bit & one_by_default) != 0);
+    return SM_OK;
+}
+
+static sm_status build(const sm_hlo_step *step, sm_op op, sm_values operands,
+                       const sm_shape *declared, int result_count, sm_values *out, sm_error *err)
+{
+    draft d;
+    d.model = (sm_node){.op = op,
+                        .origin = step->emit.origin,
+                        .operands = operands.at,
+                        .operand_count = operands.count,
+                        .result_count = result_count,
+                        .regions = d.functions,
+                        .region_count = forms[op].functions,
+                        .attrs = d.attrs};
+    d.numbers[SM_ATTR_PRECISION] = 0;
+    if (forms[op].attrs & A(PRECISION))
+        SM_TRY(sm_expand_dot_algorithm(&step->emit, sm_hlo_int(step->hlo, SM_HLO_DOT_ALGORITHM),
+                                       operands, &d.numbers[SM_ATTR_PRECISION], err));
+    for (uint64_t keys = forms[op].attrs; keys; keys &= keys - 1)
+        SM_TRY(add_attr(step, &d, (sm_attr_key)__builtin_ctzll(keys), err));
+    for (int i = 0; i < forms[op].functions; i++)
+        SM_TRY(sm_hlo_import_function(step, step->hlo->callees.at[i], &d.functions[i], err));
+    sm_builder builder = {step->emit.graph, step->emit.region};
+    sm_node *node;
+    SM_TRY(sm_build(&builder, &d.model, declared, &node, err));
+    for (int i = 0; i < node->result_count; i++)
+        SM_PUSH(step->scratch, *out, node->results[i]);
+    return SM_OK;
+}
+
+/* HLO's collectives take any number of operands, and the graph's take one. */
+static sm_status build_each(const sm_hlo_step *step, sm_op op, sm_values operands, sm_values *out,
+                            sm_error *err)
+{
+    const sm_shape *declared;
+    int count;
+    SM_TRY(sm_hlo_declared(step, &declared, &count, err));
+    if (count != operands.count)
+        return sm_fail_at(err, SM_BAD_INPUT, step->emit.origin, "%s has %d operands for %d results",
+                          step->hlo->opcode, operands.count, count);
+    for (int i = 0; i < count; i++)
+        SM_TRY(build(step, op, (sm_values){&operands.at[i], 1, 1}, &declared[i], 1, out, err));
+    return SM_OK;
+}
+
+static sm_status check_operands_are_arrays(const sm_hlo_step *step, sm_error *err)
+{
+    for (int i = 0; i < step->hlo->operands.count; i++) {
+        const sm_hlo_shape *shape = step->hlo->operands.at[i]->shape;
+        if (shape->is_tuple || !shape->leaves[0])
+            return sm_fail_at(err, SM_BAD_INPUT, step->emit.origin,
+                              "%s takes arrays, but operand %d is %s", step->hlo->opcode, i,
+                              sm_hlo_shape_text(step->scratch, shape));
+    }
+    return SM_OK;
+}
+
+static sm_status check_window_runs_forward(const sm_hlo_step *step, sm_op op, sm_error *err)
+{
+    if (op != SM_OP_CONVOLUTION && sm_ints_has(sm_hlo_list(step->hlo, SM_ATTR_WINDOW_REVERSAL), 1))
+        return sm_fail_at(err, SM_UNSUPPORTED, step->emit.origin,
+                          "only a convolution can reverse its window");
+    return SM_OK;
+}
+
+sm_status sm_hlo_import_op(sm_hlo_step *step, sm_error *err)
+{
+    sm_op op;
+    SM_TRY(find_op(step, &op, err));
+    SM_TRY(sm_hlo_expect(step, SM_VARIADIC, forms[op].functions, err));
+    SM_TRY(check_window_runs_forward(step, op, err));
+    bool collective = sm_op_describe(op)->collective;
+    if (op != SM_OP_BARRIER && !collective)
+        SM_TRY(check_operands_are_arrays(step, err));
+    sm_values operands = sm_hlo_operands(step), results = {0};
+    const sm_shape *declared = NULL;
+    int count = 0;
+    if (step->hlo->shape)
+        SM_TRY(sm_hlo_declared(step, &declared, &count, err));
+    if (collective)
+        SM_TRY(build_each(step, op, operands, &results, err));
+    else if (op != SM_OP_BARRIER || operands.count)
+        SM_TRY(build(step, op, operands, declared, count, &results, err));
+    return sm_hlo_give(step, results, err);
+}
+
+sm_status sm_hlo_import_constant(sm_hlo_step *step, sm_error *err)
+{
+    const sm_hlo_shape *shape = step->hlo->shape;
+    step->leaves = SM_NEW(step->scratch, sm_value *, shape->leaf_count);
+    for (int i = 0; i < shape->leaf_count; i++) {
+        sm_node model = {
+            .op = SM_OP_CONSTANT, .result_count = 1, .literal = step->hlo->literals[i]};
+        if (shape->leaves[i])
+            SM_TRY(sm_import_node(&step->emit, model, shape->leaves[i], &step->leaves[i], err));
+    }
+    return SM_OK;
+}

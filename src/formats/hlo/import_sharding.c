@@ -1,0 +1,243 @@
+/* Imports GSPMD's and Shardy's annotations, and the custom calls that carry them. */
+#include "formats/hlo/importer.h"
+
+#include <string.h>
+
+static bool is_per_value(sm_scanner s)
+{
+    return sm_scan_peek(&s) == '[' || sm_scan_accept(&s, "#sdy.sharding_per_value");
+}
+
+sm_status sm_hlo_parse_shardy(const sm_hlo_scope *scope, sm_bytes text, const sm_sharding **out,
+                              sm_error *err)
+{
+    void **slot = sm_map_slot(scope->shardy_cache, text.size ? text.data : "", text.size);
+    if (!*slot) {
+        sm_scanner s = sm_scan(scope->module->arena, NULL, text);
+        sm_sharding *sharding;
+        SM_TRY(is_per_value(s) ? sm_shardy_scan_per_value(&s, &scope->shardy, &sharding, err)
+                               : sm_shardy_scan_sharding(&s, &scope->shardy, &sharding, err));
+        *slot = sharding;
+    }
+    *out = *slot;
+    return SM_OK;
+}
+
+static sm_status blame(const sm_origin *origin, const char *key, sm_error *err)
+{
+    return sm_error_wrap(err, origin->at, "%s: %s", sm_origin_text(origin).text, key);
+}
+
+/* JAX copies an op's frontend attributes to the tuples that go in and the elements that come out.
+ */
+static const sm_bytes *shardy_text(const sm_hlo_instruction *hlo)
+{
+    const sm_bytes *text = sm_hlo_lookup(&hlo->frontend, "xla.sdy.sharding");
+    return text && !sm_hlo_is(hlo, "tuple") && !sm_hlo_is(hlo, "get-tuple-element") ? text : NULL;
+}
+
+sm_status sm_hlo_sharding_of(const sm_hlo_scope *scope, const sm_hlo_instruction *hlo,
+                             const sm_sharding **out, sm_error *err)
+{
+    const sm_bytes *text = shardy_text(hlo);
+    if (text)
+        return sm_hlo_parse_shardy(scope, *text, out, err) == SM_OK
+                   ? SM_OK
+                   : blame(&hlo->origin, "xla.sdy.sharding", err);
+    /* Within Shardy's manual regions, sharding= leaves out the manual axes. */
+    bool superseded =
+        scope->shardy.manual_axes.count ||
+        (hlo->sharding && hlo->operands.count && shardy_text(hlo->operands.at[0]) &&
+         sm_hlo_is(hlo, "get-tuple-element") && !sm_hlo_is(hlo->operands.at[0], "parameter"));
+    *out = superseded ? NULL : hlo->sharding;
+    return SM_OK;
+}
+
+sm_status sm_hlo_leaf_sharding(const sm_sharding *sharding, int leaf, int count,
+                               const sm_origin *origin, const sm_sharding **out, sm_error *err)
+{
+    if (sharding && sharding->kind == SM_SHARDING_TUPLE) {
+        /* One maximal sharding stands for a whole op, however many results it has. */
+        bool for_all =
+            sharding->element_count == 1 && sharding->elements[0]->kind == SM_SHARDING_MAXIMAL;
+        if (!for_all && sharding->element_count != count)
+            return sm_fail_at(err, SM_BAD_INPUT, origin,
+                              "its sharding is a tuple of %d, but it has %d value%s",
+                              sharding->element_count, count, count == 1 ? "" : "s");
+        sharding = sharding->elements[for_all ? 0 : leaf];
+    }
+    bool silent = sharding && sharding->kind == SM_SHARDING_UNKNOWN && !sharding->in_group;
+    *out = silent ? NULL : sharding;
+    return SM_OK;
+}
+
+/* The instruction's own sharding for one leaf, with its unspecified dimensions open. */
+static sm_status own_leaf_sharding(const sm_hlo_step *step, int leaf, const sm_sharding **out,
+                                   sm_error *err)
+{
+    const sm_hlo_instruction *hlo = step->hlo;
+    SM_TRY(sm_hlo_sharding_of(step->scope, hlo, out, err));
+    SM_TRY(sm_hlo_leaf_sharding(*out, leaf, hlo->shape->leaf_count, step->emit.origin, out, err));
+    if (*out && hlo->target && !shardy_text(hlo))
+        return sm_import_open_dims(&step->emit, hlo->config, out, err);
+    return SM_OK;
+}
+
+sm_status sm_hlo_annotate(sm_hlo_step *step, sm_error *err)
+{
+    const sm_hlo_scope *scope = step->scope;
+    const sm_hlo_instruction *hlo = step->hlo;
+    if (step->sharding_used || scope->in_function || (!hlo->sharding && !hlo->frontend.count) ||
+        (scope->on_port && scope->on_port[hlo->position]))
+        return SM_OK;
+    for (int i = 0; i < hlo->shape->leaf_count; i++) {
+        const sm_sharding *sharding = NULL;
+        if (step->leaves[i])
+            SM_TRY(own_leaf_sharding(step, i, &sharding, err));
+        if (sharding)
+            step->leaves[i] = sm_import_annotate(&step->emit, step->leaves[i], sharding);
+    }
+    return SM_OK;
+}
+
+/* Sharding and xla.sdy.FuncResultSharding give their operand, which sm_hlo_annotate then wraps. */
+static sm_status import_mark(sm_hlo_step *step, sm_error *err)
+{
+    return sm_hlo_give(step, sm_hlo_operands(step), err);
+}
+
+static sm_status import_propagation_barrier(sm_hlo_step *step, sm_error *err)
+{
+    sm_graph_warn(step->emit.graph, step->emit.origin,
+                  "shardings propagate both ways through this propagation barrier");
+    return import_mark(step, err);
+}
+
+static sm_status import_sharding_group(sm_hlo_step *step, sm_error *err)
+{
+    static const char key[] = "xla.sdy.sharding_group_id";
+    const sm_hlo_instruction *hlo = step->hlo;
+    sm_values members = sm_hlo_operands(step);
+    if (!sm_hlo_lookup(&hlo->frontend, key))
+        return sm_fail_at(err, SM_BAD_INPUT, step->emit.origin, "it lacks the attribute %s", key);
+    for (int i = 0; i < members.count && !step->scope->in_function; i++)
+        sm_import_join_group(step->emit.graph->arena, members.at[i],
+                             sm_hlo_lookup_integer(&hlo->frontend, key));
+    step->sharding_used = true;
+    return sm_hlo_give(step, hlo->shape && hlo->shape->leaf_count ? members : (sm_values){0}, err);
+}
+
+/* Takes each operand across the boundary of a manual region. */
+static sm_status cross_boundary(sm_hlo_step *step, sm_op op, const sm_sharding *shardings,
+                                sm_error *err)
+{
+    const sm_shape *declared;
+    int count;
+    SM_TRY(sm_hlo_declared(step, &declared, &count, err));
+    sm_values values = sm_hlo_operands(step);
+    if (values.count != count)
+        return sm_fail_at(err, SM_BAD_INPUT, step->emit.origin, "%s has %d operands for %d results",
+                          step->hlo->target, values.count, count);
+    const sm_hlo_shape *shape = step->hlo->shape;
+    for (int leaf = 0, i = 0; leaf < shape->leaf_count; leaf++) {
+        if (!shape->leaves[leaf])
+            continue;
+        const sm_sharding *boundary;
+        SM_TRY(sm_hlo_leaf_sharding(shardings, leaf, shape->leaf_count, step->emit.origin,
+                                    &boundary, err));
+        SM_TRY(sm_import_boundary(&step->emit, op, values.at[i], &declared[i], boundary,
+                                  &values.at[i], err));
+        i++;
+    }
+    return sm_hlo_give(step, values, err);
+}
+
+/* Its own sharding is that of the local side, and its operand's is that of the global side. */
+static sm_status import_full_to_shard(sm_hlo_step *step, sm_error *err)
+{
+    SM_TRY(sm_hlo_expect(step, 1, 0, err));
+    sm_values values = sm_hlo_operands(step);
+    const sm_sharding *global = values.count == 1 ? values.at[0]->sharding : NULL;
+    if (!global)
+        SM_TRY(sm_hlo_sharding_of(step->scope, step->hlo->operands.at[0], &global, err));
+    return cross_boundary(step, SM_OP_TO_LOCAL, global, err);
+}
+
+static sm_status import_shard_to_full(sm_hlo_step *step, sm_error *err)
+{
+    const sm_sharding *global = step->hlo->sharding;
+    if (global)
+        SM_TRY(sm_import_open_dims(&step->emit, step->hlo->config, &global, err));
+    step->sharding_used = true;
+    return cross_boundary(step, SM_OP_TO_GLOBAL, global, err);
+}
+
+/* Shardy puts a region's attributes on the custom calls around its body, or else on the call. */
+static const sm_bytes *region_attribute(const sm_hlo_instruction *hlo, const char *key)
+{
+    const sm_bytes *text = sm_hlo_lookup(&hlo->frontend, key);
+    return text || !hlo->manual_partner ? text : sm_hlo_lookup(&hlo->manual_partner->frontend, key);
+}
+
+static sm_status import_shardy_boundary(sm_hlo_step *step, sm_error *err)
+{
+    bool enters = sm_hlo_calls(step->hlo, "xla.sdy.GlobalToLocalShape");
+    const char *key = enters ? "xla.sdy.in_shardings" : "xla.sdy.out_shardings";
+    const sm_bytes *text = region_attribute(step->hlo, key);
+    const sm_sharding *shardings = NULL;
+    if (text && sm_hlo_parse_shardy(step->scope, *text, &shardings, err) != SM_OK)
+        return blame(step->emit.origin, key, err);
+    step->sharding_used = true;
+    return cross_boundary(step, enters ? SM_OP_TO_LOCAL : SM_OP_TO_GLOBAL, shardings, err);
+}
+
+sm_status sm_hlo_enter_manual_region(const sm_hlo_step *step, sm_hlo_scope *scope, sm_error *err)
+{
+    static const char key[] = "xla.sdy.manual_axes";
+    const sm_bytes *text = region_attribute(step->hlo, key);
+    if (!text)
+        return SM_OK;
+    sm_arena *arena = scope->module->arena;
+    sm_names *axes = &scope->shardy.manual_axes;
+    axes->at = SM_COPY(arena, axes->at, axes->count); /* the caller keeps its own list */
+    axes->capacity = axes->count;
+    scope->shardy_cache = SM_NEW(step->scratch, sm_map, 1);
+    scope->shardy_cache->arena = step->scratch;
+    sm_scanner s = sm_scan(arena, NULL, *text);
+    return sm_shardy_scan_manual_axes(&s, axes, err) == SM_OK ? SM_OK
+                                                              : blame(step->emit.origin, key, err);
+}
+
+static const struct {
+    const char *target;
+    sm_hlo_handler *import;
+} annotations[] = {
+    {"Sharding", import_mark},
+    {"SPMDFullToShardShape", import_full_to_shard},
+    {"SPMDShardToFullShape", import_shard_to_full},
+    {"xla.sdy.FuncResultSharding", import_mark},
+    {"xla.sdy.GlobalToLocalShape", import_shardy_boundary},
+    {"xla.sdy.LocalToGlobalShape", import_shardy_boundary},
+    {"xla.sdy.ShardingGroup", import_sharding_group},
+    {"xla.sdy.PropagationBarrier", import_propagation_barrier},
+};
+
+sm_status sm_hlo_import_custom_call(sm_hlo_step *step, sm_error *err)
+{
+    const sm_hlo_instruction *hlo = step->hlo;
+    if (!hlo->target)
+        return sm_fail_at(err, SM_BAD_INPUT, step->emit.origin,
+                          "custom-call needs the attribute custom_call_target");
+    for (int i = 0; i < SM_COUNT(annotations); i++)
+        if (!strcmp(hlo->target, annotations[i].target))
+            return annotations[i].import(step, err);
+    sm_custom_call call = {.target = hlo->target,
+                           .config = hlo->config,
+                           .operands = sm_hlo_operands(step),
+                           .batch_rank = sm_hlo_lookup_integer(&hlo->frontend, "num_batch_dims"),
+                           .has_side_effect = sm_hlo_int(hlo, SM_HLO_SIDE_EFFECT)};
+    SM_TRY(sm_hlo_declared(step, &call.shapes, &call.result_count, err));
+    sm_value **results = SM_NEW(step->scratch, sm_value *, call.result_count);
+    SM_TRY(sm_import_custom_call(&step->emit, &call, results, err));
+    return sm_hlo_give(step, (sm_values){results, call.result_count, call.result_count}, err);
+}

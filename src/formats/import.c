@@ -1,0 +1,133 @@
+/* Origins, annotations and manual regions, for every program reader. */
+#include "formats/import.h"
+
+#include <string.h>
+
+#include "ir/builder.h"
+
+static bool is_users_file(const char *file)
+{
+    return file && !strstr(file, "site-packages") && !strstr(file, "dist-packages");
+}
+
+sm_loc sm_import_user_source(sm_loc inner, sm_loc outer)
+{
+    if (!inner.file)
+        return outer;
+    return outer.file && !is_users_file(inner.file) && is_users_file(outer.file) ? outer : inner;
+}
+
+/* JAX starts a whole scope with "jit(", and gives the ops of a shared callee only its end. */
+static const char *whole_scope(sm_arena *arena, const char *own, const char *caller)
+{
+    enum { LONG_ENOUGH = 512 };
+    if (!own)
+        return caller;
+    if (!caller || !strncmp(own, caller, strcspn(caller, "/")) || strlen(caller) > LONG_ENOUGH)
+        return own;
+    return sm_format(arena, "%s/%s", caller, own);
+}
+
+const sm_origin *sm_import_origin(sm_arena *arena, const sm_origin *own, const sm_origin *caller)
+{
+    sm_origin *origin = SM_COPY(arena, own, 1);
+    if (caller) {
+        origin->scope = whole_scope(arena, own->scope, caller->scope);
+        origin->source = sm_import_user_source(own->source, caller->source);
+        origin->on_host |= caller->on_host;
+    }
+    return origin;
+}
+
+sm_status sm_import_node(const sm_emitter *e, sm_node model, const sm_shape *declared,
+                         sm_value **results, sm_error *err)
+{
+    sm_builder builder = {e->graph, e->region};
+    sm_node *node;
+    model.origin = e->origin;
+    SM_TRY(sm_build(&builder, &model, declared, &node, err));
+    if (node->result_count != model.result_count)
+        return sm_fail_at(err, SM_BAD_INPUT, e->origin, "%s gives %d results, not %d",
+                          sm_op_name(model.op), node->result_count, model.result_count);
+    for (int i = 0; i < node->result_count; i++)
+        results[i] = node->results[i];
+    return SM_OK;
+}
+
+sm_value *sm_import_constrain(const sm_emitter *e, sm_value *value, const sm_sharding *sharding)
+{
+    sm_node model = {.op = SM_OP_CONSTRAIN,
+                     .origin = e->origin,
+                     .operands = &value,
+                     .operand_count = 1,
+                     .result_count = 1};
+    sm_value *result = sm_region_append(e->graph, e->region, &model, &value->shape)->results[0];
+    result->sharding = sharding;
+    return result;
+}
+
+sm_value *sm_import_annotate(const sm_emitter *e, sm_value *value, const sm_sharding *sharding)
+{
+    if (value->sharding == sharding)
+        return value;
+    if (value->sharding || !value->node || value->node->origin != e->origin)
+        return sm_import_constrain(e, value, sharding);
+    value->sharding = sharding;
+    return value;
+}
+
+void sm_import_join_group(sm_arena *arena, sm_value *value, int64_t group)
+{
+    static const sm_sharding unknown = {
+        .kind = SM_SHARDING_UNKNOWN, .manual = 1, .unreduced = 1, .replicated = 1};
+    sm_sharding *sharding = SM_COPY(arena, value->sharding ? value->sharding : &unknown, 1);
+    sharding->in_group = true;
+    sharding->group = group;
+    value->sharding = sharding;
+}
+
+sm_status sm_import_open_dims(const sm_emitter *e, sm_bytes config, const sm_sharding **sharding,
+                              sm_error *err)
+{
+    sm_scanner s = sm_scan(e->graph->arena, NULL, config);
+    if (!sm_scan_accept(&s, "unspecified_dims"))
+        return SM_OK;
+    sm_ints dims;
+    if (!sm_scan_accept(&s, "=") || sm_scan_integers(&s, "[]", &dims, err) != SM_OK)
+        return sm_fail_at(err, SM_BAD_INPUT, e->origin,
+                          "its backend_config should read like unspecified_dims=[0,1]");
+    sm_sharding *opened = SM_COPY(e->graph->arena, *sharding, 1);
+    for (int i = 0; i < dims.count; i++) {
+        if (dims.at[i] < 0 || dims.at[i] >= SM_MAX_RANK)
+            return sm_fail_at(err, SM_BAD_INPUT, e->origin,
+                              "unspecified_dims names a dimension that the tensor lacks");
+        opened->open_dims |= 1U << dims.at[i];
+    }
+    *sharding = opened;
+    return SM_OK;
+}
+
+sm_status sm_import_boundary(const sm_emitter *e, sm_op op, sm_value *value, const sm_shape *shape,
+                             const sm_sharding *boundary, sm_value **out, sm_error *err)
+{
+    if (!boundary)
+        return sm_fail_at(err, SM_BAD_INPUT, e->origin,
+                          "a value that %s a manual region needs a sharding",
+                          op == SM_OP_TO_LOCAL ? "enters" : "leaves");
+    sm_node model = {
+        .op = op, .operands = &value, .operand_count = 1, .result_count = 1, .boundary = boundary};
+    return sm_import_node(e, model, shape, out, err);
+}
+
+int64_t sm_import_mesh_devices(const sm_shardy_scope *scope)
+{
+    int64_t most = 0;
+    for (int i = 0; i < scope->meshes.count; i++) {
+        const sm_mesh *mesh = scope->meshes.at[i];
+        int64_t devices = mesh->axis_count > 0;
+        for (int a = 0; a < mesh->axis_count; a++)
+            devices *= mesh->axes[a].size;
+        most = sm_max(most, devices);
+    }
+    return most;
+}

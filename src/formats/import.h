@@ -1,0 +1,54 @@
+/* What every program reader does alike: origins, annotations, manual regions and custom calls. */
+#ifndef SM_FORMATS_IMPORT_H
+#define SM_FORMATS_IMPORT_H
+
+#include "ir/emit.h"
+#include "sharding/shardy.h"
+
+/* Which of two frames of a call stack to show: the inner, unless only the outer is the user's. */
+sm_loc sm_import_user_source(sm_loc inner, sm_loc outer);
+
+/* The origin of an op inlined at `caller`, which may be NULL. It inherits the host mark, and
+ * whatever it lacks of scope and source line. */
+const sm_origin *sm_import_origin(sm_arena *arena, const sm_origin *own, const sm_origin *caller);
+
+/* sm_build at an emitter's place and origin. Stores the results, of which there must be
+ * model.result_count. */
+sm_status sm_import_node(const sm_emitter *e, sm_node model, const sm_shape *declared,
+                         sm_value **results, sm_error *err);
+
+/* A new CONSTRAIN of `value`. */
+sm_value *sm_import_constrain(const sm_emitter *e, sm_value *value, const sm_sharding *sharding);
+
+/* `value` itself, annotated, if a node of the emitter's origin made it and it has no annotation
+ * yet. Otherwise others share it, and this gives a CONSTRAIN. */
+sm_value *sm_import_annotate(const sm_emitter *e, sm_value *value, const sm_sharding *sharding);
+
+void sm_import_join_group(sm_arena *arena, sm_value *value, int64_t group);
+
+/* Opens the dimensions that a backend_config of "unspecified_dims=[0,1]" lists, in a copy. */
+sm_status sm_import_open_dims(const sm_emitter *e, sm_bytes config, const sm_sharding **sharding,
+                              sm_error *err);
+
+/* A TO_LOCAL or TO_GLOBAL whose result has `shape` and whose global side has `boundary`. */
+sm_status sm_import_boundary(const sm_emitter *e, sm_op op, sm_value *value, const sm_shape *shape,
+                             const sm_sharding *boundary, sm_value **out, sm_error *err);
+
+/* The size of the largest mesh that has axes, or 0. */
+int64_t sm_import_mesh_devices(const sm_shardy_scope *scope);
+
+/* A custom call that is no sharding annotation. Tokens are left out. */
+typedef struct {
+    const char *target;
+    sm_bytes config;
+    sm_values operands;
+    const sm_shape *shapes;
+    int result_count;
+    int64_t batch_rank; /* the frontend attribute num_batch_dims, or 0 */
+    bool has_side_effect;
+} sm_custom_call;
+
+sm_status sm_import_custom_call(const sm_emitter *e, const sm_custom_call *call, sm_value **results,
+                                sm_error *err);
+
+#endif

@@ -1,0 +1,159 @@
+/* Tells a program's format from its content, and hands it to that format's reader. */
+#include "formats/program.h"
+
+#include <string.h>
+
+#include "base/scanner.h"
+#include "formats/hlo/module.h"
+
+#define EXPECTED "a program is HLO text or a serialized HloModuleProto"
+
+typedef struct {
+    const char *start, *what;
+} signature;
+
+static const signature binary_signatures[] = {
+    {"PK\x03\x04", "a zip archive, such as an .npz of tensors"},
+    {"PK\x05\x06", "an empty zip archive"},
+    {"\x93NUMPY", "a NumPy array"},
+    {"\x1f\x8b", "compressed with gzip, and must be unpacked first"},
+    {"\x28\xb5\x2f\xfd", "compressed with zstd, and must be unpacked first"},
+    {"\xfd\x37zXZ", "compressed with xz, and must be unpacked first"},
+    {"ML\xefR", "MLIR bytecode"},
+    {"\x08\x01\x12", "a TensorFlow SavedModel"},
+    {"\x80\x04\x95", "a Python pickle"},
+    {"\x89HDF", "an HDF5 file"},
+    {"\177ELF", "an executable"},
+};
+
+/* Each is a row of tokens, with spaces between them. */
+static const signature text_signatures[] = {
+    {"module @", "StableHLO text"},
+    {"module attributes {", "StableHLO text"},
+    {"module { func", "StableHLO text"},
+    {"func.func", "StableHLO text"},
+    {"\"builtin.module\"", "StableHLO text"},
+    {"#loc", "StableHLO text"},
+    {"node { name :", "a TensorFlow GraphDef"},
+    {"name :", "a protobuf in text form"},
+    {"hlo_module {", "a protobuf in text form"},
+    {"{", "JSON or a sharding"},
+    {"version https", "a Git LFS pointer to a file that was not fetched"},
+    {"<", "HTML or XML"},
+    {"import", "Python source"},
+    {"from jax", "Python source"},
+};
+
+static sm_status refuse(const char *file, const char *what, sm_error *err)
+{
+    return sm_fail(err, SM_BAD_INPUT, (sm_loc){.file = file}, "this seems to be %s; " EXPECTED,
+                   what);
+}
+
+static bool contains(sm_bytes bytes, const char *text)
+{
+    return memmem(bytes.data, bytes.size, text, strlen(text)) != NULL;
+}
+
+/* A protobuf's tags and lengths soon include a control character that no text has. */
+static bool is_binary(sm_bytes bytes)
+{
+    enum { SAMPLE = 512 };
+    for (size_t i = 0; i < bytes.size && i < SAMPLE; i++) {
+        unsigned char c = (unsigned char)bytes.data[i];
+        if (c < ' ' && (c < '\t' || c > '\r'))
+            return true;
+    }
+    return false;
+}
+
+static const char *describe_by_magic(sm_bytes bytes)
+{
+    for (int i = 0; i < SM_COUNT(binary_signatures); i++) {
+        size_t size = strlen(binary_signatures[i].start);
+        if (bytes.size >= size && !memcmp(bytes.data, binary_signatures[i].start, size))
+            return binary_signatures[i].what;
+    }
+    return NULL;
+}
+
+/* For bytes that are no whole HLO protobuf. */
+static const char *describe_binary(sm_bytes bytes)
+{
+    if (bytes.size > 9 && bytes.data[7] == 0 && bytes.data[8] == '{')
+        return "a .safetensors file of tensors";
+    if (contains(bytes, "ML\xefR"))
+        return "a serialized jax.export, which holds MLIR bytecode";
+    if (bytes.data[0] != '\n') /* the tag of a protobuf's first field */
+        return "binary data of another kind";
+    if (contains(bytes, "\x05"
+                        "dtype") &&
+        !contains(bytes, "\x09parameter"))
+        return "a TensorFlow GraphDef";
+    return "a protobuf that is cut off, damaged or no HLO module";
+}
+
+static bool starts_with_tokens(sm_scanner s, const char *tokens)
+{
+    while (*tokens) {
+        size_t size = strcspn(tokens, " ");
+        if (!sm_scan_accept(&s, sm_copy_text(s.arena, tokens, size)))
+            return false;
+        tokens += size + (tokens[size] == ' ');
+    }
+    return true;
+}
+
+/* NULL if the text may be HLO. */
+static const char *describe_text(sm_arena *arena, sm_bytes text)
+{
+    sm_scanner s = sm_scan(arena, NULL, text);
+    if (sm_scan_at_end(&s))
+        return "an empty file";
+    for (int i = 0; i < SM_COUNT(text_signatures); i++)
+        if (starts_with_tokens(s, text_signatures[i].start))
+            return text_signatures[i].what;
+    return sm_scan_peek(&s) == '#' && contains(text, "func.func") ? "StableHLO text" : NULL;
+}
+
+static sm_status read_hlo(sm_hlo_module *module, sm_bytes content, sm_error *err)
+{
+    const char *other = describe_by_magic(content);
+    if (other)
+        return refuse(module->file, other, err);
+    sm_bytes text;
+    SM_TRY(sm_text_content(content, module->file, &text, err));
+    if (is_binary(text)) {
+        bool recognised;
+        SM_TRY(sm_hlo_read_proto(module, content, &recognised, err));
+        return recognised ? SM_OK : refuse(module->file, describe_binary(content), err);
+    }
+    other = describe_text(module->scratch, text);
+    return other ? refuse(module->file, other, err) : sm_hlo_read_text(module, text, err);
+}
+
+sm_status sm_program_parse(sm_arena *arena, const char *file, sm_bytes content, sm_graph **out,
+                           sm_error *err)
+{
+    sm_hlo_module module = {.arena = arena,
+                            .scratch = sm_arena_child(arena),
+                            .file = file ? sm_format(arena, "%s", file) : NULL};
+    sm_status status = read_hlo(&module, content, err);
+    if (status == SM_OK)
+        status = sm_hlo_link(&module, err);
+    if (status == SM_OK)
+        status = sm_hlo_import(&module, out, err);
+    sm_arena_destroy(module.scratch);
+    return status;
+}
+
+sm_status sm_program_read(sm_arena *arena, const char *path, sm_graph **out, sm_error *err)
+{
+    sm_arena *scratch = sm_arena_child(arena);
+    sm_bytes content;
+    sm_status status = sm_read_file(scratch, path, &content, err);
+    if (status == SM_OK)
+        status = sm_program_parse(arena, path, content, out, err);
+    sm_arena_destroy(scratch);
+    return status;
+}
