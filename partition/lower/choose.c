@@ -1,0 +1,269 @@
+/* Divides an op's work among the devices. Candidates come from how the operands lie and where the
+ * result is wanted; each is priced, and the best is then improved one axis at a time. */
+#include "partition/lower/lowering.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { MOST_SOURCES = 5, MOST_COMBINED = 3, IMPROVING_ROUNDS = 3 };
+
+/* Prices are in bytes sent. A cluster's link moves a byte in the time of some hundred flops. */
+static const double flop_price = 1.0 / 256;
+static const double held_byte_price = 1.0 / 128;
+static const double tie_breaker = 0.125;
+
+typedef struct {
+    const sm_dim_rule *dims;
+    const sm_placement *placement;
+    sm_work alone;
+} source;
+
+typedef struct {
+    const sm_lowering *l;
+    const sm_node *node;
+    const sm_rule *rule;
+    const sm_axis *manual;
+    source sources[MOST_SOURCES];
+    int source_count;
+    sm_work best;
+    double best_price, best_traffic;
+} chooser;
+
+double sm_work_price(double flops)
+{
+    return flops * flop_price;
+}
+
+static const sm_axis *manual_of(const sm_lowering *l, const sm_node *node)
+{
+    return node->result_count ? l->program->manual[node->results[0]->id] : NULL;
+}
+
+/* Makes boxes owe what the work's results do. */
+static const sm_placement *owing(const sm_lowering *l, const sm_rule *rule, const sm_work *work,
+                                 const sm_placement *boxes)
+{
+    const sm_axis *reduced = sm_work_axis(l->devices, rule, work, SM_REDUCED);
+    return sm_placement_with_partial(l->devices, boxes,
+                                     sm_axis_join(l->devices, reduced, work->partial),
+                                     work->partial ? work->owed : rule->owed);
+}
+
+const sm_placement *sm_operand_need(const sm_lowering *l, const sm_node *node, const sm_work *work,
+                                    int i)
+{
+    const sm_rule *rule = l->program->rules[node->id];
+    const sm_value *operand = node->operands[i];
+    const sm_placement *boxes = sm_rule_boxes(l->devices, rule->operands[i], &operand->shape,
+                                              l->program->manual[operand->id], work);
+    if (i == 0 && rule->first_is_addend)
+        return owing(l, rule, work, boxes);
+    if (work->partial && sm_passes_partial(node, i, work->owed))
+        return sm_placement_with_partial(l->devices, boxes, work->partial, work->owed);
+    return boxes;
+}
+
+const sm_placement *sm_result_placement(const sm_lowering *l, const sm_node *node,
+                                        const sm_work *work, int i)
+{
+    const sm_rule *rule = l->program->rules[node->id];
+    return owing(l, rule, work,
+                 sm_rule_boxes(l->devices, rule->results[i], &node->results[i]->shape,
+                               manual_of(l, node), work));
+}
+
+const sm_placement *sm_destination(const sm_lowering *l, const sm_value *value)
+{
+    const sm_placement *const *wishes = l->wishes->values;
+    const sm_placement *wish = wishes[value->id];
+    const sm_uses *uses = &l->program->uses[value->id];
+    if (uses->count != 1)
+        return wish;
+    const sm_use *use = uses->at;
+    const sm_node *owner = use->region->owner;
+    const sm_placement *fixed = NULL;
+    if (use->node && use->node->op == SM_OP_CONSTRAIN)
+        fixed = wishes[use->node->results[0]->id];
+    else if (!use->node && !owner)
+        fixed = l->wishes->outputs[use->index];
+    else if (!use->node && (owner->op != SM_OP_WHILE || use->region == owner->regions[1]))
+        fixed = wishes[owner->results[use->index]->id];
+    return fixed ? sm_placement_with_manual(l->devices, fixed, wish->manual) : wish;
+}
+
+/* The bytes of the candidates that each device gathers for the second stage. */
+static double staging_price(const chooser *c, const sm_work *work, const sm_shape *result)
+{
+    double candidates = sm_type_size(result->type), tiles = 1;
+    for (int f = 0; f < c->rule->factor_count; f++) {
+        const sm_factor *factor = &c->rule->factors[f];
+        bool staged = factor->role == SM_STAGED;
+        int64_t longest = work->split[f]->longest;
+        candidates *= (double)(staged ? sm_min(factor->candidates, longest) : longest);
+        tiles *= staged ? work->split[f]->filled : 1;
+    }
+    return candidates * fmax(tiles - 1, 0);
+}
+
+static double operands_price(const chooser *c, const sm_work *work, double *held)
+{
+    const sm_node *node = c->node;
+    double price = 0;
+    const sm_placement *previous = NULL;
+    for (int i = 0; i < node->operand_count; i++) {
+        const sm_tensor *operand = sm_tensor_of(c->l, node->operands[i]);
+        if (operand->anywhere)
+            continue;
+        const sm_placement *need = sm_operand_need(c->l, node, work, i);
+        if (need == previous && node->operands[i] == node->operands[i - 1])
+            continue;
+        double fetch = sm_supply_price(c->l, c->l->scope, operand, need);
+        if (fetch > 0)
+            *held += (double)need->largest * sm_type_size(operand->shape.type);
+        price += fetch;
+        previous = need;
+    }
+    return price / c->l->scope->frequency;
+}
+
+static bool try_work(chooser *c, const sm_work *work)
+{
+    const sm_node *node = c->node;
+    double held = 0, traffic = operands_price(c, work, &held);
+    for (int i = 0; i < node->result_count && traffic < c->best_price; i++) {
+        const sm_value *result = node->results[i];
+        const sm_placement *placement = sm_result_placement(c->l, node, work, i);
+        if (c->l->program->uses[result->id].count)
+            traffic += sm_move_price(c->l->devices, placement, sm_destination(c->l, result),
+                                     result->shape.type);
+        traffic += staging_price(c, work, &result->shape);
+        held += (double)placement->largest * sm_type_size(result->shape.type);
+    }
+    double price = traffic + sm_work_price(sm_work_flops(c->rule, work)) + held * held_byte_price;
+    if (work->partial)
+        price += sm_worth_waiting(c->l, node->results[0], work->owed) ? -tie_breaker
+                                                                      : held + tie_breaker;
+    if (!(price < c->best_price))
+        return false;
+    c->best = *work;
+    c->best_price = price;
+    c->best_traffic = traffic;
+    return true;
+}
+
+static bool same_work(const chooser *c, const sm_work *a, const sm_work *b)
+{
+    return a->holders == b->holders &&
+           !memcmp(a->split, b->split, (size_t)c->rule->factor_count * sizeof(sm_split *));
+}
+
+static void add_source(chooser *c, const sm_dim_rule *dims, const sm_placement *placement)
+{
+    if (c->source_count == MOST_SOURCES || !placement->exact)
+        return;
+    source added = {dims, placement, sm_work_whole(c->l->devices, c->rule)};
+    sm_work_absorb(c->l->devices, c->rule, c->manual, dims, placement, &added.alone);
+    for (int s = 0; s < c->source_count; s++)
+        if (same_work(c, &c->sources[s].alone, &added.alone))
+            return;
+    c->sources[c->source_count++] = added;
+}
+
+static void find_sources(chooser *c)
+{
+    const sm_node *node = c->node;
+    for (int i = 0; i < node->result_count; i++)
+        add_source(c, c->rule->results[i], sm_destination(c->l, node->results[i]));
+    for (int i = 0; i < node->operand_count; i++)
+        if (!sm_tensor_of(c->l, node->operands[i])->anywhere)
+            add_source(c, c->rule->operands[i], sm_tensor_of(c->l, node->operands[i])->home);
+    for (int i = 0; i < node->operand_count; i++) {
+        const sm_tensor *operand = sm_tensor_of(c->l, node->operands[i]);
+        for (int k = operand->copies.count - 1; k >= 0 && !operand->anywhere; k--)
+            add_source(c, c->rule->operands[i], operand->copies.at[k].value->placement);
+    }
+}
+
+/* Tries each source on top of `base`, and then further ones on top of that. */
+static void combine_sources(chooser *c, const sm_work *base, int depth)
+{
+    for (int s = 0; s < c->source_count; s++) {
+        sm_work work = *base;
+        sm_work_absorb(c->l->devices, c->rule, c->manual, c->sources[s].dims,
+                       c->sources[s].placement, &work);
+        if (same_work(c, &work, base))
+            continue;
+        try_work(c, &work);
+        if (depth > 1)
+            combine_sources(c, &work, depth - 1);
+    }
+}
+
+/* Tries leaving a partial operand unsettled. One with other users would be settled all the same. */
+static void try_waiting(chooser *c, int i)
+{
+    const sm_tensor *operand = sm_tensor_of(c->l, c->node->operands[i]);
+    const sm_placement *home = operand->home;
+    if (!home->partial || !operand->one_user || !sm_passes_partial(c->node, i, home->owed) ||
+        !sm_axes_independent(c->l->devices, c->manual, home->partial))
+        return;
+    sm_work work = sm_work_whole(c->l->devices, c->rule);
+    work.partial = home->partial;
+    work.owed = home->owed;
+    sm_work_absorb(c->l->devices, c->rule, c->manual, c->rule->operands[i], home, &work);
+    try_work(c, &work);
+}
+
+/* Tries cutting each factor of `base` further over `axis`. */
+static bool try_placing(chooser *c, const sm_work *base, const sm_axis *axis)
+{
+    sm_devices *devices = c->l->devices;
+    const sm_axis *taken = sm_work_other_axes(devices, c->rule, base, c->manual, SM_WHOLE);
+    axis = sm_axis_free_part(devices, axis, taken);
+    bool improved = false;
+    for (int f = 0; axis && f < c->rule->factor_count; f++) {
+        if (base->split[f]->longest < 2)
+            continue;
+        sm_work work = *base;
+        work.split[f] = sm_split_subdivide(devices, base->split[f], axis);
+        improved |= try_work(c, &work);
+    }
+    return improved;
+}
+
+/* Tries dropping an axis, moving it to another factor, or adding one that an operand has. */
+static bool improve(chooser *c)
+{
+    const sm_work base = c->best;
+    bool improved = false;
+    for (int f = 0; f < c->rule->factor_count; f++) {
+        if (!base.split[f]->axis)
+            continue;
+        sm_work without = base;
+        without.split[f] = sm_split_even(c->l->devices, NULL, c->rule->factors[f].size);
+        improved |= try_work(c, &without);
+        improved |= try_placing(c, &without, base.split[f]->axis);
+    }
+    for (int i = 0; i < c->node->operand_count && i < MOST_SOURCES; i++) {
+        const sm_tensor *operand = sm_tensor_of(c->l, c->node->operands[i]);
+        for (int d = 0; d < operand->home->rank && !operand->anywhere; d++)
+            improved |= try_placing(c, &base, operand->home->dim[d]->axis);
+    }
+    return improved;
+}
+
+sm_work sm_choose_work(const sm_lowering *l, const sm_node *node)
+{
+    const sm_rule *rule = l->program->rules[node->id];
+    const sm_work whole = sm_work_whole(l->devices, rule);
+    chooser c = {l, node, rule, manual_of(l, node), .best = whole, .best_price = INFINITY};
+    find_sources(&c);
+    combine_sources(&c, &whole, MOST_COMBINED);
+    if (c.best_traffic > 0 || c.source_count != 1 || c.best_price == INFINITY)
+        try_work(&c, &whole);
+    for (int i = 0; i < node->operand_count; i++)
+        try_waiting(&c, i);
+    for (int round = 0; round < IMPROVING_ROUNDS && c.best_traffic > 0 && improve(&c); round++)
+        continue;
+    return c.best;
+}

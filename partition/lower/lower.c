@@ -1,0 +1,210 @@
+/* The partitioner's walk over the program. */
+#include "partition/lower/lowering.h"
+
+sm_node *sm_emit_like(sm_lowering *l, const sm_node *model, sm_value **operands, int count)
+{
+    sm_node node = *model;
+    node.operands = operands;
+    node.operand_count = count;
+    if (node.region_count && !sm_op_is_control(node.op)) {
+        node.regions = SM_NEW(l->arena, sm_region *, node.region_count);
+        for (int r = 0; r < node.region_count; r++)
+            node.regions[r] = sm_region_clone(l->plan, model->regions[r]);
+    }
+    sm_shape *shapes = SM_NEW(l->arena, sm_shape, node.result_count);
+    for (int i = 0; i < node.result_count; i++)
+        shapes[i] = model->results[i]->shape;
+    return sm_region_append(l->plan, l->scope->region, &node, shapes);
+}
+
+sm_value *sm_emit_plain(sm_lowering *l, sm_op op, sm_value *operand, const sm_shape *shape,
+                        const sm_placement *placement)
+{
+    sm_node model = {
+        .op = op, .origin = l->origin, .operands = &operand, .operand_count = 1, .result_count = 1};
+    sm_value *value = sm_region_append(l->plan, l->scope->region, &model, shape)->results[0];
+    value->placement = placement;
+    return value;
+}
+
+void sm_tensor_start(sm_lowering *l, sm_tensor *tensor, sm_value *value)
+{
+    const sm_placement *home = value->placement;
+    *tensor = (sm_tensor){.shape = value->shape,
+                          .scope = l->scope,
+                          .home = home,
+                          .anywhere = sm_axis_size(home->tiles) == sm_axis_size(home->manual) &&
+                                      !home->holders};
+    SM_PUSH(l->arena, tensor->copies, (sm_copy_of){value, l->scope});
+}
+
+void sm_define(sm_lowering *l, const sm_value *source, sm_value *value)
+{
+    sm_tensor *tensor = sm_tensor_of(l, source);
+    sm_tensor_start(l, tensor, value);
+    tensor->one_user = l->program->uses[source->id].count == 1;
+}
+
+void sm_count_flops(sm_lowering *l, double flops)
+{
+    l->scope->flops += l->scope->frequency * flops;
+    l->scope->cost += l->scope->frequency * sm_work_price(flops);
+}
+
+static void lower_by_rule(sm_lowering *l, const sm_node *node)
+{
+    const sm_rule *rule = l->program->rules[node->id];
+    sm_work work = sm_choose_work(l, node);
+    sm_count_flops(l, sm_work_flops(rule, &work));
+    l->flops_known &= !rule->cost_unknown;
+    if (sm_work_axis(l->devices, rule, &work, SM_STAGED)) {
+        sm_lower_staged(l, node, &work);
+        return;
+    }
+    sm_value **operands = SM_NEW(l->arena, sm_value *, node->operand_count);
+    for (int i = 0; i < node->operand_count; i++)
+        operands[i] =
+            sm_supply(l, sm_tensor_of(l, node->operands[i]), sm_operand_need(l, node, &work, i));
+    const sm_node *lowered = sm_emit_like(l, node, operands, node->operand_count);
+    for (int i = 0; i < node->result_count; i++) {
+        lowered->results[i]->placement = sm_result_placement(l, node, &work, i);
+        sm_define(l, node->results[i], lowered->results[i]);
+    }
+}
+
+/* An annotation's tiles and what it leaves unreduced, which propagation does not carry. */
+static const sm_placement *constrained(const sm_lowering *l, const sm_value *value)
+{
+    const sm_placement *wish = l->wishes->values[value->id];
+    const sm_placement *stated =
+        sm_placement_resolve(l->devices, value->sharding, &value->shape, l->program->partitions);
+    const sm_placement *unreduced = sm_placement_with_partial(
+        l->devices, wish, sm_axis_join(l->devices, stated->partial, NULL), stated->owed);
+    return unreduced->exact ? unreduced : wish;
+}
+
+static bool leaves_all_open(const sm_value *value)
+{
+    const sm_sharding *sharding = value->sharding;
+    if (!sharding || sharding->kind == SM_SHARDING_UNKNOWN)
+        return true;
+    bool open = value->shape.rank && sharding->kind != SM_SHARDING_MAXIMAL;
+    for (int d = 0; open && d < value->shape.rank; d++)
+        open = (sharding->open_dims >> d & 1) &&
+               (sharding->kind != SM_SHARDING_TILED || sharding->tiles[d] == 1);
+    return open;
+}
+
+/* The result keeps the operand's other forms, since they hold the same values. */
+static void lower_constraint(sm_lowering *l, const sm_node *node)
+{
+    const sm_value *result = node->results[0];
+    sm_tensor *operand = sm_tensor_of(l, node->operands[0]), *tensor = sm_tensor_of(l, result);
+    if (leaves_all_open(result)) {
+        *tensor = *operand;
+        tensor->copies.capacity = tensor->copies.count; /* so that neither appends to the other's */
+        tensor->one_user &= l->program->uses[result->id].count == 1;
+        tensor->may_accumulate = false;
+        return;
+    }
+    sm_define(l, result, sm_supply(l, operand, constrained(l, result)));
+    for (int i = 0; i < operand->copies.count; i++)
+        if (!operand->copies.at[i].value->placement->partial)
+            SM_PUSH(l->arena, tensor->copies, operand->copies.at[i]);
+    tensor->one_user &= operand->one_user;
+}
+
+static void lower_barrier(sm_lowering *l, const sm_node *node)
+{
+    sm_value **operands = SM_NEW(l->arena, sm_value *, node->operand_count);
+    for (int i = 0; i < node->operand_count; i++)
+        operands[i] =
+            sm_supply(l, sm_tensor_of(l, node->operands[i]), sm_destination(l, node->results[i]));
+    const sm_node *barrier = sm_emit_like(l, node, operands, node->operand_count);
+    for (int i = 0; i < node->result_count; i++) {
+        barrier->results[i]->placement = operands[i]->placement;
+        sm_define(l, node->results[i], barrier->results[i]);
+    }
+}
+
+static void lower_boundary(sm_lowering *l, const sm_node *node)
+{
+    sm_devices *devices = l->devices;
+    const sm_value *result = node->results[0];
+    sm_tensor *operand = sm_tensor_of(l, node->operands[0]);
+    bool enters = node->op == SM_OP_TO_LOCAL;
+    const sm_placement *local = enters ? l->wishes->values[result->id] : operand->home;
+    local = sm_placement_with_partial(devices, local, NULL, SM_NO_MONOID);
+    local = sm_placement_avoiding(devices, local, sm_blocks_axes(devices, node->blocks));
+    const sm_placement *global =
+        sm_blocks_compose(devices, node->blocks, local, l->program->manual[result->id]);
+    global = sm_placement_with_partial(devices, global,
+                                       sm_axis_join(devices, global->partial, NULL), global->owed);
+    sm_value *before = sm_supply(l, operand, enters ? global : local);
+    sm_define(l, result,
+              sm_emit_plain(l, SM_OP_RELABEL, before, &result->shape, enters ? local : global));
+}
+
+static void (*const special[SM_OP_COUNT])(sm_lowering *l, const sm_node *node) = {
+    [SM_OP_WHILE] = sm_lower_while,       [SM_OP_CONDITIONAL] = sm_lower_conditional,
+    [SM_OP_CONSTRAIN] = lower_constraint, [SM_OP_BARRIER] = lower_barrier,
+    [SM_OP_TO_LOCAL] = lower_boundary,    [SM_OP_TO_GLOBAL] = lower_boundary,
+};
+
+void sm_lower_region(sm_lowering *l, const sm_region *region)
+{
+    for (int n = 0; n < region->nodes.count; n++) {
+        const sm_node *node = region->nodes.at[n];
+        l->origin = node->origin;
+        sm_open_accumulator(l, node);
+        if (special[node->op])
+            special[node->op](l, node);
+        else if (!sm_defer(l, node))
+            lower_by_rule(l, node);
+    }
+}
+
+static void lower_output(sm_lowering *l, int i)
+{
+    const sm_graph *graph = l->program->graph;
+    const sm_value *value = graph->body->results.at[i];
+    sm_tensor *tensor = sm_tensor_of(l, value);
+    const sm_placement *placement = l->wishes->outputs[i];
+    if (!placement)
+        placement =
+            tensor->home->partial || tensor->recipe ? l->wishes->values[value->id] : tensor->home;
+    l->origin = graph->outputs.at[i].origin;
+    if (placement->manual)
+        sm_graph_warn(l->plan, l->origin,
+                      "output %d may differ between replicas or devices; device 0's is kept", i);
+    sm_region_add_result(
+        l->plan, l->plan->body,
+        sm_emit_plain(l, SM_OP_COPY, sm_supply(l, tensor, placement), &value->shape, placement));
+}
+
+sm_lowered sm_lower(sm_arena *arena, const sm_program *program, const sm_wishes *wishes)
+{
+    const sm_graph *graph = program->graph;
+    sm_graph *plan = sm_graph_create_like(arena, graph);
+    sm_scope top = {.region = plan->body, .frequency = 1};
+    sm_arena *temporary = sm_arena_child(arena);
+    sm_lowering l = {.arena = temporary,
+                     .program = program,
+                     .wishes = wishes,
+                     .devices = program->devices,
+                     .plan = plan,
+                     .tensors = SM_NEW(temporary, sm_tensor, graph->value_count),
+                     .scope = &top,
+                     .flops_known = true};
+    for (int i = 0; i < graph->inputs.count; i++) {
+        const sm_value *parameter = graph->body->parameters.at[i];
+        sm_value *input = sm_region_add_parameter(plan, plan->body, &parameter->shape);
+        input->placement = wishes->values[parameter->id];
+        sm_define(&l, parameter, input);
+    }
+    sm_lower_region(&l, graph->body);
+    for (int i = 0; i < graph->outputs.count; i++)
+        lower_output(&l, i);
+    sm_arena_destroy(temporary);
+    return (sm_lowered){plan, top.cost, top.flops, l.flops_known};
+}

@@ -1,0 +1,127 @@
+/* What the parts of the partitioner share.
+ *
+ * Ops are visited in order. One that does real work is computed where that is cheapest, and its
+ * result stays there, partial or not, until a user asks for it in other boxes. One that only
+ * rearranges data is not computed at all until then: the user's boxes are traced back through it,
+ * so a chain of such ops becomes one exchange. */
+#ifndef SM_PARTITION_LOWER_LOWERING_H
+#define SM_PARTITION_LOWER_LOWERING_H
+
+#include "partition/lower.h"
+
+/* A region of the plan that is being filled. */
+typedef struct sm_scope {
+    struct sm_scope *parent;
+    sm_region *region;
+    double frequency; /* runs for each run of the program */
+    bool is_branch;
+    double cost, flops; /* so far, with the frequency applied */
+} sm_scope;
+
+typedef struct {
+    sm_value *value;
+    const sm_scope *scope;
+} sm_copy_of;
+
+/* A value of the program, with every form in which the plan has it so far. */
+typedef struct {
+    sm_shape shape;
+    sm_scope *scope;
+    const sm_placement *home; /* exact; where it is, or would most cheaply be */
+    SM_LIST(sm_copy_of) copies;
+    const sm_node *recipe; /* if it is computed on demand */
+    int recipe_size;       /* how many ops that may take */
+    bool anywhere;         /* any device can have any part of it without traffic */
+    bool one_user;         /* and so has each tensor that its recipe reads */
+    bool may_accumulate;   /* loop state that can still be made partial */
+} sm_tensor;
+
+typedef struct {
+    sm_arena *arena; /* for the partitioner's own data */
+    const sm_program *program;
+    const sm_wishes *wishes;
+    sm_devices *devices;
+    sm_graph *plan;
+    sm_tensor *tensors; /* by value id */
+    sm_scope *scope;
+    const sm_origin *origin; /* of the op that data is being fetched for */
+    bool flops_known;
+} sm_lowering;
+
+static inline sm_tensor *sm_tensor_of(const sm_lowering *l, const sm_value *value)
+{
+    return &l->tensors[value->id];
+}
+
+/* supply.c: tensors in the boxes that are needed. `need` may name any manual axis. */
+
+double sm_supply_price(const sm_lowering *l, const sm_scope *at, const sm_tensor *tensor,
+                       const sm_placement *need);
+sm_value *sm_supply(sm_lowering *l, sm_tensor *tensor, const sm_placement *need);
+
+/* The bytes that it takes to get from an exact placement to another. */
+double sm_move_price(sm_devices *devices, const sm_placement *from, const sm_placement *to,
+                     sm_type type);
+
+/* recipe.c: ops that are computed on demand. */
+
+/* Gives the node's result a recipe, if it is such an op. */
+bool sm_defer(sm_lowering *l, const sm_node *node);
+
+/* What a recipe needs of operand i to give `need`. NULL if it cannot give that. */
+const sm_placement *sm_recipe_need(const sm_lowering *l, const sm_tensor *tensor,
+                                   const sm_placement *need, int i);
+
+/* choose.c: dividing an op's work by cost. */
+
+sm_work sm_choose_work(const sm_lowering *l, const sm_node *node);
+const sm_placement *sm_operand_need(const sm_lowering *l, const sm_node *node, const sm_work *work,
+                                    int i);
+const sm_placement *sm_result_placement(const sm_lowering *l, const sm_node *node,
+                                        const sm_work *work, int i);
+
+/* Where the value's users are expected to want it. */
+const sm_placement *sm_destination(const sm_lowering *l, const sm_value *value);
+
+/* What `flops` of work are worth in bytes of traffic. */
+double sm_work_price(double flops);
+
+/* partial.c: what may wait to be settled. */
+
+/* Whether the op gives the right total when operand i is a term of `owed`, and so are the other
+ * operands for which this holds. */
+bool sm_passes_partial(const sm_node *node, int i, sm_monoid owed);
+
+/* Whether a partial value would go on to be merged with another. */
+bool sm_worth_waiting(const sm_lowering *l, const sm_value *value, sm_monoid owed);
+
+/* Whether loop state i is only ever added to. */
+bool sm_is_accumulator(const sm_lowering *l, const sm_node *loop, int i);
+
+/* Makes such state partial if the node adds a partial value to it. */
+void sm_open_accumulator(sm_lowering *l, const sm_node *node);
+
+/* staged.c and control.c: ops that become more than one node. */
+
+void sm_lower_staged(sm_lowering *l, const sm_node *node, const sm_work *work);
+void sm_lower_while(sm_lowering *l, const sm_node *node);
+void sm_lower_conditional(sm_lowering *l, const sm_node *node);
+
+/* lower.c */
+
+void sm_lower_region(sm_lowering *l, const sm_region *region);
+
+/* Appends a node like `model` with the given operands; model->results give the shapes. */
+sm_node *sm_emit_like(sm_lowering *l, const sm_node *model, sm_value **operands, int count);
+
+/* Appends a node that has one operand, one result and no attributes. */
+sm_value *sm_emit_plain(sm_lowering *l, sm_op op, sm_value *operand, const sm_shape *shape,
+                        const sm_placement *placement);
+
+/* Starts a tensor from the plan's value for it, which has its placement. */
+void sm_tensor_start(sm_lowering *l, sm_tensor *tensor, sm_value *value);
+void sm_define(sm_lowering *l, const sm_value *source, sm_value *value);
+
+void sm_count_flops(sm_lowering *l, double flops);
+
+#endif

@@ -1,0 +1,227 @@
+/* Gets a tensor into the boxes that an op needs, by the cheapest way. */
+#include "partition/lower/lowering.h"
+
+#include <math.h>
+
+#include "sharding/exchange.h"
+
+/* The price of starting an exchange. It only breaks ties: in favour of fewer exchanges. */
+static const double latency_price = 0.25;
+
+typedef struct {
+    enum { CROP, SPREAD, COOK, MOVE } kind;
+    const sm_placement *from; /* CROP, MOVE */
+    double price;
+} way;
+
+static double step_price(sm_devices *devices, const sm_placement *from, const sm_placement *to,
+                         sm_type type)
+{
+    if (sm_placement_covers(devices, from, to))
+        return 0;
+    return sm_exchange_estimate(devices, from, to, type) + latency_price;
+}
+
+typedef struct {
+    const sm_placement *first; /* where the value is settled */
+    double price;
+} settlement;
+
+static void try_settling_at(sm_devices *devices, const sm_placement *from, const sm_placement *at,
+                            const sm_placement *to, sm_type type, settlement *best)
+{
+    double price = step_price(devices, from, at, type) + step_price(devices, at, to, type);
+    if (price < best->price)
+        *best = (settlement){at, price};
+}
+
+/* Tries a reduce-scatter onto `base`, cut further over the part of the partial axis that is free.
+ */
+static void try_scattering(sm_devices *devices, const sm_placement *from, const sm_placement *base,
+                           const sm_placement *to, sm_type type, settlement *best)
+{
+    const sm_axis *axis =
+        base->exact ? sm_axis_free_part(devices, from->partial, base->tiles) : NULL;
+    for (int d = 0; axis && d < base->rank; d++) {
+        const sm_split *finer = sm_split_subdivide(devices, base->dim[d], axis);
+        try_settling_at(devices, from, sm_placement_with_dim(devices, base, d, finer), to, type,
+                        best);
+    }
+}
+
+static const settlement *best_settlement(sm_devices *devices, const sm_placement *from,
+                                         const sm_placement *to, sm_type type)
+{
+    void **slot = sm_devices_answer(devices, "settlement", from, to, sm_type_size(type));
+    if (!*slot) {
+        const sm_placement *in_place = sm_placement_with_partial(devices, from, NULL, SM_NO_MONOID);
+        settlement best = {to, step_price(devices, from, to, type)};
+        if (to != in_place) {
+            try_settling_at(devices, from, in_place, to, type, &best);
+            try_scattering(devices, from, in_place, to, type, &best);
+            try_scattering(devices, from, to, to, type, &best);
+        }
+        *slot = SM_COPY(devices->arena, &best, 1);
+    }
+    return *slot;
+}
+
+double sm_move_price(sm_devices *devices, const sm_placement *from, const sm_placement *to,
+                     sm_type type)
+{
+    if (from->partial && !to->partial)
+        return best_settlement(devices, from, to, type)->price;
+    if (from->partial == to->partial && from->owed == to->owed)
+        return step_price(devices, from, to, type);
+    return INFINITY;
+}
+
+static bool is_visible(const sm_scope *from, const sm_scope *scope)
+{
+    while (from && from != scope)
+        from = from->parent;
+    return from != NULL;
+}
+
+/* What does not change in a loop is fetched before it. Nothing leaves a branch, which may not run.
+ */
+static sm_scope *hoisted(const sm_scope *at, const sm_tensor *tensor)
+{
+    while (at != tensor->scope && !at->is_branch)
+        at = at->parent;
+    return (sm_scope *)at;
+}
+
+static sm_value *find_copy(const sm_scope *at, const sm_tensor *tensor,
+                           const sm_placement *placement)
+{
+    for (int i = 0; i < tensor->copies.count; i++) {
+        sm_copy_of copy = tensor->copies.at[i];
+        if (copy.value->placement == placement && is_visible(at, copy.scope))
+            return copy.value;
+    }
+    return NULL;
+}
+
+static double recipe_price(const sm_lowering *l, const sm_scope *at, const sm_tensor *tensor,
+                           const sm_placement *need)
+{
+    if (need->partial && !tensor->home->partial)
+        return INFINITY;
+    double price = 0;
+    for (int i = 0; i < tensor->recipe->operand_count; i++) {
+        const sm_placement *operand_need = sm_recipe_need(l, tensor, need, i);
+        if (!operand_need)
+            return INFINITY;
+        price += sm_supply_price(l, at, sm_tensor_of(l, tensor->recipe->operands[i]), operand_need);
+    }
+    return price;
+}
+
+static void consider(way *best, way other)
+{
+    if (other.price < best->price)
+        *best = other;
+}
+
+static way best_way(const sm_lowering *l, const sm_scope *at, const sm_tensor *tensor,
+                    const sm_placement *need)
+{
+    sm_type type = tensor->shape.type;
+    way best = {.price = INFINITY};
+    for (int i = 0; i < tensor->copies.count; i++) {
+        const sm_placement *have = tensor->copies.at[i].value->placement;
+        if (is_visible(at, tensor->copies.at[i].scope) &&
+            sm_placement_covers(l->devices, have, need))
+            return (way){CROP, have, 0};
+    }
+    if (tensor->recipe)
+        consider(&best, (way){COOK, NULL, recipe_price(l, at, tensor, need)});
+    for (int i = 0; best.price > 0 && i < tensor->copies.count; i++) {
+        const sm_placement *have = tensor->copies.at[i].value->placement;
+        if (have->exact && is_visible(at, tensor->copies.at[i].scope))
+            consider(&best, (way){MOVE, have,
+                                  at->frequency * sm_move_price(l->devices, have, need, type)});
+    }
+    /* A reshape or strided slice is exact only at home; its need elsewhere has gaps or is no box.
+     */
+    bool exact_at_home = tensor->recipe &&
+                         (tensor->recipe->op == SM_OP_RESHAPE || tensor->recipe->op == SM_OP_SLICE);
+    if (best.price > 0 && exact_at_home && need != tensor->home) {
+        double move = at->frequency * sm_move_price(l->devices, tensor->home, need, type);
+        if (move < best.price)
+            consider(&best,
+                     (way){MOVE, tensor->home, move + recipe_price(l, at, tensor, tensor->home)});
+    }
+    if (best.price > 0 && need->partial) {
+        const sm_placement *total = sm_placement_with_partial(l->devices, need, NULL, SM_NO_MONOID);
+        consider(&best, (way){SPREAD, total, best_way(l, at, tensor, total).price});
+    }
+    return best;
+}
+
+double sm_supply_price(const sm_lowering *l, const sm_scope *at, const sm_tensor *tensor,
+                       const sm_placement *need)
+{
+    if (tensor->anywhere)
+        return 0;
+    need = sm_placement_with_manual(l->devices, need, tensor->home->manual);
+    return best_way(l, hoisted(at, tensor), tensor, need).price;
+}
+
+static sm_value *cook(sm_lowering *l, const sm_tensor *tensor, const sm_placement *need)
+{
+    const sm_node *recipe = tensor->recipe;
+    sm_value **operands = SM_NEW(l->arena, sm_value *, recipe->operand_count);
+    for (int i = 0; i < recipe->operand_count; i++)
+        operands[i] =
+            sm_supply(l, sm_tensor_of(l, recipe->operands[i]), sm_recipe_need(l, tensor, need, i));
+    sm_value *value = sm_emit_like(l, recipe, operands, recipe->operand_count)->results[0];
+    value->placement = need;
+    if (sm_op_describe(recipe->op)->elementwise)
+        sm_count_flops(l, (double)need->largest);
+    return value;
+}
+
+static sm_value *move(sm_lowering *l, sm_tensor *tensor, const sm_placement *from,
+                      const sm_placement *need)
+{
+    sm_type type = tensor->shape.type;
+    sm_value *source = find_copy(l->scope, tensor, from);
+    if (!source) {
+        source = cook(l, tensor, from);
+        SM_PUSH(l->arena, tensor->copies, (sm_copy_of){source, l->scope});
+    }
+    if (from->partial && !need->partial) {
+        const sm_placement *settled = best_settlement(l->devices, from, need, type)->first;
+        l->scope->cost += l->scope->frequency * step_price(l->devices, from, settled, type);
+        source = sm_emit_plain(l, SM_OP_SETTLE, source, &tensor->shape, settled);
+        if (settled == need)
+            return source;
+        SM_PUSH(l->arena, tensor->copies, (sm_copy_of){source, l->scope});
+        from = settled;
+    }
+    l->scope->cost += l->scope->frequency * step_price(l->devices, from, need, type);
+    sm_op op = sm_placement_covers(l->devices, from, need) ? SM_OP_CROP : SM_OP_EXCHANGE;
+    return sm_emit_plain(l, op, source, &tensor->shape, need);
+}
+
+sm_value *sm_supply(sm_lowering *l, sm_tensor *tensor, const sm_placement *need)
+{
+    need = sm_placement_with_manual(l->devices, need, tensor->home->manual);
+    sm_value *value = find_copy(l->scope, tensor, need);
+    if (value)
+        return value;
+    sm_scope *user = l->scope;
+    l->scope = hoisted(user, tensor);
+    way best = best_way(l, l->scope, tensor, need);
+    if (best.kind == COOK)
+        value = cook(l, tensor, need);
+    else if (best.kind == MOVE)
+        value = move(l, tensor, best.from, need);
+    else
+        value = sm_emit_plain(l, SM_OP_CROP, sm_supply(l, tensor, best.from), &tensor->shape, need);
+    SM_PUSH(l->arena, tensor->copies, (sm_copy_of){value, l->scope});
+    l->scope = user;
+    return value;
+}

@@ -1,0 +1,21 @@
+/* Who uses each value. */
+#ifndef SM_PARTITION_USES_H
+#define SM_PARTITION_USES_H
+
+#include "ir/graph.h"
+
+typedef struct {
+    sm_node *node;     /* NULL if the value is a result of `region` */
+    sm_region *region; /* where the use is */
+    int index;         /* among the node's operands or the region's results */
+} sm_use;
+
+typedef SM_LIST(sm_use) sm_uses;
+
+/* By value id. Scalar functions are left out. */
+sm_uses *sm_find_uses(sm_arena *arena, const sm_graph *graph);
+
+/* The node of `region` that holds a use, perhaps deep in its own regions. NULL for a result. */
+sm_node *sm_user_within(const sm_region *region, const sm_use *use);
+
+#endif

@@ -1,0 +1,69 @@
+/* Axes: ways to number the devices. A mesh axis, a sub-axis, a product of axes and a list of
+ * devices in any order are all the same thing here. */
+#ifndef SM_SHARDING_AXIS_H
+#define SM_SHARDING_AXIS_H
+
+#include "base/arith.h"
+#include "base/map.h"
+
+/* The logical devices, and all that has been worked out about them. Axes, splits and placements
+ * are interned here: equal ones are one pointer, and each question about them is answered once. */
+typedef struct sm_devices {
+    sm_arena *arena;
+    int count;
+    sm_map axes, splits, placements, answers;
+    int32_t *scratch; /* one for each device */
+} sm_devices;
+
+/* A NULL axis has size 1 and puts every device at 0. */
+typedef struct {
+    int size;
+    const int32_t *coord; /* by device; -1 for one that takes no part */
+    /* The devices at coordinate c are members[first[c]], ..., members[first[c + 1] - 1]. */
+    const int32_t *first, *members;
+} sm_axis;
+
+sm_devices *sm_devices_create(sm_arena *arena, int count);
+
+/* Where the answer to `question` about a, b and n is kept; NULL until it is stored. The question
+ * is any string with static storage. */
+void **sm_devices_answer(sm_devices *devices, const char *question, const void *a, const void *b,
+                         int64_t n);
+
+/* The axis with these coordinates, which are copied. */
+const sm_axis *sm_axis_from(sm_devices *devices, const int32_t *coord);
+
+/* The axis that puts devices together if their keys are equal, numbered in order of appearance. */
+const sm_axis *sm_axis_from_keys(sm_devices *devices, const int64_t *keys);
+
+static inline int sm_axis_size(const sm_axis *axis)
+{
+    return axis ? axis->size : 1;
+}
+
+static inline int sm_axis_coord(const sm_axis *axis, int device)
+{
+    return axis ? axis->coord[device] : 0;
+}
+
+/* Whether some device has each pair of coordinates, so that one tensor can use both axes. */
+bool sm_axes_independent(sm_devices *devices, const sm_axis *a, const sm_axis *b);
+
+/* Of independent axes: major * size of minor + minor. */
+const sm_axis *sm_axis_product(sm_devices *devices, const sm_axis *major, const sm_axis *minor);
+
+/* Tells devices apart if either axis does. Equal groupings give the same axis. */
+const sm_axis *sm_axis_join(sm_devices *devices, const sm_axis *a, const sm_axis *b);
+
+/* Whether a device's coordinate on `fine` settles that on `coarse`. */
+bool sm_axis_refines(sm_devices *devices, const sm_axis *fine, const sm_axis *coarse);
+
+/* The two factors of an axis whose size `parts` divides; the major one has size `parts`. */
+const sm_axis *sm_axis_major(sm_devices *devices, const sm_axis *axis, int parts);
+const sm_axis *sm_axis_minor(sm_devices *devices, const sm_axis *axis, int parts);
+
+/* The largest major factor of `axis` that is independent of `used`, or failing that the largest
+ * minor one. NULL if there is neither. */
+const sm_axis *sm_axis_free_part(sm_devices *devices, const sm_axis *axis, const sm_axis *used);
+
+#endif

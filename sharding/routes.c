@@ -1,0 +1,100 @@
+/* The routes of an exchange, found by intersecting boxes. */
+#include "sharding/exchange.h"
+
+typedef struct {
+    sm_devices *devices;
+    const sm_placement *from, *to;
+    int64_t *load; /* elements that each device has been asked for */
+    void (*visit)(void *context, const sm_route *route);
+    void *context;
+} router;
+
+/* The positions in split->order of the spans that meet `span`. The split is exact. */
+static sm_span overlapping(const sm_split *split, sm_span span)
+{
+    int low = 0, high = split->filled;
+    while (low < high) {
+        int middle = low + (high - low) / 2;
+        if (split->spans[split->order[middle]].stop <= span.start)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    while (high < split->filled && split->spans[split->order[high]].start < span.stop)
+        high++;
+    return (sm_span){low, high};
+}
+
+/* Which of its own tile's holders a device is. */
+static int copy_number(const sm_axis *tiles, int device)
+{
+    int tile = sm_axis_coord(tiles, device);
+    if (!tiles || tile < 0)
+        return 0;
+    int number = 0;
+    while (tiles->members[tiles->first[tile] + number] != device)
+        number++;
+    return number;
+}
+
+/* The least busy holder. Ties go to the receiver's counterpart, which keeps mesh rows apart. */
+static int pick_holder(const router *r, int tile, int receiver, int receiver_copy)
+{
+    const sm_axis *tiles = r->from->tiles;
+    if (sm_axis_coord(tiles, receiver) == tile)
+        return receiver;
+    const int32_t *holders = &tiles->members[tiles->first[tile]];
+    int count = tiles->first[tile + 1] - tiles->first[tile];
+    int best = holders[receiver_copy % count];
+    for (int i = 0; i < count; i++)
+        if (r->load[holders[i]] < r->load[best])
+            best = holders[i];
+    return best;
+}
+
+static void route_piece(const router *r, int receiver, int receiver_copy, const sm_box *need,
+                        const int64_t *position)
+{
+    const sm_placement *from = r->from;
+    bool settles = from->partial && !r->to->partial;
+    sm_route route = {.to = receiver, .terms = settles ? from->partial->size : 1, .box = *need};
+    int tile = 0, tile_count = 1;
+    for (int d = 0; d < from->rank; d++) {
+        const sm_split *split = from->dim[d];
+        int coord = split->order[position[d]];
+        route.box.span[d] = sm_span_intersect(need->span[d], split->spans[coord]);
+        tile = tile * sm_axis_size(split->axis) + coord;
+        tile_count *= sm_axis_size(split->axis);
+    }
+    int instance = sm_axis_coord(from->manual, receiver) * sm_axis_size(from->partial);
+    for (int i = 0; i < route.terms; i++) {
+        int term = settles ? i : sm_axis_coord(from->partial, receiver);
+        route.from = pick_holder(r, (instance + term) * tile_count + tile, receiver, receiver_copy);
+        if (route.from != receiver)
+            r->load[route.from] += sm_box_elements(&route.box);
+        r->visit(r->context, &route);
+    }
+}
+
+static void route_receiver(const router *r, int receiver)
+{
+    sm_box need = sm_placement_box(r->to, receiver), positions = {.rank = need.rank};
+    for (int d = 0; d < need.rank; d++)
+        positions.span[d] = overlapping(r->from->dim[d], need.span[d]);
+    int copy = copy_number(r->from->tiles, receiver);
+    int64_t position[SM_MAX_RANK];
+    for (bool more = sm_box_first(&positions, position); more;
+         more = sm_box_next(&positions, position))
+        route_piece(r, receiver, copy, &need, position);
+}
+
+void sm_exchange_routes(sm_devices *devices, const sm_placement *from, const sm_placement *to,
+                        void (*visit)(void *context, const sm_route *route), void *context)
+{
+    sm_arena *temporary = sm_arena_child(devices->arena);
+    router r = {devices, from, to, SM_NEW(temporary, int64_t, devices->count), visit, context};
+    for (int receiver = 0; receiver < devices->count; receiver++)
+        if (sm_placement_elements(to, receiver))
+            route_receiver(&r, receiver);
+    sm_arena_destroy(temporary);
+}
