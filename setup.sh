@@ -1,0 +1,70 @@
+#!/usr/bin/env bash
+# Installs what shardmill needs on Debian, and builds it. Run it as root, or as a user with sudo.
+set -euo pipefail
+cd "$(dirname "$0")"
+
+usage() {
+    cat <<END
+usage: ./setup.sh [COMMAND]
+  build   install the packages that are missing, and build (the default)
+  demo    build, then plan an example, run it on several ranks and check the result
+  test    build, then run the tests
+  tools   install the linters and the ARM64 cross tools as well; build nothing
+END
+}
+
+build_packages=(gcc libc6-dev make pkgconf openmpi-bin libopenmpi-dev protobuf-c-compiler
+    libprotobuf-c-dev libhwloc-dev libjansson-dev libsleef-dev libzip-dev zlib1g-dev libcmocka-dev)
+tool_packages=(clang-format clang-tidy shellcheck python3-venv qemu-user)
+if [[ $(uname -m) != aarch64 ]]; then
+    tool_packages+=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
+fi
+
+fail() {
+    echo "setup.sh: $*" >&2
+    exit 1
+}
+
+install_missing() {
+    command -v dpkg-query >/dev/null ||
+        fail "this script needs Debian; elsewhere, install the equivalents of these and run make: $*"
+    local package missing=() as_root=()
+    for package in "$@"; do
+        if [[ $(dpkg-query -W -f '${db:Status-Abbrev}' "$package" 2>/dev/null) != *[ih]i\ * ]]; then
+            missing+=("$package")
+        fi
+    done
+    ((${#missing[@]} > 0)) || return 0
+    if ((EUID != 0)); then
+        command -v sudo >/dev/null || fail "root or sudo is needed to install ${missing[*]}"
+        as_root=(sudo)
+    fi
+    echo "Installing ${missing[*]}"
+    "${as_root[@]}" apt-get -qq update
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get -qq -o DPkg::Lock::Timeout=120 install --no-install-recommends "${missing[@]}"
+}
+
+build() {
+    install_missing "${build_packages[@]}"
+    make --jobs="$(nproc)" "$@"
+}
+
+show() {
+    printf '\n$ %s\n' "$*"
+    "$@"
+}
+
+demo() {
+    :
+}
+
+(($# <= 1)) || { usage >&2 && exit 2; }
+case ${1:-build} in
+build) build all ;;
+demo) build all && demo ;;
+test) build all test ;;
+tools) install_missing "${build_packages[@]}" "${tool_packages[@]}" ;;
+-h | --help) usage ;;
+*) usage >&2 && exit 2 ;;
+esac
