@@ -1,0 +1,56 @@
+/* Meshes, and shardings written with their axes. Shardy, HLO's named shardings and spec files all
+ * come through here. */
+#ifndef SM_SHARDING_MESH_H
+#define SM_SHARDING_MESH_H
+
+#include "base/scanner.h"
+#include "sharding/annotation.h"
+
+enum { SM_MAX_MESH_AXES = 64 };
+
+/* Checks sizes, names and device ids. The error has no place. A mesh with no axes may name one
+ * device. The functions below take checked meshes. */
+sm_status sm_mesh_check(sm_arena *arena, const sm_mesh *mesh, sm_error *err);
+
+/* The number of devices; 0 for a mesh with no axes, which says nothing of that. */
+int64_t sm_mesh_size(const sm_mesh *mesh);
+
+/* The whole axis of that name. The error has no place. */
+sm_status sm_mesh_find_axis(sm_arena *arena, const sm_mesh *mesh, const char *name,
+                            sm_axis_ref *out, sm_error *err);
+
+/* A sharding over a mesh while it is being read. */
+typedef struct {
+    sm_named_sharding named;
+    sm_axis_refs replicated; /* those that the text lists */
+    int rank;
+    uint32_t open_dims;
+    int priority[SM_MAX_RANK];
+    sm_monoid owed; /* SM_NO_MONOID stands for a sum */
+} sm_mesh_sharding;
+
+/* Checks that no axis is used twice, and lays out the devices. The error has no place. A mesh with
+ * no axes gives MAXIMAL if it names a device, else REPLICATED; any other gives TILED. */
+sm_status sm_mesh_sharding_finish(sm_arena *arena, const sm_mesh_sharding *draft, sm_sharding **out,
+                                  sm_error *err);
+
+/* As above for HLO, where a sharding that lists no dimensions and treats all axes alike fits any
+ * rank. */
+sm_status sm_mesh_sharding_finish_hlo(sm_arena *arena, const sm_mesh_sharding *draft,
+                                      sm_sharding **out, sm_error *err);
+
+/* The text that Shardy and HLO have in common. Names take either kind of quote. */
+
+/* ["x"=2, "y"=4] */
+sm_status sm_mesh_scan_axes(sm_scanner *s, sm_mesh *mesh, sm_error *err);
+
+/* [{"x", ?}p1, {"y":(1)2}] */
+sm_status sm_mesh_scan_dimensions(sm_scanner *s, sm_mesh_sharding *draft, sm_error *err);
+
+/* Any of: , replicated={"x"}, unreduced=max{"y"}, manual={"z"} */
+sm_status sm_mesh_scan_subgroups(sm_scanner *s, sm_mesh_sharding *draft, sm_error *err);
+
+/* sum, max or min, if one is next; else SM_NO_MONOID. */
+sm_monoid sm_mesh_accept_reduction(sm_scanner *s);
+
+#endif
