@@ -1,0 +1,44 @@
+/* NEON micro-kernels that sum in f32, in 8 x 12 tiles. */
+#include <arm_neon.h>
+#include <stdint.h>
+
+#define MICRO sm_micro_f32_neon
+#define SUM_TYPE SM_F32
+#define READS_BF16
+typedef float element;
+typedef float32x4_t vector;
+enum { LANES = 4, TILE_ROWS = 8, TILE_VECTORS = 3 };
+
+static inline vector splat(element x)
+{
+    return vdupq_n_f32(x);
+}
+
+static inline vector multiply_add(vector a, vector b, vector c)
+{
+    return vfmaq_f32(c, a, b);
+}
+
+static inline element total(vector v)
+{
+    return vaddvq_f32(v);
+}
+
+static inline vector zip_low(vector a, vector b)
+{
+    return vzip1q_f32(a, b);
+}
+
+static inline vector zip_high(vector a, vector b)
+{
+    return vzip2q_f32(a, b);
+}
+
+static inline vector widen(const uint16_t *from)
+{
+    return vreinterpretq_f32_u32(vshll_n_u16(vld1_u16(from), 16));
+}
+
+#include "exec/kernels/product/zip_template.h"
+
+#include "exec/kernels/product/micro_template.h"

@@ -1,0 +1,11 @@
+/* Portable micro-kernels that sum in f32. */
+
+#define MICRO sm_micro_f32
+#define SUM_TYPE SM_F32
+#define READS_BF16
+typedef float element;
+enum { LANES = 4, TILE_ROWS = 4, TILE_VECTORS = 2 };
+
+#include "exec/kernels/product/lanes_template.h"
+
+#include "exec/kernels/product/micro_template.h"

@@ -1,0 +1,10 @@
+/* Portable micro-kernels that sum in f64. */
+
+#define MICRO sm_micro_f64
+#define SUM_TYPE SM_F64
+typedef double element;
+enum { LANES = 2, TILE_ROWS = 4, TILE_VECTORS = 2 };
+
+#include "exec/kernels/product/lanes_template.h"
+
+#include "exec/kernels/product/micro_template.h"

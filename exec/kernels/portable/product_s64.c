@@ -1,0 +1,11 @@
+/* Portable micro-kernels that sum in s64. */
+#include <stdint.h>
+
+#define MICRO sm_micro_s64
+#define SUM_TYPE SM_S64
+typedef uint64_t element; /* unsigned, so that sums wrap */
+enum { LANES = 2, TILE_ROWS = 4, TILE_VECTORS = 2 };
+
+#include "exec/kernels/product/lanes_template.h"
+
+#include "exec/kernels/product/micro_template.h"

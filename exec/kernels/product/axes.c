@@ -1,0 +1,128 @@
+/* The dimensions of a product, and tables of the offsets that they reach. */
+#include "exec/kernels/product/axes.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+void sm_axes_add(sm_gemm_axes *axes, int64_t size, int64_t left, int64_t right, int64_t result)
+{
+    if (size == 1)
+        return;
+    assert(axes->count < SM_MAX_RANK);
+    axes->at[axes->count++] = (sm_gemm_axis){size, {left, right, result}};
+}
+
+int64_t sm_axes_size(const sm_gemm_axes *axes)
+{
+    int64_t size = 1;
+    for (int i = 0; i < axes->count; i++)
+        size *= axes->at[i].size;
+    return size;
+}
+
+/* An axis that repeats an element belongs outermost, where it breaks no run. */
+static int64_t spacing(const sm_gemm_axis *axis, sm_side side)
+{
+    return axis->stride[side] ? llabs(axis->stride[side]) : INT64_MAX;
+}
+
+void sm_axes_sort(sm_gemm_axes *axes, sm_side side)
+{
+    for (int i = 1; i < axes->count; i++) {
+        sm_gemm_axis axis = axes->at[i];
+        int to = i;
+        for (; to > 0 && spacing(&axes->at[to - 1], side) < spacing(&axis, side); to--)
+            axes->at[to] = axes->at[to - 1];
+        axes->at[to] = axis;
+    }
+}
+
+static bool continues(const sm_gemm_axis *outer, const sm_gemm_axis *inner)
+{
+    for (int side = 0; side < SM_SIDE_COUNT; side++)
+        if (outer->stride[side] != inner->stride[side] * inner->size)
+            return false;
+    return true;
+}
+
+void sm_axes_merge(sm_gemm_axes *axes)
+{
+    int kept = 0;
+    for (int i = 0; i < axes->count; i++) {
+        sm_gemm_axis axis = axes->at[i];
+        if (kept > 0 && continues(&axes->at[kept - 1], &axis))
+            axis.size *= axes->at[--kept].size;
+        axes->at[kept++] = axis;
+    }
+    axes->count = kept;
+}
+
+int64_t sm_axes_run(const sm_gemm_axes *axes, sm_side side)
+{
+    int64_t run = 1;
+    for (int i = axes->count - 1; i >= 0 && axes->at[i].stride[side] == run; i--)
+        run *= axes->at[i].size;
+    return run;
+}
+
+int64_t sm_axes_best_run(const sm_gemm_axes *axes, sm_side side)
+{
+    if (axes->count < 2)
+        return sm_axes_run(axes, side);
+    sm_gemm_axes sorted = *axes;
+    sm_axes_sort(&sorted, side);
+    return sm_axes_run(&sorted, side);
+}
+
+void sm_offset_table_space(sm_offset_table *table, int64_t stride, int count)
+{
+    for (int i = 0; i < count; i++) {
+        table->at[i] = i * stride;
+        table->run[i] = stride == 1 ? count - i : 1;
+    }
+    table->even_stride = stride;
+    table->even_count = count;
+}
+
+/* Fills the table from the position `index`, whose offset counts as 0. */
+static void walk(sm_offset_table *table, const sm_gemm_axes *axes, sm_side side, int64_t *index)
+{
+    int64_t offset = 0;
+    for (int i = 0; i < table->count; i++) {
+        table->at[i] = offset;
+        for (int d = axes->count - 1; d >= 0; d--) {
+            offset += axes->at[d].stride[side];
+            if (++index[d] < axes->at[d].size)
+                break;
+            offset -= axes->at[d].stride[side] * axes->at[d].size;
+            index[d] = 0;
+        }
+    }
+    int run = 0;
+    for (int i = table->count - 1; i >= 0; i--) {
+        run = run > 0 && table->at[i + 1] == table->at[i] + 1 ? run + 1 : 1;
+        table->run[i] = run;
+    }
+    table->even_count = 0;
+}
+
+void sm_offset_table_fill(sm_offset_table *table, const sm_gemm_axes *axes, sm_side side,
+                          int64_t first, int count)
+{
+    table->first = first;
+    table->count = count;
+    table->origin = 0;
+    int64_t index[SM_MAX_RANK];
+    for (int d = axes->count - 1; d >= 0; d--) {
+        index[d] = first % axes->at[d].size;
+        first /= axes->at[d].size;
+        table->origin += index[d] * axes->at[d].stride[side];
+    }
+    int inner = axes->count - 1;
+    if (inner < 0)
+        sm_offsets_even(table, 1, count);
+    else if (index[inner] + count <= axes->at[inner].size)
+        sm_offsets_even(table, axes->at[inner].stride[side], count);
+    else
+        walk(table, axes, side, index);
+}

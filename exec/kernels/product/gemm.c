@@ -1,0 +1,307 @@
+/* Runs a planned product: the loops over blocks, packing, and storing the result. */
+#include "exec/kernels/product/gemm.h"
+
+#include <string.h>
+
+#include "exec/kernels/product/convert.h"
+
+enum {
+    BATCH, /* one for each side */
+    LEFT_ROWS = BATCH + SM_SIDE_COUNT,
+    LEFT_DEPTH,
+    LEFT_COLUMNS,
+    RIGHT_DEPTH,
+    RIGHT_COLUMNS,
+    RESULT_ROWS,
+    RESULT_COLUMNS,
+    ADJACENT,    /* 0, 1, 2, ... */
+    WIDE_ROWS,   /* of a buffer that is as wide as the block */
+    PACKED_ROWS, /* of the packed left matrix */
+    CONVERTED_ROWS,
+    TABLE_COUNT
+};
+
+/* One run of a plan. */
+typedef struct {
+    const sm_gemm_engine *engine;
+    const sm_gemm_plan *plan;
+    sm_type type[SM_SIDE_COUNT];
+    int64_t size[SM_SIDE_COUNT];
+    char *data[SM_SIDE_COUNT];
+    char *scratch;
+} job;
+
+/* A block of the result, and the scratch of the thread that makes it. */
+typedef struct {
+    const job *job;
+    sm_offset_table table[TABLE_COUNT];
+    char *packed_left, *packed_right, *converted, *sums, *line;
+
+    sm_offsets left_rows, left_columns, right_columns, result_rows, result_columns;
+    int width;                     /* of the block, in whole tiles */
+    bool direct;                   /* sums are kept in the result itself */
+    int64_t corner[SM_SIDE_COUNT]; /* the block's offset at the present batch index */
+} task;
+
+/* Scratch */
+
+static bool needs_converting(const sm_gemm_engine *engine)
+{
+    return !sm_micro_reads(engine->micro, engine->type[SM_LEFT]) ||
+           !sm_micro_reads(engine->micro, engine->type[SM_RIGHT]);
+}
+
+static int64_t thread_bytes(const sm_gemm_engine *engine)
+{
+    int64_t elements =
+        (needs_converting(engine) ? 3 : 2) * engine->pack_capacity + engine->sum_capacity;
+    return elements * sm_type_size(engine->micro->type) +
+           engine->table_capacity * (TABLE_COUNT * SM_OFFSET_ENTRY_BYTES + SM_MAX_ELEMENT_SIZE);
+}
+
+int64_t sm_gemm_scratch_bytes(const sm_gemm_engine *engine)
+{
+    return engine->threads * thread_bytes(engine);
+}
+
+static void divide_scratch(task *t, int thread)
+{
+    const sm_gemm_engine *engine = t->job->engine;
+    int64_t size = sm_type_size(engine->micro->type);
+    char *next = t->job->scratch + thread * thread_bytes(engine);
+    for (int i = 0; i < TABLE_COUNT; i++) {
+        t->table[i] = sm_offset_table_at(next, engine->table_capacity);
+        next += engine->table_capacity * SM_OFFSET_ENTRY_BYTES;
+    }
+    t->line = next;
+    t->packed_left = t->line + engine->table_capacity * SM_MAX_ELEMENT_SIZE;
+    t->packed_right = t->packed_left + engine->pack_capacity * size;
+    t->sums = t->packed_right + engine->pack_capacity * size;
+    t->converted = t->sums + engine->sum_capacity * size;
+}
+
+/* Matrices */
+
+static inline sm_matrix tensor_matrix(const task *t, sm_side side, int64_t offset, sm_offsets rows,
+                                      sm_offsets columns)
+{
+    const job *j = t->job;
+    char *data = j->data[side] + (t->corner[side] + offset) * j->size[side];
+    return (sm_matrix){j->type[side], data, rows, columns};
+}
+
+static inline sm_matrix buffer_matrix(task *t, void *data, int row_table, int pitch, int rows,
+                                      int columns)
+{
+    return (sm_matrix){t->job->engine->micro->type, data,
+                       sm_offsets_even(&t->table[row_table], pitch, rows),
+                       sm_offsets_even(&t->table[ADJACENT], 1, columns)};
+}
+
+static sm_matrix transposed(sm_matrix matrix)
+{
+    return (sm_matrix){matrix.type, matrix.data, matrix.columns, matrix.rows};
+}
+
+/* A native copy of a matrix, in the memory order that it has. */
+static sm_matrix converted(task *t, sm_matrix from)
+{
+    bool by_columns = sm_offsets_run(from.rows, 0) > sm_offsets_run(from.columns, 0);
+    if (by_columns)
+        from = transposed(from);
+    sm_matrix copy = buffer_matrix(t, t->converted, CONVERTED_ROWS, from.columns.count,
+                                   from.rows.count, from.columns.count);
+    sm_matrix_gather(t->job->engine->isa, &copy, &from, t->line);
+    return by_columns ? transposed(copy) : copy;
+}
+
+static inline void pack(task *t, void *panels, int width, const sm_matrix *from)
+{
+    const sm_micro *micro = t->job->engine->micro;
+    if (sm_micro_reads(micro, from->type)) {
+        micro->pack(panels, width, from);
+    } else {
+        sm_matrix copy = converted(t, *from);
+        micro->pack(panels, width, &copy);
+    }
+}
+
+static sm_matrix right_block(task *t, int64_t first, int depth)
+{
+    const sm_gemm_plan *plan = t->job->plan;
+    sm_offset_table *table = &t->table[RIGHT_DEPTH];
+    sm_offsets rows = sm_offsets_along(table, &plan->gemm.depth, SM_RIGHT, first, depth);
+    sm_matrix right = tensor_matrix(t, SM_RIGHT, table->origin, rows, t->right_columns);
+    if (!plan->pack_right)
+        return right;
+    int width = plan->method == SM_BY_TILES ? t->job->engine->micro->tile_columns : t->width;
+    pack(t, t->packed_right, width, &right);
+    return buffer_matrix(t, t->packed_right, WIDE_ROWS, t->width, depth, right.columns.count);
+}
+
+static sm_matrix left_strip(task *t, int top, int height, int64_t first, int depth)
+{
+    const sm_gemm_plan *plan = t->job->plan;
+    sm_offset_table *table = &t->table[LEFT_DEPTH];
+    sm_offsets columns = sm_offsets_along(table, &plan->gemm.depth, SM_LEFT, first, depth);
+    sm_offsets rows = sm_offsets_slice(t->left_rows, top, height);
+    if (!plan->pack_left)
+        return tensor_matrix(t, SM_LEFT, table->origin, rows, columns);
+    if (plan->method == SM_BY_LANES) {
+        /* The strip is one row, each of whose elements has a value for every column. */
+        sm_matrix lanes =
+            tensor_matrix(t, SM_LEFT, table->origin + rows.at[0], columns, t->left_columns);
+        pack(t, t->packed_left, t->width, &lanes);
+        return transposed(buffer_matrix(t, t->packed_left, WIDE_ROWS, t->width, depth, 1));
+    }
+    sm_matrix left = tensor_matrix(t, SM_LEFT, table->origin, rows, columns);
+    int pitch = sm_gemm_pitch(plan->depth_block);
+    pack(t, t->packed_left, pitch, &left);
+    return buffer_matrix(t, t->packed_left, PACKED_ROWS, pitch, height, depth);
+}
+
+static inline sm_matrix result_strip(const task *t, int top, int height)
+{
+    return tensor_matrix(t, SM_RESULT, 0, sm_offsets_slice(t->result_rows, top, height),
+                         t->result_columns);
+}
+
+/* Sums that are complete after one pass all use the start of the buffer, which stays in cache. */
+static sm_matrix sums_strip(task *t, int top, int height, bool one_pass)
+{
+    if (t->direct)
+        return result_strip(t, top, height);
+    int start = one_pass ? 0 : top;
+    sm_matrix sums =
+        buffer_matrix(t, t->sums, WIDE_ROWS, t->width, start + height, t->result_columns.count);
+    sums.rows = sm_offsets_slice(sums.rows, start, height);
+    return sums;
+}
+
+/* Every finished sum passes through here once, while it is still in cache. */
+static void store_strip(task *t, const sm_matrix *sums, int top)
+{
+    if (t->direct)
+        return;
+    sm_matrix result = result_strip(t, top, sums->rows.count);
+    sm_matrix_scatter(t->job->engine->isa, &result, sums, t->line);
+}
+
+/* Loops */
+
+static void clear_block(task *t)
+{
+    int64_t size = sm_type_size(t->job->engine->micro->type);
+    for (int row = 0; row < t->result_rows.count; row++) {
+        sm_matrix sums = sums_strip(t, row, 1, true);
+        memset((char *)sums.data + sums.rows.at[0] * size, 0, (size_t)(sums.columns.count * size));
+        store_strip(t, &sums, row);
+    }
+}
+
+/* Adds the terms of `depth` indices from `first` on, after `done` others. */
+static void add_terms(task *t, int64_t first, int depth, int64_t done)
+{
+    const sm_gemm_plan *plan = t->job->plan;
+    sm_multiply *multiply = t->job->engine->micro->multiply[plan->method];
+    sm_matrix right = right_block(t, first, depth);
+    for (int top = 0; top < t->result_rows.count; top += plan->strip) {
+        int height = (int)sm_min(plan->strip, t->result_rows.count - top);
+        sm_matrix left = left_strip(t, top, height, first, depth);
+        sm_matrix sums = sums_strip(t, top, height, depth == plan->depth);
+        multiply(&left, &right, &sums, done > 0);
+        if (done + depth == plan->depth)
+            store_strip(t, &sums, top);
+    }
+}
+
+static void make_block(task *t)
+{
+    const sm_gemm_plan *plan = t->job->plan;
+    if (plan->depth == 0) {
+        clear_block(t);
+        return;
+    }
+    sm_span whole = {0, plan->depth};
+    const sm_span *span = plan->gemm.spans ? plan->gemm.spans : &whole;
+    for (int64_t done = 0; done < plan->depth; span++) {
+        for (int64_t first = span->start; first < span->stop; first += plan->depth_block) {
+            int depth = (int)sm_min(plan->depth_block, span->stop - first);
+            add_terms(t, first, depth, done);
+            done += depth;
+        }
+    }
+}
+
+/* Takes the least significant digit off a task's number, and gives the indices that it names. */
+static sm_span take_block(int64_t *number, int64_t size, int block)
+{
+    int64_t blocks = sm_ceil_div(size, block), start = *number % blocks * block;
+    *number /= blocks;
+    return (sm_span){start, sm_min(start + block, size)};
+}
+
+/* Also moves the block's corner there. */
+static sm_offsets locate(task *t, int table, const sm_gemm_axes *axes, sm_side side, sm_span span)
+{
+    sm_offsets offsets =
+        sm_offsets_along(&t->table[table], axes, side, span.start, (int)sm_span_length(span));
+    t->corner[side] += t->table[table].origin;
+    return offsets;
+}
+
+static void run_task(void *context, int64_t number, int thread)
+{
+    const job *j = context;
+    const sm_gemm_plan *plan = j->plan;
+    const sm_gemm *gemm = &plan->gemm;
+    sm_span columns = take_block(&number, plan->columns, plan->column_block);
+    sm_span rows = take_block(&number, plan->rows, plan->row_block);
+    sm_span batch = take_block(&number, plan->batch, plan->batch_block);
+
+    task t = {.job = j};
+    divide_scratch(&t, thread);
+    t.left_rows = locate(&t, LEFT_ROWS, &gemm->rows, SM_LEFT, rows);
+    t.result_rows = locate(&t, RESULT_ROWS, &gemm->rows, SM_RESULT, rows);
+    t.right_columns = locate(&t, RIGHT_COLUMNS, &gemm->columns, SM_RIGHT, columns);
+    t.result_columns = locate(&t, RESULT_COLUMNS, &gemm->columns, SM_RESULT, columns);
+    if (plan->method == SM_BY_LANES)
+        t.left_columns = locate(&t, LEFT_COLUMNS, &gemm->columns, SM_LEFT, columns);
+    t.width = (int)sm_round_up(t.result_columns.count, j->engine->micro->tile_columns);
+    t.direct = j->type[SM_RESULT] == j->engine->micro->type &&
+               sm_offsets_run(t.result_columns, 0) == t.result_columns.count;
+
+    sm_offsets members[SM_SIDE_COUNT];
+    int64_t first_corner[SM_SIDE_COUNT];
+    for (int side = 0; side < SM_SIDE_COUNT; side++) {
+        members[side] = locate(&t, BATCH + side, &gemm->batch, (sm_side)side, batch);
+        first_corner[side] = gemm->origin[side] + t.corner[side];
+    }
+    for (int i = 0; i < members[0].count; i++) {
+        for (int side = 0; side < SM_SIDE_COUNT; side++)
+            t.corner[side] = first_corner[side] + members[side].at[i];
+        make_block(&t);
+    }
+}
+
+void sm_gemm_run_plan(const sm_gemm_engine *engine, const sm_gemm_plan *plan, const sm_call *call,
+                      void *scratch)
+{
+    const sm_view *views[] = {&call->operands[plan->swapped], &call->operands[!plan->swapped],
+                              &call->results[0]};
+    job j = {.engine = engine, .plan = plan, .scratch = scratch};
+    for (int side = 0; side < SM_SIDE_COUNT; side++) {
+        j.type[side] = views[side]->type;
+        j.size[side] = sm_type_size(views[side]->type);
+        j.data[side] = views[side]->data;
+    }
+    sm_pool_run(plan->parallel ? call->cpu->pool : NULL, sm_gemm_task_count(plan), run_task, &j);
+}
+
+void sm_gemm_run(const sm_gemm_engine *engine, const sm_gemm *gemm, const sm_call *call,
+                 void *scratch)
+{
+    sm_gemm_plan plan;
+    sm_gemm_make_plan(engine, gemm, &plan);
+    sm_gemm_run_plan(engine, &plan, call, scratch);
+}

@@ -1,0 +1,78 @@
+/* The GEMM driver: batched matrix products over any strides. Dots, the groups of a ragged dot and
+ * the pieces of a convolution all come down to these. */
+#ifndef SM_EXEC_KERNELS_PRODUCT_GEMM_H
+#define SM_EXEC_KERNELS_PRODUCT_GEMM_H
+
+#include "exec/kernel.h"
+#include "exec/kernels/product/axes.h"
+
+/* result(b, i, j) = the sum over k of left(b, i, k) * right(b, k, j). */
+typedef struct {
+    sm_gemm_axes batch, rows, columns, depth;
+    int64_t origin[SM_SIDE_COUNT]; /* of index 0, in elements from each view's data */
+    /* Unless NULL, k takes only these values. No span is empty. */
+    const sm_span *spans;
+    int64_t span_count;
+} sm_gemm;
+
+/* What the products of one call share. Sizes are in elements of the sum type. */
+typedef struct {
+    const sm_micro *micro;
+    sm_type type[SM_SIDE_COUNT];
+    sm_isa isa;
+    int threads;
+    int64_t l1_size;
+    int64_t depth_limit;           /* of a block of tiles */
+    int64_t pack_limit, sum_limit; /* of a packed block, and of a block of the result */
+    /* Each thread's scratch: the same limits, cut down for small products. */
+    int64_t pack_capacity, sum_capacity, table_capacity;
+} sm_gemm_engine;
+
+/* The micro-kernels that sum in a type that suits the call's three types. */
+const sm_micro *sm_micro_choose(const sm_call *call);
+
+/* An engine for products that in no respect are larger than `largest`. */
+sm_gemm_engine sm_gemm_engine_create(const sm_call *call, const sm_micro *micro,
+                                     const sm_gemm *largest);
+
+/* A multiple of 64. */
+int64_t sm_gemm_scratch_bytes(const sm_gemm_engine *engine);
+
+/* How one product is done. A task makes one block of the result for several batch indices. It goes
+ * through the depth in blocks, and for each of these through its rows in strips. */
+typedef struct {
+    sm_gemm gemm; /* with its axes in their best order and roles */
+    bool swapped; /* its left matrix is the call's second operand */
+    sm_method method;
+    bool pack_left, pack_right;
+    int64_t batch, rows, columns, depth;
+    int batch_block, row_block, column_block, depth_block, strip;
+    bool parallel;
+} sm_gemm_plan;
+
+/* Allocates nothing, and is quick enough to call while running. */
+void sm_gemm_make_plan(const sm_gemm_engine *engine, const sm_gemm *gemm, sm_gemm_plan *plan);
+int64_t sm_gemm_task_count(const sm_gemm_plan *plan);
+
+/* Writes every element of the product's result: zeros if the depth is empty. */
+void sm_gemm_run_plan(const sm_gemm_engine *engine, const sm_gemm_plan *plan, const sm_call *call,
+                      void *scratch);
+
+/* Plans and runs. */
+void sm_gemm_run(const sm_gemm_engine *engine, const sm_gemm *gemm, const sm_call *call,
+                 void *scratch);
+
+/* Whether the micro-kernels read this type as it is. */
+static inline bool sm_micro_reads(const sm_micro *micro, sm_type type)
+{
+    return type == micro->type || (type == SM_BF16 && micro->type == SM_F32);
+}
+
+/* The distance between packed rows of `count` elements. It is whole vectors on any processor, and
+ * the extra one keeps rows whose length is a power of two out of each other's cache sets. */
+static inline int sm_gemm_pitch(int64_t count)
+{
+    return (int)sm_round_up(count, 16) + 16;
+}
+
+#endif

@@ -1,0 +1,72 @@
+/* The micro-kernels: the only part of a product that knows the instruction set and sum type. */
+#ifndef SM_EXEC_KERNELS_PRODUCT_MICRO_H
+#define SM_EXEC_KERNELS_PRODUCT_MICRO_H
+
+#include "base/arith.h"
+#include "base/type.h"
+
+/* Where the rows or the columns of a matrix lie, in elements. */
+typedef struct {
+    const int64_t *at;
+    const int32_t *run; /* how many from here on are adjacent; read it with sm_offsets_run */
+    int count;
+} sm_offsets;
+
+static inline int sm_offsets_run(sm_offsets offsets, int index)
+{
+    return (int)sm_min(offsets.run[index], offsets.count - index);
+}
+
+static inline sm_offsets sm_offsets_slice(sm_offsets offsets, int first, int count)
+{
+    return (sm_offsets){offsets.at + first, offsets.run + first, count};
+}
+
+/* Element (i, j) is data[rows.at[i] + columns.at[j]]. No matrix is empty. */
+typedef struct {
+    sm_type type;
+    void *data;
+    sm_offsets rows, columns;
+} sm_matrix;
+
+/* The ways to multiply a block. "Native" is the sum type, and "readable" is that, or bf16 if the
+ * sum type is f32. */
+typedef enum {
+    /* Register tiles. `left` is native. `right->data` holds panels `tile_columns` wide. */
+    SM_BY_TILES,
+    /* For few rows: adds up multiples of the rows of `right`, which is readable, and fast if its
+     * columns are adjacent. `left` is native, with adjacent columns. */
+    SM_BY_ROWS,
+    /* The same, but takes dot products with the columns of `right`: fast if rows are adjacent. */
+    SM_BY_COLUMNS,
+    /* Each column is a product of its own: sums(i, j) is the sum over k of right(k, j) times the
+     * element j places after left(i, k). Both are native, and `right` has adjacent columns. */
+    SM_BY_LANES,
+    SM_METHOD_COUNT
+} sm_method;
+
+/* Sets `sums`, which is native and has adjacent columns, to left x right, or adds that to it.
+ * Touches no memory outside the three matrices, and needs no alignment beyond their types'. The
+ * bits of a sum do not depend on which other rows and columns are in the block. */
+typedef void sm_multiply(const sm_matrix *left, const sm_matrix *right, const sm_matrix *sums,
+                         bool add);
+
+typedef struct {
+    sm_type type; /* the sum type */
+    int lanes;    /* elements in a vector */
+    int tile_rows, tile_columns;
+
+    /* Copies a readable matrix into native panels, which follow one another. A panel is `width`
+     * columns of every row, row-major. `width` is a multiple of `lanes`, and zeros fill up the last
+     * vector of each row. */
+    void (*pack)(void *panels, int width, const sm_matrix *from);
+    sm_multiply *multiply[SM_METHOD_COUNT];
+} sm_micro;
+
+/* Integer sums wrap around, so these serve unsigned types too. */
+extern const sm_micro sm_micro_s32, sm_micro_s64, sm_micro_s32_avx2;
+extern const sm_micro sm_micro_f32, sm_micro_f32_neon, sm_micro_f32_avx2, sm_micro_f32_avx512;
+extern const sm_micro sm_micro_f64, sm_micro_f64_neon, sm_micro_f64_avx2, sm_micro_f64_avx512;
+extern const sm_micro sm_micro_c64, sm_micro_c128;
+
+#endif

@@ -1,0 +1,49 @@
+/* AVX-512 micro-kernels that sum in f32. */
+#include <immintrin.h>
+#include <stdint.h>
+
+#include "exec/kernels/x86/product_avx512.h"
+
+#define MICRO sm_micro_f32_avx512
+#define SUM_TYPE SM_F32
+#define READS_BF16
+typedef float element;
+typedef __m512 vector;
+enum { LANES = VECTOR_BYTES / sizeof(element) };
+
+static inline vector splat(element x)
+{
+    return _mm512_set1_ps(x);
+}
+
+static inline vector multiply_add(vector a, vector b, vector c)
+{
+    return _mm512_fmadd_ps(a, b, c);
+}
+
+static inline element total(vector v)
+{
+    return _mm512_reduce_add_ps(v);
+}
+
+static inline vector zip_low(vector a, vector b)
+{
+    __m512i from = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+    return _mm512_permutex2var_ps(a, from, b);
+}
+
+static inline vector zip_high(vector a, vector b)
+{
+    __m512i from = _mm512_setr_epi32(8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31);
+    return _mm512_permutex2var_ps(a, from, b);
+}
+
+static inline vector widen(const uint16_t *from)
+{
+    __m512i words = _mm512_cvtepu16_epi32(_mm256_loadu_si256((const __m256i_u *)from));
+    return _mm512_castsi512_ps(_mm512_slli_epi32(words, 16));
+}
+
+#include "exec/kernels/product/zip_template.h"
+
+#include "exec/kernels/product/micro_template.h"

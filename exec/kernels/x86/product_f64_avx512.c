@@ -1,0 +1,40 @@
+/* AVX-512 micro-kernels that sum in f64. */
+#include <immintrin.h>
+#include <stdint.h>
+
+#include "exec/kernels/x86/product_avx512.h"
+
+#define MICRO sm_micro_f64_avx512
+#define SUM_TYPE SM_F64
+typedef double element;
+typedef __m512d vector;
+enum { LANES = VECTOR_BYTES / sizeof(element) };
+
+static inline vector splat(element x)
+{
+    return _mm512_set1_pd(x);
+}
+
+static inline vector multiply_add(vector a, vector b, vector c)
+{
+    return _mm512_fmadd_pd(a, b, c);
+}
+
+static inline element total(vector v)
+{
+    return _mm512_reduce_add_pd(v);
+}
+
+static inline vector zip_low(vector a, vector b)
+{
+    return _mm512_permutex2var_pd(a, _mm512_setr_epi64(0, 8, 1, 9, 2, 10, 3, 11), b);
+}
+
+static inline vector zip_high(vector a, vector b)
+{
+    return _mm512_permutex2var_pd(a, _mm512_setr_epi64(4, 12, 5, 13, 6, 14, 7, 15), b);
+}
+
+#include "exec/kernels/product/zip_template.h"
+
+#include "exec/kernels/product/micro_template.h"

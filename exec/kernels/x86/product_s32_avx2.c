@@ -1,0 +1,11 @@
+/* AVX2 micro-kernels that sum in s32. */
+#include <stdint.h>
+
+#define MICRO sm_micro_s32_avx2
+#define SUM_TYPE SM_S32
+typedef uint32_t element; /* unsigned, so that sums wrap */
+enum { LANES = 8, TILE_ROWS = 4, TILE_VECTORS = 2 };
+
+#include "exec/kernels/product/lanes_template.h"
+
+#include "exec/kernels/product/micro_template.h"
