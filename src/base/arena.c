@@ -11,7 +11,7 @@
 
 /* Under AddressSanitizer each allocation is its own block, so that overruns are caught. */
 #ifdef __SANITIZE_ADDRESS__
-enum { FIRST_BLOCK = 0, LARGEST_BLOCK = 0 };
+enum { FIRST_BLOCK = 1, LARGEST_BLOCK = 1 };
 #else
 enum { FIRST_BLOCK = 4096, LARGEST_BLOCK = 1 << 20 };
 #endif
