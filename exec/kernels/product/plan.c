@@ -82,7 +82,7 @@ sm_gemm_engine sm_gemm_engine_create(const sm_call *call, const sm_micro *micro,
     int64_t longest = sm_max(sm_axes_size(&largest->batch),
                              sm_max(sm_axes_size(&largest->rows), sm_axes_size(&largest->columns)));
     int64_t wide = sm_round_up(sm_clamp(longest, 1, MAX_BLOCK), micro->tile_columns);
-    int64_t deep = sm_gemm_pitch(sm_min(sm_axes_size(&largest->depth), MAX_BLOCK));
+    int64_t deep = sm_gemm_pitch(sm_clamp(sm_axes_size(&largest->depth), 1, MAX_BLOCK));
     engine.pack_capacity = sm_round_up(sm_min(engine.pack_limit, wide * deep), 16);
     engine.sum_capacity = sm_round_up(sm_min(engine.sum_limit, wide * wide), 16);
     engine.table_capacity = sm_round_up(sm_max(wide, deep), 16);
