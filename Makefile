@@ -3,6 +3,7 @@
 # make test-sanitize    the same under AddressSanitizer and UndefinedBehaviorSanitizer
 # make test-arm64       the same, cross-built for ARM64 and run under QEMU
 # make conformance      the acceptance checks in ../shared
+# make bench            times the product kernels; ONLY=word picks cases by name
 # make lint             all linters; `make tidy/FILE.c` runs clang-tidy on one file
 # make format           rewrites the C files in the project's layout
 #
@@ -122,6 +123,25 @@ test-arm64:
 
 conformance: $(BUILD)/shardmill
 	@tests/conformance.sh $<
+
+# Benchmarking
+
+.PHONY: bench openblas
+
+BENCH_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard bench/*.c))
+
+openblas:
+	@$(PKG_CONFIG) --exists openblas || { echo "OpenBLAS is missing; run ./setup.sh tools" >&2; exit 1; }
+
+$(BENCH_OBJECTS): | openblas
+
+$(BUILD)/bench/kernels: $(BENCH_OBJECTS) $(BUILD)/libshardmill.a
+	$(call step,LINK) $(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) $(call pkg_config,--libs openblas) -o $@
+
+bench: $(BUILD)/bench/kernels
+	@$< $<.json $(ONLY) && echo "wrote $<.json"
+
+-include $(BENCH_OBJECTS:.o=.d)
 
 # Linting
 
