@@ -3,27 +3,34 @@
 
 #include <string.h>
 
-/* They say where or in which layout a value is stored. */
-static const char *const storage_marks[] = {"annotate_device_placement", "LayoutConstraint",
-                                            "MoveToHost", "MoveToDevice"};
+typedef sm_status importer(const sm_emitter *e, const sm_custom_call *call, sm_value **results,
+                           sm_error *err);
 
-/* They work on each matrix in the last two dimensions of their first operand. */
-static const char *const matrix_calls[] = {"LuDecomposition", "Qr", "Eigh",
-                                           "ProductOfElementaryHouseholderReflectors"};
-
-static bool is_one_of(const char *target, const char *const *targets, int count)
+static sm_status keep_as_call(const sm_emitter *e, const sm_custom_call *call, sm_value **results,
+                              sm_error *err)
 {
-    for (int i = 0; i < count; i++)
-        if (!strcmp(target, targets[i]))
-            return true;
-    return false;
+    sm_bytes config = {sm_copy_text(e->graph->arena, call->config.data, call->config.size),
+                       call->config.size};
+    sm_node model = {.op = SM_OP_CUSTOM_CALL,
+                     .operands = call->operands.at,
+                     .operand_count = call->operands.count,
+                     .result_count = call->result_count,
+                     .attrs = &(sm_attr){SM_ATTR_BATCH_RANK, {&call->batch_rank, 1}},
+                     .attr_count = call->batch_rank != 0,
+                     .target = call->target,
+                     .config = config,
+                     .has_side_effect = call->has_side_effect};
+    return sm_import_node(e, model, call->shapes, results, err);
 }
 
-static int64_t batch_rank(const sm_custom_call *call)
+/* It works on each matrix in the last two dimensions of its first operand. */
+static sm_status keep_as_matrix_call(const sm_emitter *e, const sm_custom_call *call,
+                                     sm_value **results, sm_error *err)
 {
-    if (call->operands.count && is_one_of(call->target, matrix_calls, SM_COUNT(matrix_calls)))
-        return sm_max(call->operands.at[0]->shape.rank - 2, 0);
-    return call->batch_rank;
+    sm_custom_call batched = *call;
+    if (call->operands.count)
+        batched.batch_rank = sm_max(call->operands.at[0]->shape.rank - 2, 0);
+    return keep_as_call(e, &batched, results, err);
 }
 
 static sm_status pass_through(const sm_emitter *e, const sm_custom_call *call, sm_value **results,
@@ -40,39 +47,146 @@ static sm_status pass_through(const sm_emitter *e, const sm_custom_call *call, s
 }
 
 /* What jax.lax.empty gives may hold anything. */
-static bool allocate(const sm_emitter *e, const sm_custom_call *call, sm_value **results)
+static sm_status allocate(const sm_emitter *e, const sm_custom_call *call, sm_value **results,
+                          sm_error *err)
 {
     if (call->operands.count || call->result_count != 1 || !sm_shape_is_static(call->shapes))
-        return false;
+        return keep_as_call(e, call, results, err);
     results[0] = sm_emit_splat(e, call->shapes, 0);
+    return SM_OK;
+}
+
+static void warn_of_callback(const sm_emitter *e)
+{
+    sm_graph_warn(e->graph, e->origin,
+                  "this Python callback is skipped: the file does not hold its code");
+}
+
+static sm_status skip_inspection(const sm_emitter *e, const sm_custom_call *call,
+                                 sm_value **results, sm_error *err)
+{
+    warn_of_callback(e);
+    return pass_through(e, call, results, err);
+}
+
+static sm_status skip_callback(const sm_emitter *e, const sm_custom_call *call, sm_value **results,
+                               sm_error *err)
+{
+    (void)results;
+    if (call->result_count)
+        return sm_fail_at(err, SM_UNSUPPORTED, e->origin,
+                          "this Python callback gives a result, but the file does not hold its "
+                          "code; compute the value in JAX, or pass it in as an argument");
+    warn_of_callback(e);
+    return SM_OK;
+}
+
+static sm_status refuse_polymorphism(const sm_emitter *e, const sm_custom_call *call,
+                                     sm_value **results, sm_error *err)
+{
+    (void)call;
+    (void)results;
+    return sm_fail_at(err, SM_UNSUPPORTED, e->origin,
+                      "the program was exported with symbolic shapes; export the original "
+                      "function again with fixed shapes");
+}
+
+/* The integer after `key` in a config that is JSON or an MLIR dictionary, or -1. */
+static int64_t config_integer(sm_bytes config, const char *key)
+{
+    const char *found = config.size ? memmem(config.data, config.size, key, strlen(key)) : NULL;
+    if (!found)
+        return -1;
+    found += strlen(key);
+    sm_scanner s = sm_scan(NULL, NULL, (sm_bytes){found, config.data + config.size - found});
+    sm_scan_accept(&s, "\"");
+    int64_t value;
+    sm_error ignored;
+    bool assigns = sm_scan_accept(&s, ":") || sm_scan_accept(&s, "=");
+    return assigns && sm_scan_integer(&s, &value, &ignored) == SM_OK ? value : -1;
+}
+
+static bool top_k_fits(const sm_custom_call *call, int64_t dimension)
+{
+    if (!call->function || !call->result_count || call->operands.count != 2 * call->result_count)
+        return false;
+    for (int i = 0; i < call->result_count; i++) {
+        sm_shape shape = call->operands.at[i]->shape;
+        if (dimension < 0 || dimension >= shape.rank || !sm_shape_is_static(&shape))
+            return false;
+        shape.dim[dimension] = sm_clamp(call->shapes[i].dim[dimension], 0, shape.dim[dimension]);
+        if (!sm_shape_equal(&shape, &call->shapes[i]))
+            return false;
+    }
     return true;
+}
+
+/* (xs..., initial values...) gives some of the best elements. The very best are a valid answer. */
+static sm_status exact_top_k(const sm_emitter *e, const sm_custom_call *call, sm_value **results,
+                             sm_error *err)
+{
+    int64_t dimension = config_integer(call->config, "reduction_dim");
+    if (!top_k_fits(call, dimension))
+        return sm_fail_at(err, SM_BAD_INPUT, e->origin,
+                          "%s needs a comparator, a reduction_dim, and for each result an operand "
+                          "at least as long and an initial value",
+                          call->target);
+    sm_region *comparator = call->function;
+    sm_node model = {.op = SM_OP_SORT,
+                     .operands = call->operands.at,
+                     .operand_count = call->result_count,
+                     .result_count = call->result_count,
+                     .regions = &comparator,
+                     .region_count = 1,
+                     .attrs = &(sm_attr){SM_ATTR_DIMENSION, {&dimension, 1}},
+                     .attr_count = 1};
+    SM_TRY(sm_import_node(e, model, NULL, results, err));
+    for (int i = 0; i < call->result_count; i++) {
+        sm_box best = sm_box_whole(&call->shapes[i]);
+        results[i] = sm_emit_slice(e, results[i], &best);
+    }
+    return SM_OK;
+}
+
+static const struct {
+    const char *target;
+    importer *import;
+} importers[] = {
+    /* These say where, or in which layout, a value is stored. */
+    {"annotate_device_placement", pass_through},
+    {"LayoutConstraint", pass_through},
+    {"MoveToHost", pass_through},
+    {"MoveToDevice", pass_through},
+
+    {"AllocateBuffer", allocate},
+    {"ApproxTopK", exact_top_k},
+    {"PartialReduce", exact_top_k},
+    {"InspectSharding", skip_inspection},
+    {"shape_assertion", refuse_polymorphism},
+
+    {"LuDecomposition", keep_as_matrix_call},
+    {"Qr", keep_as_matrix_call},
+    {"Eigh", keep_as_matrix_call},
+    {"ProductOfElementaryHouseholderReflectors", keep_as_matrix_call},
+};
+
+static importer *find_importer(const char *target)
+{
+    for (int i = 0; i < SM_COUNT(importers); i++)
+        if (!strcmp(target, importers[i].target))
+            return importers[i].import;
+    /* JAX has a name for each platform and calling convention. */
+    bool is_callback = !strncmp(target, "xla_", 4) && strstr(target, "_python_");
+    return is_callback ? skip_callback : keep_as_call;
+}
+
+bool sm_import_takes_function(const char *target)
+{
+    return find_importer(target) == exact_top_k;
 }
 
 sm_status sm_import_custom_call(const sm_emitter *e, const sm_custom_call *call, sm_value **results,
                                 sm_error *err)
 {
-    if (is_one_of(call->target, storage_marks, SM_COUNT(storage_marks)))
-        return pass_through(e, call, results, err);
-    if (!strcmp(call->target, "AllocateBuffer") && allocate(e, call, results))
-        return SM_OK;
-    if (!call->result_count && strstr(call->target, "python") && strstr(call->target, "callback")) {
-        sm_graph_warn(e->graph, e->origin,
-                      "this Python callback is skipped: the file does not hold its code");
-        return SM_OK;
-    }
-    sm_arena *arena = e->graph->arena;
-    int64_t rank = batch_rank(call);
-    sm_node model = {.op = SM_OP_CUSTOM_CALL,
-                     .operands = call->operands.at,
-                     .operand_count = call->operands.count,
-                     .result_count = call->result_count,
-                     .attrs = &(sm_attr){SM_ATTR_BATCH_RANK, {&rank, 1}},
-                     .attr_count = rank != 0,
-                     .target = call->target,
-                     .config = {call->config.size
-                                    ? sm_copy_text(arena, call->config.data, call->config.size)
-                                    : "",
-                                call->config.size},
-                     .has_side_effect = call->has_side_effect};
-    return sm_import_node(e, model, call->shapes, results, err);
+    return find_importer(call->target)(e, call, results, err);
 }

@@ -46,7 +46,10 @@ typedef struct {
     int result_count;
     int64_t batch_rank; /* the frontend attribute num_batch_dims, or 0 */
     bool has_side_effect;
+    sm_region *function; /* the scalar function that it calls, if sm_import_takes_function */
 } sm_custom_call;
+
+bool sm_import_takes_function(const char *target);
 
 sm_status sm_import_custom_call(const sm_emitter *e, const sm_custom_call *call, sm_value **results,
                                 sm_error *err);

@@ -237,6 +237,8 @@ sm_status sm_hlo_import_custom_call(sm_hlo_step *step, sm_error *err)
                            .batch_rank = sm_hlo_lookup_integer(&hlo->frontend, "num_batch_dims"),
                            .has_side_effect = sm_hlo_int(hlo, SM_HLO_SIDE_EFFECT)};
     SM_TRY(sm_hlo_declared(step, &call.shapes, &call.result_count, err));
+    if (hlo->callees.count == 1 && sm_import_takes_function(hlo->target))
+        SM_TRY(sm_hlo_import_function(step, hlo->callees.at[0], &call.function, err));
     sm_value **results = SM_NEW(step->scratch, sm_value *, call.result_count);
     SM_TRY(sm_import_custom_call(&step->emit, &call, results, err));
     return sm_hlo_give(step, (sm_values){results, call.result_count, call.result_count}, err);
