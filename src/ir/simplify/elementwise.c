@@ -1,0 +1,148 @@
+/* Elementwise ops: identities that hold to the last bit, and work done before a broadcast. */
+#include "ir/simplify/simplifier.h"
+
+static sm_value *make_elementwise(sm_simplifier *s, const sm_node *node, const sm_shape *shape)
+{
+    sm_value *simpler = sm_rewrite_elementwise(s, node, shape);
+    return simpler ? simpler : sm_make_plain(s, *node, shape);
+}
+
+sm_value *sm_make_binary(sm_simplifier *s, sm_op op, sm_value *x, sm_value *y)
+{
+    sm_value *operands[] = {x, y};
+    return make_elementwise(s, &(sm_node){.op = op, .operands = operands, .operand_count = 2},
+                            &x->shape);
+}
+
+/* Whether `to` has every value of `from`, and converts it further as `from` would. */
+static bool widens(sm_type from, sm_type to)
+{
+    sm_kind source = sm_type_kind(from), target = sm_type_kind(to);
+    if (from == SM_PRED)
+        return sm_type_bits(to) >= 16 || sm_type_is_integer(to);
+    if (sm_type_bits(to) <= sm_type_bits(from))
+        return false;
+    if (source == SM_KIND_UNSIGNED)
+        return sm_type_is_integer(to);
+    return source == target && (source != SM_KIND_REAL || sm_type_bits(to) >= 32);
+}
+
+static sm_value *simplify_cast(sm_simplifier *s, const sm_node *node, const sm_shape *shape)
+{
+    sm_value *x = node->operands[0];
+    if (x->shape.type == shape->type)
+        return x;
+    const sm_node *inner = sm_producer(s, x, node->op);
+    if (!inner ||
+        (node->op == SM_OP_CONVERT && !widens(inner->operands[0]->shape.type, x->shape.type)))
+        return NULL;
+    return make_elementwise(s, inner, shape);
+}
+
+static sm_value *simplify_monoid(const sm_node *node, sm_monoid monoid)
+{
+    sm_type type = node->operands[0]->shape.type;
+    /* Complex products turn infinities into NaNs, and f8e8m0fnu has nothing to add. */
+    if (sm_type_kind(type) == SM_KIND_COMPLEX || type == SM_F8E8M0FNU)
+        return NULL;
+    bool zero_absorbs =
+        !sm_type_is_inexact(type) && (monoid == SM_PRODUCT || monoid == SM_ALL_BITS);
+    for (int side = 0; side < 2; side++) {
+        if (sm_is_identity(node->operands[side], monoid))
+            return node->operands[!side];
+        if (zero_absorbs && sm_is_zero(node->operands[side]))
+            return node->operands[side];
+    }
+    return NULL;
+}
+
+static sm_value *simplify_select(const sm_node *node)
+{
+    int64_t which = 1;
+    if (node->operands[1] != node->operands[2] && !sm_known_integer(node->operands[0], &which))
+        return NULL;
+    return node->operands[which ? 1 : 2];
+}
+
+static sm_value *operand_of(const sm_node *node, int index)
+{
+    return node ? node->operands[index] : NULL;
+}
+
+static sm_value *apply_identity(sm_simplifier *s, const sm_node *node, const sm_shape *shape)
+{
+    sm_value *x = node->operands[0], *last = node->operands[node->operand_count - 1];
+    for (sm_monoid monoid = SM_SUM; monoid <= SM_ODD_BITS; monoid++)
+        if (node->op == sm_monoid_op(monoid))
+            return simplify_monoid(node, monoid);
+    switch (node->op) {
+    case SM_OP_CONVERT:
+    case SM_OP_BITCAST:
+        return simplify_cast(s, node, shape);
+    case SM_OP_SELECT:
+        return simplify_select(node);
+    case SM_OP_NEGATE:
+    case SM_OP_NOT:
+        return shape->type == SM_F8E8M0FNU ? NULL : operand_of(sm_producer(s, x, node->op), 0);
+    case SM_OP_REAL:
+    case SM_OP_IMAG:
+        return operand_of(sm_producer(s, x, SM_OP_COMPLEX), node->op == SM_OP_IMAG);
+    case SM_OP_SUBTRACT:
+    case SM_OP_SHIFT_LEFT:
+    case SM_OP_SHIFT_RIGHT_ARITHMETIC:
+    case SM_OP_SHIFT_RIGHT_LOGICAL:
+        return sm_is_zero(last) ? x : NULL;
+    case SM_OP_DIVIDE:
+        return sm_type_kind(shape->type) != SM_KIND_COMPLEX && sm_is_identity(last, SM_PRODUCT)
+                   ? x
+                   : NULL;
+    default:
+        return NULL;
+    }
+}
+
+/* Works on just the dimensions along which some operand varies. NULL if that is all of them. */
+static sm_value *work_before_broadcast(sm_simplifier *s, const sm_node *node, const sm_shape *shape)
+{
+    bool varies[SM_MAX_RANK] = {0};
+    for (int i = 0; i < node->operand_count; i++) {
+        const sm_node *broadcast = sm_producer(s, node->operands[i], SM_OP_BROADCAST);
+        if (!broadcast)
+            return NULL;
+        sm_ints kept = sm_attr_list(broadcast, SM_ATTR_DIMENSIONS);
+        for (int d = 0; d < kept.count; d++)
+            varies[kept.at[d]] = true;
+    }
+    sm_shape small = {.type = shape->type};
+    int64_t places[SM_MAX_RANK];
+    for (int d = 0; d < shape->rank; d++)
+        if (varies[d]) {
+            places[small.rank] = d;
+            small.dim[small.rank++] = shape->dim[d];
+        }
+    if (small.rank == shape->rank)
+        return NULL;
+
+    sm_value *operands[3];
+    for (int i = 0; i < node->operand_count; i++) {
+        const sm_node *broadcast = node->operands[i]->node;
+        sm_ints kept = sm_attr_list(broadcast, SM_ATTR_DIMENSIONS);
+        int64_t within[SM_MAX_RANK];
+        for (int d = 0; d < kept.count; d++)
+            within[d] = sm_ints_find((sm_ints){places, small.rank}, kept.at[d]);
+        sm_shape like = small;
+        like.type = node->operands[i]->shape.type;
+        operands[i] =
+            sm_make_broadcast(s, broadcast->operands[0], &like, (sm_ints){within, kept.count});
+    }
+    sm_node model = *node;
+    model.operands = operands;
+    return sm_make_broadcast(s, make_elementwise(s, &model, &small), shape,
+                             (sm_ints){places, small.rank});
+}
+
+sm_value *sm_rewrite_elementwise(sm_simplifier *s, const sm_node *node, const sm_shape *shape)
+{
+    sm_value *simpler = apply_identity(s, node, shape);
+    return simpler ? simpler : work_before_broadcast(s, node, shape);
+}
