@@ -177,25 +177,25 @@ bool sm_placement_covers(sm_devices *devices, const sm_placement *have, const sm
     return true;
 }
 
-static const char *grid_text(sm_arena *arena, const sm_placement *p, int device_count)
+static const char *grid_text(sm_arena *arena, const sm_placement *p)
 {
     const char *text = "";
-    int64_t tiles = 1;
+    bool tiled = false;
     for (int d = 0; d < p->rank; d++) {
         text = sm_format(arena, "%s%s%d", text, d ? "," : "", sm_axis_size(p->dim[d]->axis));
-        tiles = sm_min(tiles * sm_axis_size(p->dim[d]->axis), device_count);
+        tiled |= p->dim[d]->axis != NULL;
     }
     if (p->holders)
         return sm_format(arena, "on device %d", p->holders->members[0]);
-    if (tiles == 1)
+    if (!tiled)
         return p->partial || p->manual ? "whole" : "replicated";
-    int copies = p->exact ? device_count / sm_axis_size(p->tiles) : 1;
+    int copies = p->exact ? p->tiles->first[1] : 1;
     return sm_format(arena, copies > 1 ? "[%s] x%d copies" : "[%s]", text, copies);
 }
 
-const char *sm_placement_text(sm_arena *arena, const sm_placement *placement, int device_count)
+const char *sm_placement_text(sm_arena *arena, const sm_placement *placement)
 {
-    const char *text = grid_text(arena, placement, device_count);
+    const char *text = grid_text(arena, placement);
     if (!placement->exact)
         text = sm_format(arena, "%s in windows", text);
     if (placement->partial)

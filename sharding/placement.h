@@ -60,6 +60,6 @@ int64_t sm_placement_elements(const sm_placement *placement, int device);
 bool sm_placement_covers(sm_devices *devices, const sm_placement *have, const sm_placement *need);
 
 /* "[2,1] x2 copies", "replicated", "[4,1] in windows", ... */
-const char *sm_placement_text(sm_arena *arena, const sm_placement *placement, int device_count);
+const char *sm_placement_text(sm_arena *arena, const sm_placement *placement);
 
 #endif

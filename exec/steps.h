@@ -1,0 +1,93 @@
+/* A bound plan: the steps that this rank runs. Every rank has the same steps in the same order, and
+ * takes all of its devices through one step before the next. */
+#ifndef SM_EXEC_STEPS_H
+#define SM_EXEC_STEPS_H
+
+#include "collectives/channel.h"
+#include "exec/executable.h"
+#include "exec/kernel.h"
+#include "sharding/exchange.h"
+
+/* A buffer of the memory plan on one device. */
+typedef struct {
+    char *data;
+    /* A buffer that trades places with another knows every view into it, to move them along. */
+    bool moves;
+    SM_LIST(char **) pointers;
+} sm_slot;
+
+/* Which instances along a manual axis have a device that is still at work. */
+typedef struct {
+    const sm_axis *axis;
+    bool *open;
+} sm_gate;
+
+typedef struct sm_step sm_step;
+
+typedef struct {
+    SM_LIST(sm_step *) steps;
+    bool *active; /* by device; NULL where all devices always go the same way */
+    SM_LIST(sm_gate *) gates;
+} sm_block;
+
+typedef struct {
+    int device;
+    sm_kernel kernel;
+    sm_call call;
+} sm_task;
+
+/* A loop's state on one device, whose next value the body leaves in another buffer. */
+typedef struct {
+    int device;
+    const sm_gate *gate;
+    sm_slot *state, *next;
+    int64_t bytes;
+    bool traded; /* an odd number of times since the loop began */
+} sm_trade;
+
+/* Each instance of a scalar is taken from one device, lest ranks that round differently disagree.
+ */
+typedef struct {
+    const sm_value *value;
+    const sm_view **views; /* by instance; NULL for one that another rank speaks for */
+    int64_t *agreed;
+} sm_predicate;
+
+struct sm_step {
+    const sm_node *node;
+    const sm_gate *gate; /* or NULL */
+
+    SM_LIST(sm_task) tasks;
+
+    /* EXCHANGE and SETTLE */
+    SM_LIST(sm_channel *) channels;
+    const sm_traffic *traffic;
+
+    /* WHILE and CONDITIONAL */
+    sm_block *blocks; /* one for each region */
+    sm_predicate predicate;
+    SM_LIST(sm_trade) trades;
+};
+
+struct sm_executable {
+    const sm_plan *plan;
+    sm_world *world;
+    sm_device_map map;
+    int first_device, device_count; /* this rank's */
+    sm_cpu cpu;
+    sm_slot *slots; /* by buffer, then device */
+    sm_block body;
+    char *scratch; /* for one kernel or channel at a time */
+    int64_t scratch_bytes;
+    int64_t *sent; /* by device, from the first of this rank's */
+};
+
+sm_slot *sm_slot_of(const sm_executable *executable, const sm_value *value, int device);
+
+static inline bool sm_owns_device(const sm_executable *executable, int device)
+{
+    return device >= executable->first_device &&
+           device < executable->first_device + executable->device_count;
+}
+
+#endif

@@ -1,0 +1,262 @@
+/* Walks each region backwards. A node joins the group of its earliest user if it can, which is
+ * always in time for its other users; a group runs where its last node stood. */
+#include "partition/fuse.h"
+
+#include <string.h>
+
+#include "partition/storage.h"
+
+enum { LARGEST_GROUP = 160 };
+
+typedef struct {
+    SM_LIST(sm_node *) nodes; /* last first */
+    int position;
+    int heavy_after; /* products and loops that follow it */
+} group;
+
+typedef struct {
+    bool used;
+    int first_use;      /* a position in the value's region */
+    group *first_user;  /* NULL if that is no fusion */
+    bool several_users; /* counting a group as one */
+    sm_value *scalar;   /* what stands for it in the function of `scalar_in` */
+    const group *scalar_in;
+} value_facts;
+
+typedef struct walk {
+    const struct walk *outer;
+    const sm_region *region;
+    int position, heavy_after;
+} walk;
+
+typedef struct {
+    sm_arena *arena;
+    sm_devices *devices;
+    sm_graph *plan;
+    value_facts *facts;
+} fuser;
+
+static sm_monoid reduction_of(const sm_node *node)
+{
+    return node->op == SM_OP_REDUCE ? sm_region_monoid(node->regions[0]) : SM_NO_MONOID;
+}
+
+/* A reduction starts from its monoid's identity, so its initial value is not read. */
+static int read_count(const sm_node *node)
+{
+    return reduction_of(node) ? 1 : node->operand_count;
+}
+
+/* The CONSTANT, if the value is one number everywhere. */
+static const sm_node *splat_of(const sm_value *value)
+{
+    const sm_node *node = value->node;
+    while (node && (node->op == SM_OP_BROADCAST || (node->op == SM_OP_CROP && !sm_is_spread(node))))
+        node = node->operands[0]->node;
+    bool splat = node && node->op == SM_OP_CONSTANT && node->literal &&
+                 sm_shape_elements(&node->results[0]->shape) == 1;
+    return splat ? node : NULL;
+}
+
+/* A reduction keeps its operand, since its own result does not show the boxes that it runs over. */
+static bool is_inlined(const sm_node *user, const sm_value *operand, const group *g)
+{
+    return g && splat_of(operand) && !reduction_of(user);
+}
+
+static void note_use(const fuser *f, const walk *w, const sm_value *value, group *user)
+{
+    for (; w->region != value->region; w = w->outer)
+        user = NULL;
+    value_facts *facts = &f->facts[value->id];
+    int position = user ? user->position : w->position;
+    if (facts->used)
+        facts->several_users |= !user || user != facts->first_user;
+    if (!facts->used || position < facts->first_use) {
+        facts->first_use = position;
+        facts->first_user = user;
+    }
+    facts->used = true;
+}
+
+static bool same_boxes(const sm_placement *a, const sm_placement *b)
+{
+    return a->holders == b->holders && a->rank == b->rank &&
+           !memcmp(a->dim, b->dim, (size_t)a->rank * sizeof(sm_split *));
+}
+
+static int64_t tile_bytes(const sm_value *value)
+{
+    return value->placement->largest * sm_type_size(value->shape.type);
+}
+
+/* Whether running the node later would keep more memory alive meanwhile. */
+static bool frees_memory(const fuser *f, const walk *w, const sm_node *node)
+{
+    int64_t freed = 0;
+    for (int i = 0; i < node->operand_count; i++) {
+        const sm_value *operand = node->operands[i];
+        const value_facts *facts = &f->facts[operand->id];
+        bool repeated = i && operand == node->operands[i - 1];
+        if (operand->node && operand->node->op != SM_OP_BROADCAST && !repeated &&
+            operand->region == w->region && !facts->used)
+            freed += tile_bytes(operand);
+    }
+    return freed > tile_bytes(node->results[0]);
+}
+
+/* A reduction runs over one box of real operands, not patch by patch. */
+static bool can_feed_reduction(const fuser *f, const sm_node *node)
+{
+    bool reads = false;
+    for (int i = 0; i < node->operand_count; i++) {
+        if (sm_may_be_patches(f->devices, node->operands[i]))
+            return false;
+        reads |= !splat_of(node->operands[i]);
+    }
+    return reads;
+}
+
+static bool can_join(const fuser *f, const walk *w, const sm_node *node, const group *g)
+{
+    if (!g || reduction_of(node) || g->nodes.count == LARGEST_GROUP)
+        return false;
+    const sm_node *last = g->nodes.at[0];
+    const sm_placement *placement = node->results[0]->placement;
+    if (placement->manual != last->results[0]->placement->manual ||
+        (g->heavy_after != w->heavy_after && frees_memory(f, w, node)))
+        return false;
+    if (!reduction_of(last))
+        return same_boxes(placement, last->results[0]->placement);
+    return can_feed_reduction(f, node) && same_boxes(placement, last->operands[0]->placement);
+}
+
+static group *find_group(const fuser *f, const walk *w, sm_node *node)
+{
+    if (!sm_op_describe(node->op)->elementwise && !reduction_of(node))
+        return NULL;
+    group *g = f->facts[node->results[0]->id].first_user;
+    if (!can_join(f, w, node, g)) {
+        g = SM_NEW(f->arena, group, 1);
+        *g = (group){.position = w->position, .heavy_after = w->heavy_after};
+    }
+    SM_PUSH(f->arena, g->nodes, node);
+    return g;
+}
+
+typedef struct {
+    const group *group;
+    sm_region *function;
+    sm_values operands, results;
+    SM_LIST(int64_t) monoids;
+} fusion;
+
+static sm_value *append_scalar(const fuser *f, const fusion *out, const sm_node *model)
+{
+    const sm_shape shape = {.type = model->results[0]->shape.type};
+    return sm_region_append(f->plan, out->function, model, &shape)->results[0];
+}
+
+static sm_value *scalar_for(const fuser *f, fusion *out, const sm_node *user, sm_value *value)
+{
+    value_facts *facts = &f->facts[value->id];
+    if (facts->scalar_in == out->group)
+        return facts->scalar;
+    facts->scalar_in = out->group;
+    if (is_inlined(user, value, out->group))
+        return facts->scalar = append_scalar(f, out, splat_of(value));
+    SM_PUSH(f->plan->arena, out->operands, value);
+    const sm_shape shape = {.type = value->shape.type};
+    return facts->scalar = sm_region_add_parameter(f->plan, out->function, &shape);
+}
+
+static void add_member(const fuser *f, fusion *out, const sm_node *node)
+{
+    sm_value *operands[3] = {0};
+    for (int i = 0; i < read_count(node); i++)
+        operands[i] = scalar_for(f, out, node, node->operands[i]);
+    sm_node model = *node;
+    model.operands = operands;
+    value_facts *facts = &f->facts[node->results[0]->id];
+    facts->scalar = reduction_of(node) ? operands[0] : append_scalar(f, out, &model);
+    facts->scalar_in = out->group;
+    if (facts->several_users || facts->first_user != out->group) {
+        sm_region_add_result(f->plan, out->function, facts->scalar);
+        SM_PUSH(f->plan->arena, out->results, node->results[0]);
+        SM_PUSH(f->arena, out->monoids, reduction_of(node));
+    }
+}
+
+/* The fusion takes over its members' results, so their users need no change. */
+static void append_fusion(const fuser *f, sm_region *region, const group *g)
+{
+    fusion out = {.group = g, .function = sm_region_create(f->plan)};
+    for (int i = g->nodes.count - 1; i >= 0; i--)
+        add_member(f, &out, g->nodes.at[i]);
+    const sm_node *last = g->nodes.at[0];
+    const sm_attr attrs[] = {{SM_ATTR_DIMENSIONS, sm_attr_list(last, SM_ATTR_DIMENSIONS)},
+                             {SM_ATTR_MONOIDS, {out.monoids.at, out.monoids.count}}};
+    sm_node model = {.op = SM_OP_FUSION,
+                     .origin = last->origin,
+                     .operands = out.operands.at,
+                     .operand_count = out.operands.count,
+                     .regions = &out.function,
+                     .region_count = 1,
+                     .attrs = attrs,
+                     .attr_count = reduction_of(last) ? SM_COUNT(attrs) : 0};
+    sm_node *node = sm_region_append(f->plan, region, &model, NULL);
+    node->results = out.results.at;
+    node->result_count = out.results.count;
+    for (int i = 0; i < node->result_count; i++) {
+        node->results[i]->node = node;
+        node->results[i]->index = i;
+    }
+}
+
+static bool is_live(const fuser *f, const sm_node *node)
+{
+    bool live = node->has_side_effect || sm_op_is_control(node->op);
+    for (int i = 0; i < node->result_count; i++)
+        live |= f->facts[node->results[i]->id].used;
+    return live;
+}
+
+static void fuse_region(const fuser *f, const walk *outer, sm_region *region)
+{
+    int count = region->nodes.count;
+    sm_node **nodes = SM_COPY(f->arena, region->nodes.at, count);
+    group **groups = SM_NEW(f->arena, group *, count);
+    walk w = {outer, region, count, 0};
+    for (int i = 0; i < region->results.count; i++)
+        note_use(f, &w, region->results.at[i], NULL);
+    while (w.position-- > 0) {
+        sm_node *node = nodes[w.position];
+        if (!is_live(f, node)) {
+            nodes[w.position] = NULL;
+            continue;
+        }
+        group *g = groups[w.position] = find_group(f, &w, node);
+        for (int i = 0; i < read_count(node); i++)
+            if (!is_inlined(node, node->operands[i], g))
+                note_use(f, &w, node->operands[i], g);
+        for (int r = 0; sm_op_is_control(node->op) && r < node->region_count; r++)
+            fuse_region(f, &w, node->regions[r]);
+        w.heavy_after +=
+            node->op == SM_OP_DOT || node->op == SM_OP_CONVOLUTION || sm_op_is_control(node->op);
+    }
+    region->nodes.count = 0;
+    for (int n = 0; n < count; n++) {
+        if (groups[n] && groups[n]->position == n)
+            append_fusion(f, region, groups[n]);
+        else if (nodes[n] && !groups[n])
+            SM_PUSH(f->plan->arena, region->nodes, nodes[n]);
+    }
+}
+
+void sm_fuse(sm_devices *devices, sm_graph *plan)
+{
+    sm_arena *temporary = sm_arena_child(plan->arena);
+    const fuser f = {temporary, devices, plan, SM_NEW(temporary, value_facts, plan->value_count)};
+    fuse_region(&f, NULL, plan->body);
+    sm_arena_destroy(temporary);
+}

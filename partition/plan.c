@@ -1,0 +1,138 @@
+/* The passes that turn a program into a plan, in their order. */
+#include "partition/plan.h"
+
+#include <string.h>
+
+#include "ir/print.h"
+#include "partition/fuse.h"
+#include "partition/lower.h"
+#include "partition/memory.h"
+#include "partition/schedule.h"
+#include "partition/summary.h"
+
+static sm_status dump(const sm_plan_options *options, const char *pass, const sm_graph *graph,
+                      sm_error *err)
+{
+    return options->dump ? options->dump(options->dump_context, pass, graph, err) : SM_OK;
+}
+
+static sm_status find_rule(void *context, sm_node *node, sm_error *err)
+{
+    (void)err;
+    const sm_program *program = context;
+    program->rules[node->id] = sm_rule_of(program->arena, node);
+    return SM_OK;
+}
+
+static sm_status prepare(sm_program *program, const sm_plan_options *options, sm_error *err)
+{
+    SM_TRY(sm_resolve_boundaries(program, err));
+    SM_TRY(sm_find_instances(program, err));
+    SM_TRY(sm_expand(program, err));
+    SM_TRY(sm_find_instances(program, err));
+    program->uses = sm_find_uses(program->arena, program->graph);
+    program->rules = SM_NEW(program->arena, const sm_rule *, program->graph->node_count);
+    SM_TRY(sm_region_walk(program->graph->body, find_rule, program, err));
+    return dump(options, "expand", program->graph, err);
+}
+
+static bool same_wishes(const sm_graph *graph, const sm_wishes *a, const sm_wishes *b)
+{
+    return !memcmp(a->values, b->values, (size_t)graph->value_count * sizeof(sm_placement *));
+}
+
+/* Partitions the program under each preference that makes a difference, and keeps the cheapest. */
+static sm_lowered partition(sm_arena *arena, const sm_program *program, sm_wishes *chosen)
+{
+    sm_lowered best = {0};
+    for (sm_preference preference = 0; preference < SM_PREFERENCE_COUNT; preference++) {
+        sm_wishes wishes = sm_propagate(program->arena, program, preference);
+        if (best.graph && same_wishes(program->graph, &wishes, chosen))
+            continue;
+        sm_lowered loser = sm_lower(sm_arena_child(arena), program, &wishes);
+        if (!best.graph || loser.cost < best.cost) {
+            sm_lowered winner = loser;
+            loser = best;
+            best = winner;
+            *chosen = wishes;
+        }
+        if (loser.graph)
+            sm_arena_destroy(loser.graph->arena);
+    }
+    return best;
+}
+
+static sm_status show_wish(void *context, sm_node *node, sm_error *err)
+{
+    (void)err;
+    const sm_wishes *wishes = context;
+    for (int i = 0; i < node->result_count; i++)
+        node->results[i]->placement = wishes->values[node->results[i]->id];
+    return SM_OK;
+}
+
+static sm_status dump_wishes(const sm_plan_options *options, const sm_graph *graph,
+                             sm_wishes *wishes, sm_error *err)
+{
+    for (int i = 0; i < graph->inputs.count; i++)
+        graph->body->parameters.at[i]->placement =
+            wishes->values[graph->body->parameters.at[i]->id];
+    SM_TRY(sm_region_walk(graph->body, show_wish, wishes, err));
+    return dump(options, "propagate", graph, err);
+}
+
+static sm_status finish(sm_arena *arena, sm_plan *plan, const sm_plan_options *options,
+                        sm_error *err)
+{
+    sm_fuse(plan->devices, plan->graph);
+    SM_TRY(dump(options, "fuse", plan->graph, err));
+    const sm_uses *uses = sm_find_uses(arena, plan->graph);
+    const sm_storage *storage = sm_find_storage(arena, plan->devices, plan->graph, uses);
+    sm_schedule(plan->graph, uses, storage);
+    SM_TRY(dump(options, "schedule", plan->graph, err));
+    plan->memory = sm_plan_memory(arena, plan->graph, uses, storage);
+    sm_plan_summarize(arena, plan);
+    plan->hash = sm_plan_hash(plan);
+    return SM_OK;
+}
+
+sm_status sm_plan_create(sm_arena *arena, const sm_graph *program, const sm_plan_options *options,
+                         sm_plan **out, sm_error *err)
+{
+    sm_plan *plan = SM_NEW(arena, sm_plan, 1);
+    SM_TRY(dump(options, "import", program, err));
+    SM_TRY(sm_count_devices(program, options->device_count, options->default_device_count,
+                            &plan->device_count, err));
+    plan->devices = sm_devices_create(arena, plan->device_count);
+    sm_program ready = {.arena = sm_arena_child(arena),
+                        .devices = plan->devices,
+                        .partitions = plan->device_count / program->replica_count};
+    SM_TRY(sm_simplify(arena, program, options->evaluate, &ready.graph, err));
+    SM_TRY(dump(options, "simplify", ready.graph, err));
+    SM_TRY(prepare(&ready, options, err));
+
+    sm_wishes wishes;
+    sm_lowered lowered = partition(arena, &ready, &wishes);
+    SM_TRY(dump_wishes(options, ready.graph, &wishes, err));
+    sm_arena_destroy(ready.arena);
+    plan->graph = lowered.graph;
+    plan->summary.flops = lowered.flops;
+    plan->summary.flops_known = lowered.flops_known;
+    SM_TRY(dump(options, "partition", plan->graph, err));
+    SM_TRY(finish(arena, plan, options, err));
+    *out = plan;
+    return SM_OK;
+}
+
+static void print_placement(FILE *stream, const sm_value *value, const void *context)
+{
+    if (value->placement)
+        fputs(sm_placement_text((sm_arena *)context, value->placement), stream);
+}
+
+void sm_plan_print(FILE *stream, const sm_graph *graph)
+{
+    sm_arena *temporary = sm_arena_child(graph->arena);
+    sm_graph_print(stream, graph, print_placement, temporary);
+    sm_arena_destroy(temporary);
+}

@@ -1,0 +1,203 @@
+/* Storage kinds. A backward walk finds the values whose users can all read patches, and a forward
+ * one gives each value its kind. */
+#include "partition/storage.h"
+
+#include "partition/reshape.h"
+#include "sharding/exchange.h"
+
+/* Patches multiply with each op that makes them, and each costs a kernel call. */
+enum { MOST_PATCHES_PER_OP = 16, MOST_PATCHING_OPS = 3 };
+
+typedef struct {
+    sm_arena *arena;
+    sm_devices *devices;
+    const sm_uses *uses;
+    int *patching_left; /* by value id: how many ops may still patch on the way to it */
+    sm_storage *storage;
+} finder;
+
+bool sm_is_spread(const sm_node *node)
+{
+    return node->op == SM_OP_CROP && node->results[0]->placement->partial &&
+           !node->operands[0]->placement->partial;
+}
+
+bool sm_fusion_reduces(const sm_node *fusion, int result)
+{
+    sm_ints monoids = sm_attr_list(fusion, SM_ATTR_MONOIDS);
+    return result < monoids.count && monoids.at[result] != SM_NO_MONOID;
+}
+
+static bool all_equal(sm_ints list, int64_t value)
+{
+    for (int i = 0; i < list.count; i++)
+        if (list.at[i] != value)
+            return false;
+    return true;
+}
+
+static bool passes_patches(const sm_node *node)
+{
+    if (node->op == SM_OP_SLICE)
+        return all_equal(sm_attr_list(node, SM_ATTR_STRIDES), 1);
+    return node->op == SM_OP_CROP && !sm_is_spread(node);
+}
+
+static bool is_mostly_local(sm_devices *devices, const sm_node *exchange)
+{
+    const sm_value *result = exchange->results[0];
+    const sm_placement *from = exchange->operands[0]->placement, *to = result->placement;
+    return 2 * sm_exchange_most_missing(devices, from, to) <= to->largest &&
+           sm_exchange_traffic(devices, from, to, result->shape.type)->group_size <=
+               MOST_PATCHES_PER_OP;
+}
+
+static bool makes_patches(sm_devices *devices, const sm_node *node)
+{
+    if (node->op == SM_OP_PAD)
+        return all_equal(sm_attr_list(node, SM_ATTR_PAD_INTERIOR), 0);
+    if (node->op == SM_OP_CONCATENATE)
+        return node->operand_count <= MOST_PATCHES_PER_OP;
+    return node->op == SM_OP_EXCHANGE && is_mostly_local(devices, node);
+}
+
+bool sm_may_be_patches(sm_devices *devices, const sm_value *value)
+{
+    while (value->node && passes_patches(value->node))
+        value = value->node->operands[0];
+    return value->node && makes_patches(devices, value->node);
+}
+
+static int patching_allowed_by(const finder *f, const sm_node *user)
+{
+    if (user && user->op == SM_OP_FUSION)
+        return all_equal(sm_attr_list(user, SM_ATTR_MONOIDS), SM_NO_MONOID) ? MOST_PATCHING_OPS : 0;
+    if (!user || user->op == SM_OP_EXCHANGE || user->result_count != 1)
+        return 0;
+    int left = f->patching_left[user->results[0]->id];
+    if (left && passes_patches(user))
+        return left;
+    return left && makes_patches(f->devices, user) ? left - 1 : 0;
+}
+
+static void find_patching(const finder *f, const sm_region *region)
+{
+    for (int n = region->nodes.count - 1; n >= 0; n--) {
+        const sm_node *node = region->nodes.at[n];
+        for (int r = 0; sm_op_is_control(node->op) && r < node->region_count; r++)
+            find_patching(f, node->regions[r]);
+        if (node->result_count != 1 || !node->results[0]->shape.rank)
+            continue;
+        const sm_uses *uses = &f->uses[node->results[0]->id];
+        int left = MOST_PATCHING_OPS;
+        for (int u = 0; left && u < uses->count; u++)
+            left = (int)sm_min(left, patching_allowed_by(f, uses->at[u].node));
+        f->patching_left[node->results[0]->id] = left;
+    }
+}
+
+static void add_roots(const finder *f, sm_storage *storage, const sm_value *operand)
+{
+    const sm_values *roots = &f->storage[operand->id].roots;
+    for (int i = 0; i < roots->count; i++) {
+        bool known = false;
+        for (int k = 0; k < storage->roots.count; k++)
+            known |= storage->roots.at[k] == roots->at[i];
+        if (!known)
+            SM_PUSH(f->arena, storage->roots, roots->at[i]);
+    }
+}
+
+static void store(const finder *f, sm_value *value, int64_t elements)
+{
+    sm_storage *storage = &f->storage[value->id];
+    *storage = (sm_storage){SM_STORED, true, elements * sm_type_size(value->shape.type), {0}};
+    SM_PUSH(f->arena, storage->roots, value);
+}
+
+static void patch(const finder *f, const sm_node *node)
+{
+    sm_value *result = node->results[0];
+    sm_storage *storage = &f->storage[result->id];
+    if (node->op == SM_OP_EXCHANGE)
+        store(
+            f, result,
+            sm_exchange_most_missing(f->devices, node->operands[0]->placement, result->placement));
+    storage->kind = SM_PATCHES;
+    storage->dense = false;
+    for (int i = 0; i < node->operand_count; i++)
+        add_roots(f, storage, node->operands[i]);
+}
+
+/* Strides can split a dimension, but only dense memory can merge two. */
+static bool merges_dimensions(const sm_node *reshape)
+{
+    sm_dim_group groups[SM_MAX_GROUPS];
+    int count =
+        sm_reshape_groups(&reshape->operands[0]->shape, &reshape->results[0]->shape, groups);
+    for (int g = 0; g < count; g++)
+        if (sm_span_length(groups[g].from) > 1)
+            return true;
+    return false;
+}
+
+static bool keeps_order(const sm_node *node)
+{
+    if (node->op != SM_OP_BROADCAST)
+        return node->op == SM_OP_RESHAPE || node->op == SM_OP_RELABEL || node->op == SM_OP_BARRIER;
+    const sm_placement *placement = node->results[0]->placement;
+    sm_ints kept = sm_attr_list(node, SM_ATTR_DIMENSIONS);
+    for (int d = 0; d < placement->rank; d++)
+        if (!sm_ints_has(kept, d) &&
+            (placement->dim[d]->extent != 1 || !sm_split_is_whole(placement->dim[d])))
+            return false;
+    return true;
+}
+
+static bool is_view(const finder *f, const sm_node *node)
+{
+    if (node->op == SM_OP_RESHAPE)
+        return f->storage[node->operands[0]->id].dense || !merges_dimensions(node);
+    return keeps_order(node) || node->op == SM_OP_BROADCAST || node->op == SM_OP_TRANSPOSE ||
+           node->op == SM_OP_REVERSE || node->op == SM_OP_SLICE || node->op == SM_OP_CROP;
+}
+
+static void classify(const finder *f, const sm_node *node, int i)
+{
+    sm_value *result = node->results[i];
+    if (node->op == SM_OP_CONSTANT) {
+        f->storage[result->id].kind = SM_LITERAL;
+    } else if (is_view(f, node)) {
+        const sm_storage *operand = &f->storage[node->operands[i]->id];
+        f->storage[result->id] =
+            (sm_storage){operand->kind == SM_PATCHES ? SM_PATCHES : SM_VIEW,
+                         operand->dense && keeps_order(node), 0, operand->roots};
+    } else if (f->patching_left[result->id] && makes_patches(f->devices, node)) {
+        patch(f, node);
+    } else {
+        store(f, result, result->placement->largest);
+    }
+}
+
+static void classify_region(const finder *f, const sm_region *region)
+{
+    for (int i = 0; i < region->parameters.count; i++)
+        store(f, region->parameters.at[i], region->parameters.at[i]->placement->largest);
+    for (int n = 0; n < region->nodes.count; n++) {
+        const sm_node *node = region->nodes.at[n];
+        for (int r = 0; sm_op_is_control(node->op) && r < node->region_count; r++)
+            classify_region(f, node->regions[r]);
+        for (int i = 0; i < node->result_count; i++)
+            classify(f, node, i);
+    }
+}
+
+sm_storage *sm_find_storage(sm_arena *arena, sm_devices *devices, const sm_graph *plan,
+                            const sm_uses *uses)
+{
+    finder f = {arena, devices, uses, SM_NEW(arena, int, plan->value_count),
+                SM_NEW(arena, sm_storage, plan->value_count)};
+    find_patching(&f, plan->body);
+    classify_region(&f, plan->body);
+    return f.storage;
+}

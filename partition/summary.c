@@ -1,0 +1,195 @@
+/* Adds up a plan's traffic and memory, and lists its collectives. */
+#include "partition/summary.h"
+
+#include <math.h>
+
+#include "partition/memory.h"
+#include "sharding/exchange.h"
+
+typedef struct {
+    sm_arena *arena, *temporary;
+    sm_plan *plan;
+} surveyor;
+
+/* A region's share of the totals. */
+typedef struct {
+    int64_t count;
+    bool count_known;
+    int64_t *sent; /* by device */
+    double memory_traffic;
+} tally;
+
+static int64_t saturating_product(int64_t a, int64_t b)
+{
+    int64_t product;
+    return sm_checked_mul(a, b, &product) ? product : INT64_MAX;
+}
+
+static void add_saturating(int64_t *total, int64_t amount)
+{
+    if (!sm_checked_add(*total, amount, total))
+        *total = INT64_MAX;
+}
+
+static const char *placement_text(sm_devices *devices, const sm_placement *placement)
+{
+    void **slot = sm_devices_answer(devices, "text", placement, NULL, 0);
+    if (!*slot)
+        *slot = (void *)sm_placement_text(devices->arena, placement);
+    return *slot;
+}
+
+const char *sm_plan_placement_text(sm_arena *arena, const sm_plan *plan, const sm_value *value)
+{
+    (void)plan;
+    return sm_placement_text(arena, value->placement);
+}
+
+/* The op or input that computed a value, seen through the nodes that only move it. */
+static const char *producer_name(const sm_graph *graph, const sm_value *value)
+{
+    while (value->node && (value->node->op == SM_OP_EXCHANGE || value->node->op == SM_OP_CROP ||
+                           value->node->op == SM_OP_SETTLE))
+        value = value->node->operands[0];
+    if (!value->node)
+        return value->region->owner ? "the loop's state" : graph->inputs.at[value->index].name;
+    return value->node->origin->name ? value->node->origin->name : sm_op_name(value->node->op);
+}
+
+static const char *reason_for(const surveyor *s, const sm_node *node, const sm_collective *c)
+{
+    const sm_placement *from = node->operands[0]->placement;
+    const char *producer = producer_name(s->plan->graph, node->operands[0]);
+    const char *user = node->origin->name ? node->origin->name : "its user";
+    if (node->op == SM_OP_SETTLE)
+        return sm_format(s->arena,
+                         "%s leaves a %s owed over %d devices, and %s needs the total, %s",
+                         producer, sm_monoid_name(from->owed), from->partial->size, user, c->to);
+    return sm_format(s->arena, "%s is %s, and %s needs it %s", producer, c->from, user, c->to);
+}
+
+static void survey_exchange(const surveyor *s, const sm_node *node, const tally *t)
+{
+    sm_devices *devices = s->plan->devices;
+    const sm_value *operand = node->operands[0], *result = node->results[0];
+    const sm_traffic *traffic =
+        sm_exchange_traffic(devices, operand->placement, result->placement, result->shape.type);
+    if (traffic->pattern == SM_PATTERN_LOCAL)
+        return;
+    for (int d = 0; d < devices->count; d++)
+        add_saturating(&t->sent[d], saturating_product(traffic->bytes[d], t->count));
+    sm_collective c = {.kind = sm_pattern_name(traffic->pattern),
+                       .bytes = traffic->most_bytes,
+                       .group_size = traffic->group_size,
+                       .count = t->count,
+                       .count_known = t->count_known,
+                       .origin = node->origin,
+                       .shape = result->shape,
+                       .from = placement_text(devices, operand->placement),
+                       .to = placement_text(devices, result->placement)};
+    c.reason = reason_for(s, node, &c);
+    SM_PUSH(s->arena, s->plan->collectives, c);
+}
+
+/* An op that works in place on part of a tensor, or looks up part of one, touches only that. */
+static double bytes_touched(const sm_memory_plan *memory, const sm_node *node)
+{
+    bool in_place =
+        node->operand_count && node->result_count &&
+        memory->buffer_of[node->results[0]->id] == memory->buffer_of[node->operands[0]->id];
+    bool updates = in_place && node->op != SM_OP_FUSION;
+    bool looks_up = node->op == SM_OP_GATHER || node->op == SM_OP_DYNAMIC_SLICE;
+    double written = 0, read = 0;
+    for (int i = 0; i < node->result_count; i++)
+        written += (double)memory->storage[node->results[i]->id].bytes;
+    for (int i = updates || looks_up; written > 0 && i < node->operand_count; i++) {
+        const sm_value *operand = node->operands[i];
+        if (!operand->node || operand->node->op != SM_OP_BROADCAST)
+            read += (double)operand->placement->largest * sm_type_size(operand->shape.type);
+    }
+    return updates ? 2 * read : read + written * (1 + looks_up);
+}
+
+static void survey_region(const surveyor *s, const sm_region *region, tally *t);
+
+static void survey_while(const surveyor *s, const sm_node *node, tally *t)
+{
+    bool counted = sm_attr_present(node, SM_ATTR_TRIP_COUNT);
+    tally loop = {saturating_product(t->count, counted ? sm_attr_int(node, SM_ATTR_TRIP_COUNT) : 1),
+                  t->count_known && counted, t->sent, 0};
+    s->plan->summary.counts_known &= counted;
+    survey_region(s, node->regions[1], &loop);
+    /* A counted loop never runs its condition. Any other runs it once more than its body. */
+    loop.count = saturating_product(loop.count, 2);
+    if (!counted)
+        survey_region(s, node->regions[0], &loop);
+    t->memory_traffic += loop.memory_traffic;
+}
+
+static void survey_conditional(const surveyor *s, const sm_node *node, tally *t)
+{
+    int devices = s->plan->device_count;
+    bool diverges = node->operands[0]->placement->manual != NULL;
+    int64_t *dearest = SM_NEW(s->temporary, int64_t, devices);
+    double memory_traffic = 0;
+    for (int r = 0; r < node->region_count; r++) {
+        /* Where devices take different branches, all may run. */
+        tally branch = {t->count, t->count_known,
+                        diverges ? t->sent : SM_NEW(s->temporary, int64_t, devices), 0};
+        survey_region(s, node->regions[r], &branch);
+        for (int d = 0; !diverges && d < devices; d++)
+            dearest[d] = sm_max(dearest[d], branch.sent[d]);
+        memory_traffic = fmax(memory_traffic, branch.memory_traffic);
+    }
+    for (int d = 0; d < devices; d++)
+        add_saturating(&t->sent[d], dearest[d]);
+    t->memory_traffic += memory_traffic;
+}
+
+static void survey_region(const surveyor *s, const sm_region *region, tally *t)
+{
+    for (int n = 0; n < region->nodes.count; n++) {
+        const sm_node *node = region->nodes.at[n];
+        if (node->op == SM_OP_WHILE)
+            survey_while(s, node, t);
+        else if (node->op == SM_OP_CONDITIONAL)
+            survey_conditional(s, node, t);
+        else if (node->op == SM_OP_EXCHANGE || node->op == SM_OP_SETTLE)
+            survey_exchange(s, node, t);
+        else
+            t->memory_traffic += (double)t->count * bytes_touched(s->plan->memory, node);
+    }
+}
+
+/* Outputs are taken to reuse donated inputs as far as they can, which leaves the most to count as
+ * temporary. */
+static void survey_memory(sm_plan *plan)
+{
+    const sm_graph *graph = plan->graph;
+    const sm_storage *storage = plan->memory->storage;
+    sm_plan_summary *summary = &plan->summary;
+    int64_t donated = 0;
+    for (int i = 0; i < graph->inputs.count; i++) {
+        int64_t bytes = storage[graph->body->parameters.at[i]->id].bytes;
+        add_saturating(&summary->input_bytes, bytes);
+        add_saturating(&donated, graph->inputs.at[i].donated ? bytes : 0);
+    }
+    for (int i = 0; i < graph->outputs.count; i++)
+        add_saturating(&summary->output_bytes, storage[graph->body->results.at[i]->id].bytes);
+    summary->peak_bytes = plan->memory->bytes;
+    int64_t beyond_inputs = sm_max(summary->peak_bytes - summary->input_bytes, 0);
+    summary->temp_bytes = sm_max(beyond_inputs - sm_max(summary->output_bytes - donated, 0), 0);
+}
+
+void sm_plan_summarize(sm_arena *arena, sm_plan *plan)
+{
+    const surveyor s = {arena, sm_arena_child(arena), plan};
+    tally total = {1, true, SM_NEW(s.temporary, int64_t, plan->device_count), 0};
+    plan->summary.counts_known = true;
+    survey_region(&s, plan->graph->body, &total);
+    for (int d = 0; d < plan->device_count; d++)
+        plan->summary.bytes_sent = sm_max(plan->summary.bytes_sent, total.sent[d]);
+    plan->summary.memory_traffic = total.memory_traffic;
+    survey_memory(plan);
+    sm_arena_destroy(s.temporary);
+}
