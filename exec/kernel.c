@@ -24,7 +24,16 @@ static sm_prepare *const kernels[SM_OP_COUNT] = {
     [SM_OP_DOT] = sm_prepare_dot,
     [SM_OP_RAGGED_DOT] = sm_prepare_ragged_dot,
     [SM_OP_CONVOLUTION] = sm_prepare_convolution,
+    [SM_OP_REDUCE] = sm_prepare_reduce,
+    [SM_OP_REDUCE_WINDOW] = sm_prepare_reduce_window,
+    [SM_OP_CUMULATIVE] = sm_prepare_cumulative,
+    [SM_OP_SELECT_AND_SCATTER] = sm_prepare_select_and_scatter,
+    [SM_OP_SORT] = sm_prepare_sort,
+    [SM_OP_TOP_K] = sm_prepare_top_k,
+    [SM_OP_FFT] = sm_prepare_fft,
+    [SM_OP_RNG_BITS] = sm_prepare_rng_bits,
     [SM_OP_FUSION] = sm_prepare_loop,
+    [SM_OP_REDUCE_TILE] = sm_prepare_reduce,
     [SM_OP_COPY] = sm_prepare_move,
 };
 

@@ -27,9 +27,9 @@ sm_status sm_function_compile(sm_arena *arena, const sm_region *region, sm_isa i
     return SM_OK;
 }
 
-static void run_on_pointers(const sm_function *function, int64_t count, char *scratch)
+void sm_function_run(const sm_function *function, int64_t count, char *scratch)
 {
-    void **pointers = (void **)(scratch + function->pointers_at);
+    void **pointers = sm_function_arrays(function, scratch);
     sm_lanes_run(function->lanes, count, (const void *const *)pointers,
                  pointers + function->input_count, scratch + function->lanes_at);
 }
@@ -37,7 +37,7 @@ static void run_on_pointers(const sm_function *function, int64_t count, char *sc
 void sm_function_apply(const sm_function *function, const sm_view *inputs, const sm_view *outputs,
                        char *scratch)
 {
-    void **pointers = (void **)(scratch + function->pointers_at);
+    void **pointers = sm_function_arrays(function, scratch);
     int first_output = function->input_count, count = first_output + function->output_count;
     for (int i = 0; i < count; i++) {
         const sm_view *view = i < first_output ? &inputs[i] : &outputs[i - first_output];
@@ -48,7 +48,7 @@ void sm_function_apply(const sm_function *function, const sm_view *inputs, const
             sm_view_convert(function->isa, &buffer, view);
         }
     }
-    run_on_pointers(function, sm_box_elements(&outputs->box), scratch);
+    sm_function_run(function, sm_box_elements(&outputs->box), scratch);
     for (int i = first_output; i < count; i++) {
         const sm_view *view = &outputs[i - first_output];
         if (pointers[i] != view->data) {
@@ -69,7 +69,7 @@ void sm_function_fold(const sm_function *reducer, const sm_view *views, char *sc
 void sm_function_combine(const sm_function *reducer, int64_t count, sm_row to, sm_row left,
                          sm_row right, char *scratch)
 {
-    void **pointers = (void **)(scratch + reducer->pointers_at);
+    void **pointers = sm_function_arrays(reducer, scratch);
     int n = reducer->output_count;
     for (int i = 0; i < n; i++) {
         int size = sm_type_size(reducer->types[i]);
@@ -77,7 +77,7 @@ void sm_function_combine(const sm_function *reducer, int64_t count, sm_row to, s
         pointers[n + i] = right.arrays[i] + right.offset * size;
         pointers[2 * n + i] = to.arrays[i] + to.offset * size;
     }
-    run_on_pointers(reducer, count, scratch);
+    sm_function_run(reducer, count, scratch);
 }
 
 const sm_region *sm_widen_reducer(sm_arena *arena, const sm_node *node, const sm_region *reducer)

@@ -19,9 +19,18 @@ typedef struct {
     const int64_t *buffer_at;      /* for each input and output */
 } sm_function;
 
-/* `block` is the most elements that will be given at once. */
+/* `block` is the most elements that a view will have, and the size of each buffer. */
 sm_status sm_function_compile(sm_arena *arena, const sm_region *region, sm_isa isa, int64_t block,
                               sm_function *out, sm_error *err);
+
+/* Where the caller of sm_function_run puts the addresses of the inputs and then the outputs. */
+static inline void **sm_function_arrays(const sm_function *function, char *scratch)
+{
+    return (void **)(scratch + function->pointers_at);
+}
+
+/* Applies the function to any number of contiguous elements of its own types. */
+void sm_function_run(const sm_function *function, int64_t count, char *scratch);
 
 /* The views have equal extents, and are converted from and to the function's types. An output may
  * be the same view as an input. */

@@ -30,6 +30,26 @@ sm_view sm_view_permute(const sm_view *view, const int *order)
     return permuted;
 }
 
+sm_view sm_view_without(const sm_view *view, sm_ints dimensions)
+{
+    sm_view rest = {.type = view->type, .data = view->data};
+    for (int d = 0; d < view->box.rank; d++) {
+        if (!sm_ints_has(dimensions, d)) {
+            rest.stride[rest.box.rank] = view->stride[d];
+            rest.box.span[rest.box.rank++] = view->box.span[d];
+        }
+    }
+    return rest;
+}
+
+void sm_view_fill_with(sm_isa isa, const sm_view *to, const sm_view *scalar)
+{
+    _Alignas(SM_MAX_ELEMENT_SIZE) char converted[SM_MAX_ELEMENT_SIZE];
+    if (to->type != scalar->type)
+        sm_convert_elements(isa, to->type, converted, scalar->type, scalar->data, 1);
+    sm_view_fill(to, to->type == scalar->type ? scalar->data : converted);
+}
+
 /* Crops `view` to the part that corresponds to `block` of `frame`, a box of the same extents. */
 static sm_view corresponding_part(const sm_view *view, const sm_box *frame, const sm_box *block)
 {

@@ -17,6 +17,12 @@ void sm_view_select(sm_view *view, int d, int64_t first, int64_t count, int64_t 
 /* Dimension i of the result is dimension order[i] of `view`. */
 sm_view sm_view_permute(const sm_view *view, const int *order);
 
+/* Drops some dimensions, keeping the first index of each. */
+sm_view sm_view_without(const sm_view *view, sm_ints dimensions);
+
+/* As sm_view_fill, with the element of a scalar view that may have another type. */
+void sm_view_fill_with(sm_isa isa, const sm_view *to, const sm_view *scalar);
+
 /* As sm_view_copy, but converts if the types differ. */
 void sm_view_convert(sm_isa isa, const sm_view *to, const sm_view *from);
 
