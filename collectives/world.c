@@ -173,3 +173,13 @@ void sm_world_max(sm_world *world, int64_t *values, int count)
     MPI_Iallreduce(MPI_IN_PLACE, values, count, MPI_INT64_T, MPI_MAX, world->all, &request);
     sm_world_complete(world, &request, 1);
 }
+
+void sm_world_xor(sm_world *world, int root, void *bytes, size_t size)
+{
+    if (world->size == 1 || size == 0)
+        return;
+    MPI_Request request;
+    MPI_Ireduce(world->rank == root ? MPI_IN_PLACE : bytes, world->rank == root ? bytes : NULL,
+                (int)size, MPI_BYTE, MPI_BXOR, root, world->all, &request);
+    sm_world_complete(world, &request, 1);
+}

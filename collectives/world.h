@@ -32,4 +32,7 @@ void sm_world_gather(sm_world *world, const void *mine, void *all, size_t size);
 /* Elementwise over ranks, in place. */
 void sm_world_max(sm_world *world, int64_t *values, int count);
 
+/* XORs the bytes of all ranks into those of `root`. There are fewer than 2^31. */
+void sm_world_xor(sm_world *world, int root, void *bytes, size_t size);
+
 #endif
