@@ -1,0 +1,166 @@
+/* Pairs tensors with ports, by position or by name. */
+#include "formats/tensor/match.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/map.h"
+#include "base/names.h"
+
+/* The first two ports that have some name; `second` is -1 if there is only one. */
+typedef struct {
+    int first, second;
+} namesakes;
+
+typedef struct {
+    sm_arena *arena;
+    const sm_graph *graph;
+    const char *noun;
+    const sm_port *ports;
+    sm_values values;
+    sm_map exact_names, normal_names;
+    const sm_tensor **chosen;
+    bool *chosen_exactly;
+    SM_LIST(const sm_tensor *) surplus;
+} matcher;
+
+static void add_name(sm_map *names, const char *name, int port)
+{
+    void **slot = sm_map_slot(names, name, strlen(name));
+    namesakes *known = *slot;
+    if (!known)
+        *slot = sm_copy(names->arena, &(namesakes){port, -1}, 1, sizeof *known);
+    else if (known->second < 0)
+        known->second = port;
+}
+
+static const char *role(const matcher *m, int port)
+{
+    const char *name = m->ports[port].name;
+    return name ? sm_format(m->arena, "%s %d (%s)", m->noun, port, name)
+                : sm_format(m->arena, "%s %d", m->noun, port);
+}
+
+/* K for arr_K, else -1. */
+static int position_in(const char *name)
+{
+    if (strncmp(name, "arr_", 4) != 0 || !name[4] || name[4 + strspn(name + 4, "0123456789")])
+        return -1;
+    return (int)sm_min(strtoll(name + 4, NULL, 10), INT_MAX);
+}
+
+static sm_status choose(matcher *m, int port, const sm_tensor *tensor, bool exactly, sm_error *err)
+{
+    const sm_tensor *rival = m->chosen[port];
+    if (rival && m->chosen_exactly[port] && !exactly) {
+        SM_PUSH(m->arena, m->surplus, tensor);
+        return SM_OK;
+    }
+    if (rival)
+        return sm_fail(err, SM_BAD_INPUT, (sm_loc){.file = tensor->place},
+                       "%s is given twice: also by %s", role(m, port), rival->place);
+    m->chosen[port] = tensor;
+    m->chosen_exactly[port] = exactly;
+    return SM_OK;
+}
+
+static sm_status place_by_position(matcher *m, const sm_tensor *tensor, int port, sm_error *err)
+{
+    if (port < m->values.count)
+        return choose(m, port, tensor, true, err);
+    return sm_fail(err, SM_BAD_INPUT, (sm_loc){.file = tensor->place},
+                   "the program has only %d %s%s%s", m->values.count, m->noun,
+                   m->values.count == 1 ? "" : "s",
+                   m->ports == m->graph->inputs.at
+                       ? "; JAX drops unused arguments, which shifts the rest, unless jax.jit is "
+                         "given keep_unused=True"
+                       : "");
+}
+
+/* Places a tensor if it belongs to this round: the exact one, or the one after it. */
+static sm_status place(matcher *m, const sm_tensor *tensor, bool exact_round, sm_error *err)
+{
+    int position = position_in(tensor->name);
+    if (position >= 0)
+        return exact_round ? place_by_position(m, tensor, position, err) : SM_OK;
+    const namesakes *ports = sm_map_get(&m->exact_names, tensor->name, strlen(tensor->name));
+    if (exact_round != (ports != NULL))
+        return SM_OK;
+    if (!ports) {
+        const char *normal = sm_name_normal(m->arena, tensor->name);
+        ports = sm_map_get(&m->normal_names, normal, strlen(normal));
+    }
+    if (!ports) {
+        SM_PUSH(m->arena, m->surplus, tensor);
+        return SM_OK;
+    }
+    if (ports->second >= 0)
+        return sm_fail(err, SM_BAD_INPUT, (sm_loc){.file = tensor->place},
+                       "the name is ambiguous: it fits %s and %s; arr_%d would be the first",
+                       role(m, ports->first), role(m, ports->second), ports->first);
+    return choose(m, ports->first, tensor, exact_round, err);
+}
+
+/* "a, b, c and 4 more" */
+static const char *surplus_names(const matcher *m)
+{
+    enum { SHOWN = 3 };
+    const char *text = m->surplus.at[0]->name;
+    for (int i = 1; i < m->surplus.count && i < SHOWN; i++)
+        text = sm_format(m->arena, "%s, %s", text, m->surplus.at[i]->name);
+    if (m->surplus.count > SHOWN)
+        text = sm_format(m->arena, "%s and %d more", text, m->surplus.count - SHOWN);
+    return text;
+}
+
+static sm_status refuse_missing(const matcher *m, int port, sm_error *err)
+{
+    int others = 0;
+    for (int i = port + 1; i < m->values.count; i++)
+        others += !m->chosen[i];
+    sm_loc at = m->ports[port].origin->at;
+    at.file = m->graph->file;
+    return sm_fail(err, SM_BAD_INPUT, at, "no tensor is given for %s, which is %s%s%s",
+                   role(m, port), sm_shape_text(&m->values.at[port]->shape).text,
+                   others ? sm_format(m->arena, ", nor for %d more", others) : "",
+                   m->surplus.count
+                       ? sm_format(m->arena, "; no %s is named %s", m->noun, surplus_names(m))
+                       : "");
+}
+
+sm_status sm_tensors_match(sm_arena *arena, const sm_graph *graph, sm_side side,
+                           const sm_tensors *tensors, sm_tensor_match *out, sm_error *err)
+{
+    bool inputs = side == SM_INPUT_SIDE;
+    matcher m = {.arena = arena,
+                 .graph = graph,
+                 .noun = inputs ? "input" : "output",
+                 .ports = inputs ? graph->inputs.at : graph->outputs.at,
+                 .values = inputs ? graph->body->parameters : graph->body->results,
+                 .exact_names = {.arena = arena},
+                 .normal_names = {.arena = arena}};
+    m.chosen = SM_NEW(arena, const sm_tensor *, m.values.count);
+    m.chosen_exactly = SM_NEW(arena, bool, m.values.count);
+    for (int port = 0; port < m.values.count; port++)
+        if (m.ports[port].name) {
+            add_name(&m.exact_names, m.ports[port].name, port);
+            add_name(&m.normal_names, sm_name_normal(arena, m.ports[port].name), port);
+        }
+
+    for (int i = 0; i < tensors->count; i++)
+        SM_TRY(place(&m, &tensors->at[i], true, err));
+    for (int i = 0; i < tensors->count; i++)
+        SM_TRY(place(&m, &tensors->at[i], false, err));
+    for (int port = 0; port < m.values.count; port++)
+        if (!m.chosen[port])
+            return refuse_missing(&m, port, err);
+    for (int port = 0; port < m.values.count; port++)
+        SM_TRY(sm_tensor_check(m.chosen[port], &m.values.at[port]->shape, role(&m, port), err));
+
+    *out = (sm_tensor_match){.tensors = m.chosen};
+    if (m.surplus.count)
+        out->note =
+            sm_format(arena, "skipped %s: the program has no such %s", surplus_names(&m), m.noun);
+    return SM_OK;
+}

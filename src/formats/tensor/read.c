@@ -1,0 +1,220 @@
+/* Reads tiles of a tensor from its file. */
+#include "formats/tensor/tensor.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/scalar.h"
+#include "formats/tensor/crc.h"
+#include "formats/tensor/npy.h"
+#include "formats/tensor/slabs.h"
+#include "formats/tensor/stream.h"
+
+/* A gap shorter than a page is read across: the disk delivers it anyway. */
+enum { GAP_BYTES = 4096 };
+
+/* Python's numbers are saved with 64 bits, whatever the program takes. */
+static bool can_narrow(const sm_shape *stored, sm_type type)
+{
+    if (stored->rank != 0)
+        return false;
+    if (stored->type == SM_S64 || stored->type == SM_U64)
+        return type != SM_PRED;
+    return stored->type == SM_F64 ? sm_type_is_inexact(type)
+                                  : stored->type == SM_C128 && type == SM_C64;
+}
+
+static bool has_type(const sm_tensor *tensor, sm_type type)
+{
+    return tensor->untyped ? sm_npy_is_untyped(type) : tensor->shape.type == type;
+}
+
+sm_status sm_tensor_check(const sm_tensor *tensor, const sm_shape *shape, const char *role,
+                          sm_error *err)
+{
+    sm_loc at = {.file = tensor->place};
+    if (tensor->flaw)
+        return sm_fail(err, SM_BAD_INPUT, at, "%s", tensor->flaw);
+    bool same_dims = sm_shape_same_dims(&tensor->shape, shape);
+    if (same_dims && (has_type(tensor, shape->type) || can_narrow(&tensor->shape, shape->type)))
+        return SM_OK;
+    sm_text found = sm_shape_text(&tensor->shape);
+    return sm_fail(err, SM_BAD_INPUT, at, "wrong %s: this is %s%s, but %s is %s",
+                   same_dims ? "type" : "shape", tensor->untyped ? "V1" : "",
+                   tensor->untyped ? strchr(found.text, '[') : found.text, role,
+                   sm_shape_text(shape).text);
+}
+
+typedef struct {
+    sm_tensor_stream stream;
+    sm_shape shape; /* row-major as in the file, with the type that is wanted */
+    char *buffer, *spare;
+} reader;
+
+/* A column-major tensor is the row-major one with its dimensions reversed. */
+static sm_view in_file_order(const sm_tensor *tensor, const sm_view *view)
+{
+    sm_view turned = *view;
+    for (int d = 0, rank = view->box.rank; tensor->column_major && d < rank; d++) {
+        turned.box.span[d] = view->box.span[rank - 1 - d];
+        turned.stride[d] = view->stride[rank - 1 - d];
+    }
+    return turned;
+}
+
+static uint32_t crc_share(const reader *r, const sm_slab *slab)
+{
+    sm_view own = slab->view;
+    if (sm_box_elements(&own.box) * sm_type_size(own.type) < slab->size) {
+        own.data = memset(r->spare, 0, (size_t)slab->size); /* the gaps are other tiles' */
+        sm_view_copy(&own, &slab->view);
+    }
+    return sm_crc_share(own.data, slab->size,
+                        sm_shape_bytes(&r->shape) - slab->offset - slab->size);
+}
+
+/* Reads a box, and gives each tile its part of it. `receipt` may be NULL. */
+static sm_status read_box(reader *r, const sm_box *box, const sm_view *tiles, int count,
+                          sm_tensor_receipt *receipt, sm_error *err)
+{
+    const sm_tensor *tensor = r->stream.tensor;
+    sm_slabs slabs = sm_slabs_of(&r->shape, box, GAP_BYTES, r->buffer);
+    for (sm_slab slab; sm_slabs_next(&slabs, &slab);) {
+        SM_TRY(sm_tensor_stream_read(&r->stream, tensor->data_offset + slab.offset, r->buffer,
+                                     slab.size, err));
+        if (receipt) {
+            receipt->offset = slab.offset;
+            receipt->bytes += sm_box_elements(&slab.view.box) * sm_type_size(r->shape.type);
+            receipt->crc_share ^= crc_share(r, &slab);
+        }
+        sm_npy_decode(r->shape.type, tensor->big_endian, r->buffer, slab.size);
+        for (int i = 0; i < count; i++)
+            sm_copy_overlap(&tiles[i], &slab.view);
+    }
+    return SM_OK;
+}
+
+static sm_status read_whole(reader *r, const sm_view *tiles, int count, sm_error *err)
+{
+    const sm_tensor *tensor = r->stream.tensor;
+    /* The header too, since a member is unpacked, and its CRC summed, from its start. */
+    for (int64_t at = 0; at < tensor->data_offset; at += SM_SLAB_BYTES)
+        SM_TRY(sm_tensor_stream_read(&r->stream, at, r->buffer,
+                                     sm_min(tensor->data_offset - at, SM_SLAB_BYTES), err));
+    sm_box whole = sm_box_whole(&r->shape);
+    SM_TRY(read_box(r, &whole, tiles, count, NULL, err));
+    return sm_tensor_stream_finish(&r->stream, err);
+}
+
+static int first_with_same_box(const sm_view *tiles, int index)
+{
+    int first = 0;
+    while (!sm_box_equal(&tiles[first].box, &tiles[index].box))
+        first++;
+    return first;
+}
+
+static sm_status read_tiles(sm_arena *scratch, const sm_tensor *tensor, const sm_view *given,
+                            int count, sm_tensor_receipt *receipts, sm_error *err)
+{
+    reader r = {.shape = tensor->shape};
+    r.shape.type = given->type;
+    for (int d = 0; tensor->column_major && d < r.shape.rank; d++)
+        r.shape.dim[d] = tensor->shape.dim[r.shape.rank - 1 - d];
+    r.buffer = sm_alloc(scratch, (size_t)sm_min(tensor->size, SM_SLAB_BYTES), 1);
+    SM_TRY(sm_tensor_stream_open(scratch, tensor, &r.stream, err));
+
+    sm_view *tiles = SM_NEW(scratch, sm_view, count);
+    int64_t wanted = 0;
+    for (int i = 0; i < count; i++) {
+        tiles[i] = in_file_order(tensor, &given[i]);
+        wanted += first_with_same_box(tiles, i) == i ? sm_box_elements(&tiles[i].box) : 0;
+    }
+    if (tensor->compressed || wanted == sm_shape_elements(&r.shape))
+        return read_whole(&r, tiles, count, err);
+
+    r.spare = sm_alloc(scratch, (size_t)sm_min(tensor->size, SM_SLAB_BYTES), 1);
+    for (int i = 0; i < count; i++) {
+        int first = first_with_same_box(tiles, i);
+        if (first < i)
+            sm_copy_overlap(&tiles[i], &tiles[first]);
+        else
+            SM_TRY(read_box(&r, &tiles[i].box, &tiles[i], 1, tensor->archive ? &receipts[i] : NULL,
+                            err));
+    }
+    return SM_OK;
+}
+
+static sm_status narrow(const sm_tensor *tensor, const char *wide, sm_type type, char *element,
+                        sm_error *err)
+{
+    sm_type stored = tensor->shape.type;
+    if (stored == SM_C128) {
+        sm_scalar_set_real(SM_F32, element, sm_scalar_real(SM_F64, wide));
+        sm_scalar_set_real(SM_F32, element + sizeof(float),
+                           sm_scalar_real(SM_F64, wide + sizeof(double)));
+    } else if (sm_type_is_inexact(type)) {
+        sm_scalar_set_real(type, element, sm_scalar_real(stored, wide));
+    } else {
+        sm_scalar_set_integer(type, element, sm_scalar_index(stored, wide));
+        int64_t bits;
+        memcpy(&bits, wide, sizeof bits);
+        if (sm_scalar_index(type, element) != bits)
+            return sm_fail(err, SM_BAD_INPUT, (sm_loc){.file = tensor->place},
+                           "the value %.0f does not fit %s", sm_scalar_real(stored, wide),
+                           sm_type_name(type));
+    }
+    return SM_OK;
+}
+
+static sm_status read_narrowed(sm_arena *scratch, const sm_tensor *tensor, const sm_view *tiles,
+                               int count, sm_error *err)
+{
+    sm_view wide =
+        sm_view_dense(tensor->shape.type, &tiles->box, sm_alloc(scratch, 1, SM_MAX_ELEMENT_SIZE));
+    sm_tensor_receipt unused = {0};
+    SM_TRY(read_tiles(scratch, tensor, &wide, 1, &unused, err));
+    for (int i = 0; i < count; i++)
+        SM_TRY(narrow(tensor, wide.data, tiles[i].type, tiles[i].data, err));
+    return SM_OK;
+}
+
+sm_status sm_tensor_read(sm_arena *arena, const sm_tensor *tensor, const sm_view *tiles, int count,
+                         sm_tensor_receipt *receipts, sm_error *err)
+{
+    if (count == 0)
+        return SM_OK;
+    memset(receipts, 0, (size_t)count * sizeof *receipts);
+    sm_arena *scratch = sm_arena_child(arena);
+    sm_status status = has_type(tensor, tiles->type)
+                           ? read_tiles(scratch, tensor, tiles, count, receipts, err)
+                           : read_narrowed(scratch, tensor, tiles, count, err);
+    sm_arena_destroy(scratch);
+    return status;
+}
+
+static int by_offset(const void *a, const void *b)
+{
+    const sm_tensor_receipt *x = a, *y = b;
+    return (x->offset > y->offset) - (x->offset < y->offset);
+}
+
+sm_status sm_tensor_verify(const sm_tensor *tensor, sm_tensor_receipt *receipts, int count,
+                           sm_error *err)
+{
+    qsort(receipts, (size_t)count, sizeof *receipts, by_offset);
+    int64_t covered = 0, previous = -1;
+    uint32_t shares = tensor->header_crc_share;
+    for (int i = 0; i < count; i++) {
+        if (receipts[i].bytes == 0 || receipts[i].offset == previous) /* a copy of a tile */
+            continue;
+        previous = receipts[i].offset;
+        covered += receipts[i].bytes;
+        shares ^= receipts[i].crc_share;
+    }
+    if (covered == 0 || covered != sm_shape_bytes(&tensor->shape) ||
+        sm_crc_of_shares(shares, tensor->size) == tensor->crc)
+        return SM_OK;
+    return sm_fail(err, SM_BAD_INPUT, (sm_loc){.file = tensor->place},
+                   "the data is damaged (CRC error)");
+}
