@@ -15,6 +15,8 @@ static const struct {
     const char *name, *summary;
     sm_status (*run)(int argc, char **argv, sm_arena *arena, sm_error *err);
 } commands[] = {
+    {"plan", "partition a program, and report its traffic, memory and time", sm_command_plan},
+    {"run", "partition a program, and run it on tensors from files", sm_command_run},
     {"tiles", "show which device holds which part of a tensor", sm_command_tiles},
 };
 

@@ -1,9 +1,9 @@
 /* shardmill tiles: which device holds which part of a tensor. */
-#include <errno.h>
 #include <string.h>
 
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/destination.h"
 #include "cli/options.h"
 #include "report/tile_grid.h"
 #include "sharding/opsharding.h"
@@ -56,21 +56,6 @@ static void print_drawing(const sm_sharding *sharding, const sm_shape *shape,
                sm_monoid_name(placement->owed), placement->partial->size);
 }
 
-static sm_status write_json(const char *path, const sm_devices *devices,
-                            const sm_placement *placement, sm_error *err)
-{
-    FILE *stream = fopen(path, "w");
-    if (!stream)
-        return sm_fail(err, SM_BAD_INPUT, (sm_loc){.file = path}, "cannot create it: %s",
-                       strerror(errno));
-    sm_tile_grid_print_json(stream, devices, placement);
-    bool failed = ferror(stream);
-    if (fclose(stream) != 0 || failed)
-        return sm_fail(err, SM_FAILED, (sm_loc){.file = path}, "cannot write it: %s",
-                       strerror(errno));
-    return SM_OK;
-}
-
 sm_status sm_command_tiles(int argc, char **argv, sm_arena *arena, sm_error *err)
 {
     const char *word, *shape_word = NULL, *json = NULL;
@@ -103,12 +88,13 @@ sm_status sm_command_tiles(int argc, char **argv, sm_arena *arena, sm_error *err
 
     sm_devices *devices = sm_devices_create(arena, count);
     const sm_placement *placement = sm_placement_resolve(devices, sharding, &shape, count);
-    if (json && !strcmp(json, "-")) {
-        sm_tile_grid_print_json(stdout, devices, placement);
-        return SM_OK;
+    if (json) {
+        sm_destination *file;
+        SM_TRY(sm_destination_open(arena, json, &file, err));
+        sm_tile_grid_print_json(file->stream, devices, placement);
+        SM_TRY(sm_destination_close(file, err));
     }
-    if (json)
-        SM_TRY(write_json(json, devices, placement, err));
-    print_drawing(sharding, &shape, devices, placement);
+    if (!sm_is_standard_output(json))
+        print_drawing(sharding, &shape, devices, placement);
     return SM_OK;
 }

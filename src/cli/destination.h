@@ -1,0 +1,33 @@
+/* A file that the command writes. It takes its name only when it is whole, so an older file of that
+ * name survives any failure. */
+#ifndef SM_CLI_DESTINATION_H
+#define SM_CLI_DESTINATION_H
+
+#include <stdbool.h>
+#include <stdio.h>
+
+#include "base/arena.h"
+
+typedef struct sm_destination {
+    const char *path; /* for messages */
+    FILE *stream;
+    /* The file that `stream` writes. NULL for standard output, a pipe or a device, which are
+     * written directly and from start to end. */
+    const char *temporary;
+    const char *target;
+    unsigned mode;
+    struct sm_destination *next_unfinished;
+} sm_destination;
+
+/* Whether `path`, which may be NULL, is "-". */
+bool sm_is_standard_output(const char *path);
+
+/* What is not closed before the arena goes, or before a signal ends the command, is discarded. */
+sm_status sm_destination_open(sm_arena *arena, const char *path, sm_destination **out,
+                              sm_error *err);
+sm_status sm_destination_close(sm_destination *destination, sm_error *err);
+
+/* Refuses a path that could not be opened, before any work is spent on it. NULL is accepted. */
+sm_status sm_destination_try(sm_arena *arena, const char *path, sm_error *err);
+
+#endif

@@ -1,0 +1,75 @@
+/* The stages that bring tensors from their files into the devices' memory. */
+#include "cli/job.h"
+
+#include <string.h>
+#include <unistd.h>
+
+/* `word` is FILE or NAME=FILE, where a NAME of digits is a position. A file's own name may hold a
+ * '=', and so may a tensor's: the longest ending that names a file is the file. */
+static sm_status open_word(sm_arena *arena, const char *word, sm_tensors *list, sm_error *err)
+{
+    const char *path = word;
+    while (access(path, F_OK) != 0 && strchr(path, '='))
+        path = strchr(path, '=') + 1;
+    if (path <= word + 1 || !*path)
+        return sm_tensor_file_open(arena, word, NULL, list, err);
+    const char *name = sm_copy_text(arena, word, (size_t)(path - word - 1));
+    if (!name[strspn(name, "0123456789")])
+        name = sm_format(arena, "arr_%s", name);
+    return sm_tensor_file_open(arena, path, name, list, err);
+}
+
+/* Comes before planning, which can take long, so that a mistaken file is refused at once. */
+sm_status sm_job_open_tensors(sm_job *job, sm_error *err)
+{
+    const sm_request *request = job->request;
+    sm_tensors inputs = {0}, expected = {0};
+    for (int i = 0; i < request->inputs.count; i++)
+        SM_TRY(open_word(job->arena, request->inputs.at[i], &inputs, err));
+    if (sm_tensors_match(job->arena, job->program, SM_INPUT_SIDE, &inputs, &job->inputs, err)) {
+        sm_error cause = *err;
+        return sm_fail(err, cause.code, SM_NOWHERE, "%s%s", cause.text,
+                       request->inputs.count ? "" : "; --inputs FILE gives them");
+    }
+    if (!request->expect)
+        return SM_OK;
+    SM_TRY(open_word(job->arena, request->expect, &expected, err));
+    return sm_tensors_match(job->arena, job->program, SM_OUTPUT_SIDE, &expected, &job->expected,
+                            err);
+}
+
+/* Every rank keeps the same number of receipts for each input. */
+static int receipts_per_input(const sm_job *job)
+{
+    return (int)sm_ceil_div(job->map.devices, job->map.ranks);
+}
+
+sm_status sm_job_read_inputs(sm_job *job, sm_error *err)
+{
+    int count = job->program->inputs.count;
+    int64_t each = receipts_per_input(job);
+    job->receipts = SM_NEW(job->arena, sm_tensor_receipt, count * each);
+    for (int input = 0; input < count; input++) {
+        sm_arena *scratch = sm_arena_child(job->arena);
+        sm_tiles tiles = sm_job_tiles(scratch, job, SM_INPUT_SIDE, input);
+        SM_TRY(sm_tensor_read(scratch, job->inputs.tensors[input], tiles.at, tiles.count,
+                              job->receipts + input * each, err));
+        sm_arena_destroy(scratch);
+    }
+    return SM_OK;
+}
+
+/* No rank need have seen a whole tensor, but together they can check its CRC. */
+sm_status sm_job_verify_inputs(sm_job *job, sm_error *err)
+{
+    int64_t each = receipts_per_input(job);
+    int total = (int)each * job->map.ranks;
+    sm_tensor_receipt *all = SM_NEW(job->arena, sm_tensor_receipt, total);
+    sm_status status = SM_OK;
+    for (int input = 0; input < job->program->inputs.count; input++) {
+        sm_world_gather(job->world, job->receipts + input * each, all, (size_t)each * sizeof *all);
+        if (status == SM_OK)
+            status = sm_tensor_verify(job->inputs.tensors[input], all, total, err);
+    }
+    return status;
+}

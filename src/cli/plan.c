@@ -1,0 +1,46 @@
+/* shardmill plan: partitions a program and reports on it, with neither MPI nor data. */
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/destination.h"
+#include "cli/planning.h"
+#include "report/plan_report.h"
+
+sm_status sm_command_plan(int argc, char **argv, sm_arena *arena, sm_error *err)
+{
+    sm_planning planning = {0};
+    const char *machine_word = SM_DEFAULT_MACHINE, *json = NULL;
+    const sm_option options[] = {
+        sm_devices_option(&planning),
+        sm_spec_option(&planning),
+        {"--machine", "NAME|FILE", "what to model the time on (default: " SM_DEFAULT_MACHINE ")",
+         .path = &machine_word},
+        {"--json", "FILE", "write the whole report; - is standard output", .path = &json},
+        {"--dump", "DIR", "write the graph after each pass", .path = &planning.dump},
+    };
+    const char *about =
+        sm_format(arena,
+                  "Partitions a program, and reports each device's traffic, memory and work.\n"
+                  "Machines: %s.",
+                  sm_machine_names(arena));
+    const sm_usage usage = {"plan", "PROGRAM", about, options, SM_COUNT(options)};
+    SM_TRY(sm_options_parse(arena, &usage, argc, argv, &planning.program, err));
+    if (!planning.program || !sm_console_is_first_process())
+        return SM_OK;
+
+    sm_machine machine;
+    sm_graph *program;
+    sm_plan *plan;
+    SM_TRY(sm_machine_load(arena, machine_word, &machine, err));
+    SM_TRY(sm_planning_read(arena, &planning, &program, err));
+    SM_TRY(sm_planning_plan(arena, &planning, program, 1, &plan, err));
+    if (json) {
+        sm_destination *file;
+        SM_TRY(sm_destination_open(arena, json, &file, err));
+        sm_plan_report_json(arena, file->stream, plan, &machine);
+        SM_TRY(sm_destination_close(file, err));
+    }
+    sm_planning_warn(plan);
+    if (!sm_is_standard_output(json))
+        sm_plan_report_text(arena, stdout, plan, &machine);
+    return SM_OK;
+}

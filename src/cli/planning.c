@@ -1,0 +1,73 @@
+/* From a program's file to its plan. */
+#include "cli/planning.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "cli/console.h"
+#include "cli/destination.h"
+#include "exec/kernel.h"
+#include "formats/program.h"
+#include "partition/spec.h"
+
+sm_option sm_devices_option(sm_planning *planning)
+{
+    return (sm_option){"--devices", "N",
+                       "logical devices (default: what the program implies, else one a rank)",
+                       .count = &planning->devices, .most = SM_MAX_DEVICES};
+}
+
+sm_option sm_spec_option(sm_planning *planning)
+{
+    return (sm_option){"--spec", "FILE", "shardings in JSON, which override the program's own",
+                       .path = &planning->spec};
+}
+
+sm_status sm_planning_read(sm_arena *arena, const sm_planning *planning, sm_graph **out,
+                           sm_error *err)
+{
+    SM_TRY(sm_program_read(arena, planning->program, out, err));
+    if (!planning->spec)
+        return SM_OK;
+    sm_bytes spec;
+    SM_TRY(sm_read_file(arena, planning->spec, &spec, err));
+    return sm_spec_apply(*out, planning->spec, spec, err);
+}
+
+typedef struct {
+    sm_arena *arena;
+    const char *folder;
+    int passes;
+} dumper;
+
+static sm_status dump_pass(void *context, const char *pass, const sm_graph *graph, sm_error *err)
+{
+    dumper *d = context;
+    if (mkdir(d->folder, 0777) != 0 && errno != EEXIST)
+        return sm_fail(err, SM_BAD_INPUT, (sm_loc){.file = d->folder},
+                       "cannot create the folder: %s", strerror(errno));
+    const char *path = sm_format(d->arena, "%s/%02d-%s.txt", d->folder, d->passes++, pass);
+    sm_destination *file;
+    SM_TRY(sm_destination_open(d->arena, path, &file, err));
+    sm_plan_print(file->stream, graph);
+    return sm_destination_close(file, err);
+}
+
+sm_status sm_planning_plan(sm_arena *arena, const sm_planning *planning, const sm_graph *program,
+                           int ranks, sm_plan **out, sm_error *err)
+{
+    dumper dumping = {.arena = arena, .folder = planning->dump};
+    sm_plan_options options = {.device_count = planning->devices,
+                               .default_device_count = ranks,
+                               .evaluate = sm_kernel_evaluate,
+                               .dump = planning->dump ? dump_pass : NULL,
+                               .dump_context = &dumping};
+    return sm_plan_create(arena, program, &options, out, err);
+}
+
+void sm_planning_warn(const sm_plan *plan)
+{
+    for (int i = 0; i < plan->graph->warnings.count; i++)
+        sm_console_warning(plan->graph->warnings.at[i]);
+}

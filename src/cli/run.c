@@ -1,0 +1,131 @@
+/* shardmill run: its options, and the order of its stages. */
+#include <string.h>
+
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/job.h"
+
+static sm_status try_destinations(sm_job *job, sm_error *err)
+{
+    if (!job->speaks)
+        return SM_OK;
+    SM_TRY(sm_destination_try(job->arena, job->request->outputs, err));
+    return sm_destination_try(job->arena, job->request->stats, err);
+}
+
+static sm_status warn(sm_job *job, sm_error *err)
+{
+    (void)err;
+    if (!job->speaks)
+        return SM_OK;
+    sm_planning_warn(job->plan);
+    if (job->inputs.note)
+        sm_console_warning(job->inputs.note);
+    if (job->expected.note)
+        sm_console_warning(job->expected.note);
+    return SM_OK;
+}
+
+static sm_stage *const stages[] = {
+    /* All that can refuse the user's input comes before any warning, so its message stands alone.
+     */
+    sm_job_find_cpu,
+    sm_job_read_program,
+    sm_job_open_tensors,
+    try_destinations,
+    sm_job_plan,
+    sm_job_compare_plans,
+    sm_job_bind,
+    sm_job_read_inputs,
+    sm_job_verify_inputs,
+    warn,
+    /* The outputs take their name only when nothing else can fail. */
+    sm_job_run_steps,
+    sm_job_check_results,
+    sm_job_write_outputs,
+    sm_job_write_stats,
+    sm_job_commit_outputs,
+    sm_job_print_results,
+};
+
+typedef struct {
+    sm_stage *stage;
+    sm_job *job;
+} stage_call;
+
+static sm_status call_stage(void *context, sm_error *err)
+{
+    const stage_call *call = context;
+    return call->stage(call->job, err);
+}
+
+static sm_status run_stages(sm_job *job, sm_error *err)
+{
+    for (int i = 0; i < SM_COUNT(stages); i++) {
+        /* Running out of memory is one more way for a single rank to fail. */
+        stage_call call = {stages[i], job};
+        sm_status status = sm_arena_protect(job->arena, call_stage, &call, err);
+        SM_TRY(sm_world_agree(job->world, status, err));
+    }
+    return SM_OK;
+}
+
+static sm_status run_job(sm_arena *arena, const sm_request *request, sm_error *err)
+{
+    sm_job job = {.arena = sm_arena_child(arena), .request = request};
+    SM_TRY(sm_world_start(arena, &job.world, err));
+    job.speaks = sm_world_rank(job.world) == 0;
+    sm_status status = run_stages(&job, err);
+
+    /* Once a rank exits with a failure, mpirun stops the others. So all is said and tidied before
+     * any rank leaves MPI. */
+    if (status != SM_OK && job.speaks)
+        sm_console_error(err->text);
+    *err->text = '\0';
+    sm_arena_destroy(job.arena);
+    sm_world_finish(job.world);
+    return status;
+}
+
+static sm_status check_request(const sm_request *request, sm_error *err)
+{
+    if (request->outputs && request->stats && !strcmp(request->outputs, request->stats))
+        return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE, "--outputs and --stats both name '%s'",
+                       request->stats);
+    if (request->tolerance >= 0 && !request->expect)
+        return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE, "--tolerance needs --expect");
+    return SM_OK;
+}
+
+sm_status sm_command_run(int argc, char **argv, sm_arena *arena, sm_error *err)
+{
+    enum { MOST_REPEATS = 100000000, MOST_THREADS = 1024 };
+    sm_request request = {.tolerance = -1, .repeat = 1};
+    const sm_option options[] = {
+        {"--inputs", "FILE", "an .npz file, or NAME=FILE.npy; may be repeated",
+         .list = &request.inputs},
+        {"--outputs", "FILE", "write the results as an .npz file, instead of summarising them",
+         .path = &request.outputs},
+        {"--expect", "FILE", "fail unless the results match these", .path = &request.expect},
+        {"--tolerance", "X", "the relative error that --expect allows (default: by type)",
+         .real = &request.tolerance},
+        sm_devices_option(&request.planning),
+        sm_spec_option(&request.planning),
+        {"--repeat", "K", "run K times from the same inputs, for timing", .count = &request.repeat,
+         .most = MOST_REPEATS},
+        {"--stats", "FILE", "write times, traffic and memory as JSON; - is standard output",
+         .path = &request.stats},
+        {"--threads", "T", "threads in each rank (default: one for each of its cores)",
+         .count = &request.threads, .most = MOST_THREADS},
+        {"--isa", "NAME", "the kernels' instruction set (default: the best)", .text = &request.isa},
+    };
+    const sm_usage usage = {"run", "PROGRAM",
+                            "Runs a program. Under mpirun the ranks share its devices; alone, one "
+                            "process has them all.",
+                            options, SM_COUNT(options)};
+    SM_TRY(sm_options_parse(arena, &usage, argc, argv, &request.planning.program, err));
+    if (!request.planning.program)
+        return SM_OK;
+    SM_TRY(check_request(&request, err));
+    return run_job(arena, &request, err);
+}

@@ -1,0 +1,23 @@
+/* What the JSON reports share. */
+#ifndef SM_REPORT_JSON_OUTPUT_H
+#define SM_REPORT_JSON_OUTPUT_H
+
+#include <jansson.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#include "base/arena.h"
+
+enum { SM_REPORT_FORMAT_VERSION = 1 };
+
+/* null for NULL. Text that is not UTF-8 has '?' for each byte beyond ASCII. */
+json_t *sm_json_string(sm_arena *arena, const char *text);
+
+/* Gives the list with the item added, or NULL if either is NULL. It takes over both. */
+json_t *sm_json_append(json_t *list, json_t *item);
+
+/* Prints a report and releases it. NULL, which is how jansson says that memory ran out, counts as
+ * the arena running out. */
+void sm_json_print(sm_arena *arena, FILE *stream, json_t *report);
+
+#endif

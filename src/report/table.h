@@ -1,0 +1,22 @@
+/* Text in columns. */
+#ifndef SM_REPORT_TABLE_H
+#define SM_REPORT_TABLE_H
+
+#include <stdio.h>
+
+#include "base/arena.h"
+
+/* Start from {.arena = arena, .alignment = "rll"}: a letter for each column, left or right. */
+typedef struct {
+    sm_arena *arena;
+    const char *alignment;
+    SM_LIST(const char *) cells;
+} sm_table;
+
+/* Fills the next cell, row by row. Long text loses its middle. */
+void sm_table_add(sm_table *table, const char *format, ...) SM_PRINTF(2, 3);
+
+/* Indented, and without columns that are empty in every row. */
+void sm_table_print(FILE *stream, const sm_table *table);
+
+#endif
