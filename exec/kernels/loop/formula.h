@@ -1,0 +1,39 @@
+/* A scalar function spelt in steps, before they are given an order and registers. */
+#ifndef SM_EXEC_KERNELS_LOOP_FORMULA_H
+#define SM_EXEC_KERNELS_LOOP_FORMULA_H
+
+#include "exec/kernels/loop/step.h"
+#include "ir/graph.h"
+
+/* A step and the value that it makes. Terms refer to earlier ones by index. */
+typedef struct {
+    int code, detail;
+    sm_type type; /* as in sm_step */
+    sm_type made; /* its own, in memory or in a lane */
+    int in[3], in_count;
+    _Alignas(8) char constant[SM_MAX_ELEMENT_SIZE];
+} sm_term;
+
+typedef struct {
+    int term;     /* in memory form, or as a lane if it is reduced */
+    sm_op reduce; /* the op on lanes, or SM_OP_COUNT */
+    sm_type lane;
+} sm_formula_output;
+
+typedef struct {
+    sm_arena *arena;
+    SM_LIST(sm_term) terms; /* the inputs come first; some terms may be unused */
+    sm_formula_output *outputs;
+    int input_count, output_count;
+} sm_formula;
+
+/* Result i is reduced if `monoids` has an entry i other than SM_NO_MONOID. */
+sm_formula sm_formula_of_function(sm_arena *arena, const sm_region *function, sm_ints monoids);
+
+/* An elementwise node. */
+sm_formula sm_formula_of_node(sm_arena *arena, const sm_node *node);
+
+/* Appends a term, and returns its index. */
+int sm_formula_add(sm_formula *formula, const sm_term *term);
+
+#endif

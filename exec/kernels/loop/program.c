@@ -1,0 +1,281 @@
+/* Orders a formula's terms by how often they change, and gives them registers. */
+#include "exec/kernels/loop/program.h"
+
+#include <limits.h>
+#include <string.h>
+
+enum { NONE = -1, FOREVER = INT_MAX, LINE = 64, SMALLEST_BLOCK = 256, LARGEST_BLOCK = 1024 };
+
+typedef enum { ONCE, SPREAD, ROWS, BLOCKS, STAGE_COUNT } stage;
+
+typedef struct {
+    bool needed;
+    sm_pace pace;
+    int spread;   /* the term that repeats this one for faster ones, or NONE */
+    int position; /* in its stage */
+    int last_use; /* a position in its stage, or FOREVER */
+    int slot;
+} term_facts;
+
+typedef struct {
+    int size, holder; /* the term, or NONE */
+    bool in_blocks;
+} register_facts;
+
+typedef struct {
+    sm_formula *formula;
+    const sm_program_options *options;
+    term_facts *facts;
+    SM_LIST(int) order[STAGE_COUNT];
+    SM_LIST(register_facts) registers;
+    int first_register;
+} assembler;
+
+static sm_term *term_at(const assembler *a, int index)
+{
+    return &a->formula->terms.at[index];
+}
+
+static int size_of(const assembler *a, int index)
+{
+    return sm_type_size(term_at(a, index)->made);
+}
+
+static void mark_needed(assembler *a)
+{
+    for (int i = 0; i < a->formula->output_count; i++)
+        a->facts[a->formula->outputs[i].term].needed = true;
+    for (int i = a->formula->terms.count - 1; i >= 0; i--)
+        for (int j = 0; a->facts[i].needed && j < term_at(a, i)->in_count; j++)
+            a->facts[term_at(a, i)->in[j]].needed = true;
+}
+
+/* Puts a term at the end of a stage. What it reads from other stages is kept for good. */
+static void schedule(assembler *a, int index, stage where)
+{
+    static const sm_pace paces[] = {SM_PER_CALL, SM_PER_CALL, SM_PER_ROW, SM_PER_ELEMENT};
+    const sm_term *term = term_at(a, index);
+    int position = a->order[where].count;
+    a->facts[index] = (term_facts){true, paces[where], NONE, position, position, NONE};
+    for (int j = 0; j < term->in_count; j++) {
+        term_facts *in = &a->facts[term->in[j]];
+        bool is_near = where != SPREAD && in->pace == paces[where] && in->last_use != FOREVER;
+        in->last_use = is_near ? position : FOREVER;
+    }
+    SM_PUSH(a->formula->arena, a->order[where], index);
+}
+
+static int add_move(assembler *a, int code, int from, stage where)
+{
+    sm_type type = term_at(a, from)->made;
+    int index = sm_formula_add(a->formula, &(sm_term){code, 0, type, type, {from}, 1, {0}});
+    schedule(a, index, where);
+    return index;
+}
+
+/* A term with the value of `index` in every element that a step of the given pace reads. */
+static int at_pace(assembler *a, int index, sm_pace pace)
+{
+    term_facts *facts = &a->facts[index];
+    if (facts->pace == pace || a->options->single)
+        return index;
+    if (facts->spread == NONE)
+        facts->spread =
+            add_move(a, SM_STEP_SPREAD, index, facts->pace == SM_PER_CALL ? SPREAD : BLOCKS);
+    return facts->spread;
+}
+
+static void schedule_term(assembler *a, int index)
+{
+    static const stage stages[] = {ONCE, ROWS, BLOCKS};
+    sm_term term = *term_at(a, index);
+    sm_pace pace = a->options->single ? SM_PER_ELEMENT : SM_PER_CALL;
+    for (int j = 0; j < term.in_count; j++)
+        pace = (sm_pace)sm_max(pace, a->facts[term.in[j]].pace);
+    for (int j = 0; j < term.in_count; j++)
+        term.in[j] = at_pace(a, term.in[j], pace);
+    *term_at(a, index) = term;
+    schedule(a, index, stages[pace]);
+}
+
+/* Gives the inputs and constants their slots, and the other terms their stages. */
+static void schedule_terms(assembler *a, sm_arena *arena, sm_program *program)
+{
+    int count = a->formula->terms.count, constants = 0;
+    for (int i = 0; i < count; i++)
+        constants += a->facts[i].needed && term_at(a, i)->code == SM_STEP_CONSTANT;
+    program->constants = sm_alloc(arena, (size_t)constants, sizeof *program->constants);
+    for (int i = 0; i < count; i++) {
+        const sm_term *term = term_at(a, i);
+        if (term->code == SM_STEP_INPUT) {
+            sm_pace pace = a->options->paces ? a->options->paces[i] : SM_PER_ELEMENT;
+            a->facts[i] = (term_facts){a->facts[i].needed, pace, NONE, NONE, NONE, i};
+        } else if (a->facts[i].needed && term->code == SM_STEP_CONSTANT) {
+            int slot = program->port_count + program->constant_count;
+            a->facts[i] = (term_facts){true, SM_PER_CALL, NONE, NONE, FOREVER, slot};
+            memcpy(program->constants[program->constant_count++], term->constant,
+                   sizeof term->constant);
+        } else if (a->facts[i].needed) {
+            schedule_term(a, i);
+        }
+    }
+}
+
+static void schedule_reduction(assembler *a, const sm_formula_output *output, int slot)
+{
+    int x = at_pace(a, output->term, SM_PER_ELEMENT), fold = a->options->fold;
+    sm_type lane = output->lane;
+    int index = a->formula->terms.count;
+    if (fold)
+        sm_formula_add(a->formula, &(sm_term){fold, output->reduce, lane, lane, {x}, 1, {0}});
+    else /* it reads its own slot */
+        sm_formula_add(a->formula, &(sm_term){output->reduce, 0, lane, lane, {index, x}, 2, {0}});
+    schedule(a, index, BLOCKS);
+    a->facts[index].slot = slot;
+}
+
+/* Whether a term can be computed straight into an output, which may be an input's memory. */
+static bool can_write_output(const assembler *a, int index)
+{
+    const term_facts *facts = &a->facts[index];
+    if (facts->pace != SM_PER_ELEMENT || facts->slot != NONE)
+        return false;
+    for (int i = 0; i < a->formula->input_count; i++)
+        if (a->facts[i].pace == SM_PER_ELEMENT && size_of(a, i) == size_of(a, index) &&
+            a->facts[i].last_use > facts->position)
+            return false;
+    return true;
+}
+
+static void schedule_outputs(assembler *a)
+{
+    sm_formula *f = a->formula;
+    for (int i = 0; i < f->output_count; i++) {
+        sm_formula_output *output = &f->outputs[i];
+        if (output->reduce != SM_OP_COUNT) {
+            schedule_reduction(a, output, f->input_count + i);
+            continue;
+        }
+        output->term = at_pace(a, output->term, SM_PER_ELEMENT);
+        if (output->term < f->input_count)
+            output->term = add_move(a, SM_STEP_COPY, output->term, BLOCKS);
+    }
+    for (int i = 0; i < f->output_count; i++) {
+        int index = f->outputs[i].term;
+        if (f->outputs[i].reduce != SM_OP_COUNT)
+            continue;
+        if (!can_write_output(a, index))
+            index = add_move(a, SM_STEP_COPY, index, BLOCKS);
+        a->facts[index].slot = f->input_count + i;
+    }
+}
+
+/* The first register of the right size that is free at the term's position. One that the term
+ * itself is the last to read will do, unless the term spreads it. */
+static int take_register(assembler *a, int index, stage where)
+{
+    int size = size_of(a, index), position = a->facts[index].position, found = 0;
+    for (; found < a->registers.count; found++) {
+        const register_facts *r = &a->registers.at[found];
+        if (r->size == size && (r->holder == NONE || a->facts[r->holder].last_use <= position))
+            break;
+    }
+    if (found == a->registers.count)
+        SM_PUSH(a->formula->arena, a->registers, (register_facts){.size = size});
+    a->registers.at[found].holder = index;
+    a->registers.at[found].in_blocks |= where == SPREAD || where == BLOCKS;
+    return a->first_register + found;
+}
+
+static sm_steps emit_stage(assembler *a, sm_arena *arena, stage where)
+{
+    sm_step *steps = SM_NEW(arena, sm_step, a->order[where].count);
+    for (int i = 0; i < a->order[where].count; i++) {
+        int index = a->order[where].at[i];
+        const sm_term *term = term_at(a, index);
+        if (a->facts[index].slot == NONE)
+            a->facts[index].slot = take_register(a, index, where);
+        steps[i] = sm_step_make(a->options->isa, term->code, term->type, term->detail);
+        steps[i].out = a->facts[index].slot;
+        for (int j = 0; j < term->in_count; j++)
+            steps[i].in[j] = a->facts[term->in[j]].slot;
+    }
+    for (register_facts *r = a->registers.at; r && r < a->registers.at + a->registers.count; r++)
+        if (r->holder != NONE && a->facts[r->holder].last_use != FOREVER)
+            r->holder = NONE;
+    return (sm_steps){steps, a->order[where].count};
+}
+
+static void measure(const assembler *a, sm_arena *arena, sm_program *program)
+{
+    program->register_count = a->registers.count;
+    program->register_starts = SM_NEW(arena, int64_t, a->registers.count);
+    for (int i = 0; i < a->registers.count; i++) {
+        program->register_starts[i] = program->register_bytes;
+        program->register_bytes += a->registers.at[i].size;
+        program->working_bytes += a->registers.at[i].in_blocks ? a->registers.at[i].size : 0;
+    }
+    for (int i = 0; i < a->formula->input_count; i++)
+        program->working_bytes += a->facts[i].pace == SM_PER_ELEMENT ? size_of(a, i) : 0;
+    for (int i = 0; i < a->formula->output_count; i++)
+        program->working_bytes += size_of(a, a->formula->outputs[i].term);
+}
+
+sm_program sm_program_assemble(sm_arena *arena, sm_formula *formula,
+                               const sm_program_options *options)
+{
+    /* Each term may be spread, and each output copied twice. */
+    int most_terms = 2 * (formula->terms.count + formula->output_count);
+    assembler a = {.formula = formula,
+                   .options = options,
+                   .facts = SM_NEW(formula->arena, term_facts, most_terms)};
+    sm_program program = {.port_count = formula->input_count + formula->output_count};
+    mark_needed(&a);
+    schedule_terms(&a, arena, &program);
+    schedule_outputs(&a);
+
+    a.first_register = program.port_count + program.constant_count;
+    program.once = emit_stage(&a, arena, ONCE);
+    program.spread = emit_stage(&a, arena, SPREAD);
+    program.rows = emit_stage(&a, arena, ROWS);
+    program.blocks = emit_stage(&a, arena, BLOCKS);
+    measure(&a, arena, &program);
+    return program;
+}
+
+int64_t sm_program_block_limit(const sm_program *program, int64_t l1_bytes)
+{
+    int64_t fits = l1_bytes * 3 / 4 / sm_max(program->working_bytes, 1);
+    return sm_clamp(fits / SMALLEST_BLOCK * SMALLEST_BLOCK, SMALLEST_BLOCK, LARGEST_BLOCK);
+}
+
+static int64_t slot_bytes(const sm_program *program)
+{
+    int64_t count = program->port_count + program->constant_count + program->register_count;
+    return sm_round_up(count * (int64_t)sizeof(char *), LINE);
+}
+
+int64_t sm_program_scratch_bytes(const sm_program *program, int64_t capacity)
+{
+    return slot_bytes(program) + program->register_bytes * sm_round_up(capacity, LINE);
+}
+
+char **sm_program_place(const sm_program *program, int64_t capacity, void *scratch)
+{
+    char **slots = scratch, **next = slots + program->port_count;
+    char *registers = (char *)scratch + slot_bytes(program);
+    capacity = sm_round_up(capacity, LINE);
+    for (int i = 0; i < program->constant_count; i++)
+        *next++ = program->constants[i];
+    for (int i = 0; i < program->register_count; i++)
+        *next++ = registers + program->register_starts[i] * capacity;
+    return slots;
+}
+
+void sm_program_begin(const sm_program *program, int64_t capacity, char **slots)
+{
+    sm_block block = {.count = 1, .rows = 1, .width = 1, .slots = slots};
+    sm_steps_run(program->once, &block);
+    block.count = block.width = capacity;
+    sm_steps_run(program->spread, &block);
+}

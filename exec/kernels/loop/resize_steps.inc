@@ -1,0 +1,88 @@
+/* WIDEN, ROUND and NARROW: between types of under 32 bits and their lanes. */
+
+/* The upper half is the nearest bf16. A NaN is made quiet, so that it cannot turn into infinity. */
+ALWAYS_INLINE uint32_t round_to_bf16(float x)
+{
+    uint32_t bits = bits_f32(x);
+    return isnan(x) ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1);
+}
+
+ALWAYS_INLINE float decode_f16(uint32_t code)
+{
+    uint32_t magnitude = code & 0x7fff;
+    uint32_t normal = (magnitude << 13) + ((magnitude >= 0x7c00 ? 255U - 31 : 127U - 15) << 23);
+    uint32_t subnormal = bits_f32((float)(int32_t)magnitude * 0x1p-24F);
+    return from_bits_f32((magnitude < 0x400 ? subnormal : normal) | (code & 0x8000) << 16);
+}
+
+ALWAYS_INLINE uint32_t encode_f16(float x)
+{
+    float size = fabsf(x);
+    uint32_t bits = bits_f32(size);
+    uint32_t normal = (bits - ((127U - 15) << 23) + 0xfff + (bits >> 13 & 1)) >> 13;
+    /* The last place of 0.5 is worth as much as that of a subnormal f16. */
+    uint32_t subnormal = bits_f32(size + 0.5F) - bits_f32(0.5F);
+    uint32_t code = size < 0x1p-14F ? subnormal : normal;
+    code = code < 0x7c00 ? code : 0x7c00;
+    return (isnan(x) ? 0x7e00 : code) | (bits_f32(x) >> 16 & 0x8000);
+}
+
+static void resize_bf16(const sm_step *step, const sm_block *block)
+{
+    if (step->code == SM_STEP_WIDEN)
+        EACH_X(uint32_t, uint16_t, (uint32_t)x << 16);
+    else if (step->code == SM_STEP_ROUND)
+        EACH_X(uint32_t, float, round_to_bf16(x) & 0xffff0000);
+    else
+        EACH_X(uint16_t, float, round_to_bf16(x) >> 16);
+}
+
+static void resize_f16(const sm_step *step, const sm_block *block)
+{
+    if (step->code == SM_STEP_WIDEN)
+        EACH_X(float, uint16_t, decode_f16(x));
+    else if (step->code == SM_STEP_ROUND)
+        EACH_X(float, float, decode_f16(encode_f16(x)));
+    else
+        EACH_X(uint16_t, float, encode_f16(x));
+}
+
+static void widen_integer(const sm_step *step, const sm_block *block)
+{
+    if (step->type == SM_S16)
+        EACH_X(int32_t, int16_t, x);
+    else if (step->type == SM_U16)
+        EACH_X(uint32_t, uint16_t, x);
+    else if (sm_type_kind(step->type) == SM_KIND_SIGNED)
+        EACH_X(int32_t, int8_t, x);
+    else
+        EACH_X(uint32_t, uint8_t, x);
+}
+
+/* Keeps the type's low bits, and extends its sign if it has one. */
+static void wrap_integer(const sm_step *step, const sm_block *block)
+{
+    const int bits = sm_type_bits(step->type);
+    const uint32_t mask = (1U << bits) - 1;
+    const uint32_t sign = sm_type_kind(step->type) == SM_KIND_SIGNED ? 1U << (bits - 1) : 0;
+    if (step->code == SM_STEP_ROUND)
+        EACH_X(uint32_t, uint32_t, ((x & mask) ^ sign) - sign);
+    else if (bits == 16)
+        EACH_X(uint16_t, uint32_t, x);
+    else
+        EACH_X(uint8_t, uint32_t, ((x & mask) ^ sign) - sign);
+}
+
+static void run_resize(const sm_step *step, const sm_block *block)
+{
+    if (step->type == SM_BF16)
+        resize_bf16(step, block);
+    else if (step->type == SM_F16)
+        resize_f16(step, block);
+    else if (sm_type_kind(step->type) == SM_KIND_REAL)
+        sm_run_tiny_float_step(step, block);
+    else if (step->code == SM_STEP_WIDEN)
+        widen_integer(step, block);
+    else
+        wrap_integer(step, block);
+}

@@ -1,0 +1,61 @@
+/* The vector steps, compiled once for each instruction set. The including file defines:
+ *
+ * STEP_SET              the name of its sm_step_set
+ * VECTOR_BYTES          the width of a register
+ * SLEEF_F32, SLEEF_F64  SLEEF's name for a function, unless the C library is to be used. The "finz"
+ *                       variants are those whose lanes do not affect each other. */
+#if !defined(__clang__) && !defined(__SANITIZE_ADDRESS__)
+#pragma GCC optimize("O3", "no-trapping-math", "fp-contract=off")
+#endif
+
+#include <float.h>
+#include <math.h>
+#ifdef SLEEF_F32
+#include <sleef.h>
+#endif
+
+#include "exec/kernels/loop/each.h"
+
+typedef float vector_f32 __attribute__((vector_size(VECTOR_BYTES)));
+typedef double vector_f64 __attribute__((vector_size(VECTOR_BYTES)));
+
+#include "exec/kernels/loop/maths.inc"
+#include "exec/kernels/loop/move_steps.inc"
+#include "exec/kernels/loop/resize_steps.inc"
+
+#define NAME(name) name##_32
+#define SIGNED int32_t
+#define UNSIGNED uint32_t
+#include "exec/kernels/loop/integer_steps.inc"
+
+#define NAME(name) name##_64
+#define SIGNED int64_t
+#define UNSIGNED uint64_t
+#include "exec/kernels/loop/integer_steps.inc" // NOLINT(readability-duplicate-include)
+
+#define NAME(name) name##_f32
+#define REAL float
+#define SIGNED int32_t
+#define UNSIGNED uint32_t
+#define LIBM(name) name##f
+#define SLEEF SLEEF_F32
+#include "exec/kernels/loop/real_steps.inc"
+
+#define NAME(name) name##_f64
+#define REAL double
+#define SIGNED int64_t
+#define UNSIGNED uint64_t
+#define LIBM(name) name
+#define SLEEF SLEEF_F64
+#include "exec/kernels/loop/real_steps.inc" // NOLINT(readability-duplicate-include)
+
+const sm_step_set STEP_SET = {
+    .s32 = run_signed_32,
+    .u32 = run_unsigned_32,
+    .s64 = run_signed_64,
+    .u64 = run_unsigned_64,
+    .f32 = run_real_f32,
+    .f64 = run_real_f64,
+    .resize = run_resize,
+    .move = run_move,
+};
