@@ -112,6 +112,22 @@ static sm_status add_manual_axes(sm_arena *arena, const sm_names *names, sm_mesh
     return SM_OK;
 }
 
+sm_status sm_shardy_within(sm_arena *arena, const sm_shardy_scope *scope, const sm_mesh *mesh,
+                           int rank, const sm_sharding **sharding, sm_error *err)
+{
+    const sm_sharding *own = *sharding;
+    sm_mesh_sharding draft = {.named = own->named ? *own->named : (sm_named_sharding){.mesh = mesh},
+                              .rank = own->rank ? own->rank : rank,
+                              .open_dims = own->open_dims,
+                              .owed = own->owed};
+    draft.named.manual = (sm_axis_refs){0};
+    sm_sharding *result;
+    SM_TRY(add_manual_axes(arena, &scope->manual_axes, &draft, err));
+    SM_TRY(sm_mesh_sharding_finish(arena, &draft, &result, err));
+    *sharding = result;
+    return SM_OK;
+}
+
 sm_status sm_shardy_scan_sharding(sm_scanner *s, const sm_shardy_scope *scope, sm_sharding **out,
                                   sm_error *err)
 {

@@ -31,6 +31,11 @@ sm_status sm_shardy_scan_sharding(sm_scanner *s, const sm_shardy_scope *scope, s
 sm_status sm_shardy_scan_per_value(sm_scanner *s, const sm_shardy_scope *scope, sm_sharding **out,
                                    sm_error *err);
 
+/* A sharding over `mesh` that HLO spelt without the scope's manual axes, with those added. It may
+ * also be a plain REPLICATED, which is given `rank` dimensions. The error has no place. */
+sm_status sm_shardy_within(sm_arena *arena, const sm_shardy_scope *scope, const sm_mesh *mesh,
+                           int rank, const sm_sharding **sharding, sm_error *err);
+
 /* #sdy<manual_axes{"x", "y"}>, or just {"x", "y"}. Appends to `names`. */
 sm_status sm_shardy_scan_manual_axes(sm_scanner *s, sm_names *names, sm_error *err);
 

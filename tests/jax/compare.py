@@ -56,7 +56,7 @@ def weights(leaf):
     return P(*[None] * (leaf.ndim - 2), "data" if rows else None, "model" if columns else None)
 
 
-def training(loss, params, optimizer, batch, batch_spec=P("data")):
+def training(loss, params, optimizer, batch, batch_axes=("data",)):
     def step(params, state, batch, key):
         (value, extra), gradients = jax.value_and_grad(loss, has_aux=True)(params, batch, key)
         updates, state = optimizer.update(gradients, state, params)
@@ -65,7 +65,7 @@ def training(loss, params, optimizer, batch, batch_spec=P("data")):
     return step, {
         "params": (params, weights),
         "state": (optimizer.init(params), weights),
-        "batch": (batch, batch_spec),
+        "batch": (batch, P(*batch_axes)),
         "key": (jax.random.key(1), P()),
     }
 
@@ -122,7 +122,7 @@ def unet():
     images = normal(4, 20, 12, 3)
     variables = initial(Model(), images)
     optimizer = optax.sgd(0.1, momentum=0.9, nesterov=True)
-    return training(loss, variables["params"], optimizer, images, P("data", "model"))
+    return training(loss, variables["params"], optimizer, images, ("data", "model"))
 
 
 @program

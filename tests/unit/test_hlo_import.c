@@ -118,6 +118,23 @@ static void shardy_manual_axes_reach_inner_annotations(void **state)
     assert_holds(text, "[{\"y\"}] manual={\"x\"} = sharding(%1)");
 }
 
+static void a_dump_names_meshes_and_tuple_elements_in_place(void **state)
+{
+    const char *text = listing(
+        *state, "body { v = f32[3] parameter(0)"
+                " w = f32[3] custom-call(v), custom_call_target=\"Sharding\","
+                " sharding={mesh['x'=2,'y'=3], [{'y'}]} r = tuple(v, w) }"
+                "ENTRY e { x = f32[6] parameter(0), sharding={mesh['x'=2,'y'=3], [{'x', ?}]}"
+                " a = f32[3] custom-call(x), custom_call_target=\"xla.sdy.GlobalToLocalShape\","
+                " sharding={mesh['x'=2,'y'=3], [{?}], manual={'x'}}"
+                " b = (f32[3], f32[3]) call(a), to_apply=body"
+                " c = f32[6] custom-call(%b#1), custom_call_target=\"xla.sdy.LocalToGlobalShape\","
+                " sharding={mesh['x'=2,'y'=3], [{'x'}]} }");
+    assert_holds(text, "to-local(%0) boundary=[{\"x\", ?}]");
+    assert_holds(text, "%2: f32[3] [{\"y\"}] manual={\"x\"} = sharding(%1)");
+    assert_holds(text, "to-global(%2) boundary=[{\"x\"}]");
+}
+
 static const char *calling(sm_arena *arena, const char *shape, const char *target)
 {
     return sm_format(arena,
@@ -177,6 +194,7 @@ int main(void)
         arena_test(gspmd_manual_regions_have_boundaries),
         arena_test(shardy_attributes_win_and_mark_each_result),
         arena_test(shardy_manual_axes_reach_inner_annotations),
+        arena_test(a_dump_names_meshes_and_tuple_elements_in_place),
         arena_test(storage_marks_leave_values_unchanged),
         arena_test(a_callback_is_skipped_unless_its_result_is_needed),
         arena_test(other_custom_calls_are_kept),

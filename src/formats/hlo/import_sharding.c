@@ -36,6 +36,15 @@ static const sm_bytes *shardy_text(const sm_hlo_instruction *hlo)
     return text && !sm_hlo_is(hlo, "tuple") && !sm_hlo_is(hlo, "get-tuple-element") ? text : NULL;
 }
 
+/* An element's sharding= only repeats, with less detail, what Shardy says of its tuple. */
+static bool repeats_its_tuple(const sm_hlo_instruction *hlo)
+{
+    if (!hlo->sharding || !hlo->operands.count || !sm_hlo_is(hlo, "get-tuple-element"))
+        return false;
+    const sm_hlo_instruction *tuple = hlo->operands.at[0];
+    return tuple->manual_partner || (shardy_text(tuple) && !sm_hlo_is(tuple, "parameter"));
+}
+
 sm_status sm_hlo_sharding_of(const sm_hlo_scope *scope, const sm_hlo_instruction *hlo,
                              const sm_sharding **out, sm_error *err)
 {
@@ -44,12 +53,10 @@ sm_status sm_hlo_sharding_of(const sm_hlo_scope *scope, const sm_hlo_instruction
         return sm_hlo_parse_shardy(scope, *text, out, err) == SM_OK
                    ? SM_OK
                    : blame(&hlo->origin, "xla.sdy.sharding", err);
-    /* Within Shardy's manual regions, sharding= leaves out the manual axes. */
-    bool superseded =
-        scope->shardy.manual_axes.count ||
-        (hlo->sharding && hlo->operands.count && shardy_text(hlo->operands.at[0]) &&
-         sm_hlo_is(hlo, "get-tuple-element") && !sm_hlo_is(hlo->operands.at[0], "parameter"));
-    *out = superseded ? NULL : hlo->sharding;
+    /* Within Shardy's manual regions, sharding= leaves out the manual axes. Only a spelling with a
+     * mesh lets them be put back. */
+    bool incomplete = scope->all_manual || (scope->shardy.manual_axes.count && !scope->region_mesh);
+    *out = incomplete || repeats_its_tuple(hlo) ? NULL : hlo->sharding;
     return SM_OK;
 }
 
@@ -71,15 +78,23 @@ sm_status sm_hlo_leaf_sharding(const sm_sharding *sharding, int leaf, int count,
     return SM_OK;
 }
 
-/* The instruction's own sharding for one leaf, with its unspecified dimensions open. */
+/* The instruction's own sharding for one leaf, with its unspecified dimensions open and with the
+ * manual axes around it. */
 static sm_status own_leaf_sharding(const sm_hlo_step *step, int leaf, const sm_sharding **out,
                                    sm_error *err)
 {
     const sm_hlo_instruction *hlo = step->hlo;
     SM_TRY(sm_hlo_sharding_of(step->scope, hlo, out, err));
     SM_TRY(sm_hlo_leaf_sharding(*out, leaf, hlo->shape->leaf_count, step->emit.origin, out, err));
-    if (*out && hlo->target && !shardy_text(hlo))
-        return sm_import_open_dims(&step->emit, hlo->config, out, err);
+    if (!*out || shardy_text(hlo))
+        return SM_OK;
+    if (hlo->target)
+        SM_TRY(sm_import_open_dims(&step->emit, hlo->config, out, err));
+    const sm_hlo_scope *scope = step->scope;
+    if (scope->region_mesh && ((*out)->named || (*out)->kind == SM_SHARDING_REPLICATED) &&
+        sm_shardy_within(scope->module->arena, &scope->shardy, scope->region_mesh,
+                         hlo->shape->leaves[leaf]->rank, out, err) != SM_OK)
+        return blame(step->emit.origin, "sharding", err);
     return SM_OK;
 }
 
@@ -127,8 +142,22 @@ static sm_status import_sharding_group(sm_hlo_step *step, sm_error *err)
     return sm_hlo_give(step, hlo->shape && hlo->shape->leaf_count ? members : (sm_values){0}, err);
 }
 
-/* Takes each operand across the boundary of a manual region. */
-static sm_status cross_boundary(sm_hlo_step *step, sm_op op, const sm_sharding *shardings,
+/* The sharding of the global side of a boundary, where no attribute lists it. */
+static sm_status global_sharding(const sm_hlo_step *step, sm_op op, int leaf, const sm_value *value,
+                                 const sm_sharding **out, sm_error *err)
+{
+    if (op == SM_OP_TO_GLOBAL)
+        return own_leaf_sharding(step, leaf, out, err);
+    *out = value->sharding;
+    if (*out || step->hlo->operands.count != 1)
+        return SM_OK;
+    SM_TRY(sm_hlo_sharding_of(step->scope, step->hlo->operands.at[0], out, err));
+    return sm_hlo_leaf_sharding(*out, leaf, step->hlo->shape->leaf_count, step->emit.origin, out,
+                                err);
+}
+
+/* Takes each operand across the boundary of a manual region. `listed` may be NULL. */
+static sm_status cross_boundary(sm_hlo_step *step, sm_op op, const sm_sharding *listed,
                                 sm_error *err)
 {
     const sm_shape *declared;
@@ -143,8 +172,9 @@ static sm_status cross_boundary(sm_hlo_step *step, sm_op op, const sm_sharding *
         if (!shape->leaves[leaf])
             continue;
         const sm_sharding *boundary;
-        SM_TRY(sm_hlo_leaf_sharding(shardings, leaf, shape->leaf_count, step->emit.origin,
-                                    &boundary, err));
+        SM_TRY(listed ? sm_hlo_leaf_sharding(listed, leaf, shape->leaf_count, step->emit.origin,
+                                             &boundary, err)
+                      : global_sharding(step, op, leaf, values.at[i], &boundary, err));
         SM_TRY(sm_import_boundary(&step->emit, op, values.at[i], &declared[i], boundary,
                                   &values.at[i], err));
         i++;
@@ -152,24 +182,16 @@ static sm_status cross_boundary(sm_hlo_step *step, sm_op op, const sm_sharding *
     return sm_hlo_give(step, values, err);
 }
 
-/* Its own sharding is that of the local side, and its operand's is that of the global side. */
+/* Its own sharding is that of the local side. */
 static sm_status import_full_to_shard(sm_hlo_step *step, sm_error *err)
 {
-    SM_TRY(sm_hlo_expect(step, 1, 0, err));
-    sm_values values = sm_hlo_operands(step);
-    const sm_sharding *global = values.count == 1 ? values.at[0]->sharding : NULL;
-    if (!global)
-        SM_TRY(sm_hlo_sharding_of(step->scope, step->hlo->operands.at[0], &global, err));
-    return cross_boundary(step, SM_OP_TO_LOCAL, global, err);
+    return cross_boundary(step, SM_OP_TO_LOCAL, NULL, err);
 }
 
 static sm_status import_shard_to_full(sm_hlo_step *step, sm_error *err)
 {
-    const sm_sharding *global = step->hlo->sharding;
-    if (global)
-        SM_TRY(sm_import_open_dims(&step->emit, step->hlo->config, &global, err));
     step->sharding_used = true;
-    return cross_boundary(step, SM_OP_TO_GLOBAL, global, err);
+    return cross_boundary(step, SM_OP_TO_GLOBAL, NULL, err);
 }
 
 /* Shardy puts a region's attributes on the custom calls around its body, or else on the call. */
@@ -191,11 +213,45 @@ static sm_status import_shardy_boundary(sm_hlo_step *step, sm_error *err)
     return cross_boundary(step, enters ? SM_OP_TO_LOCAL : SM_OP_TO_GLOBAL, shardings, err);
 }
 
+/* A part of `sharding` that tells a region's manual axes, or NULL. */
+static const sm_sharding *with_manual_axes(const sm_sharding *sharding)
+{
+    if (!sharding || sharding->named || sharding->kind == SM_SHARDING_MANUAL)
+        return sharding;
+    for (int i = 0; i < sharding->element_count; i++)
+        if (with_manual_axes(sharding->elements[i]))
+            return sharding->elements[i];
+    return NULL;
+}
+
+/* That of a value that leaves or enters the body of a region, or NULL for any other call. */
+static const sm_sharding *local_sharding(const sm_hlo_instruction *call)
+{
+    const sm_hlo_instruction *partner = call->manual_partner;
+    const sm_sharding *own = partner ? with_manual_axes(call->sharding) : NULL;
+    if (own || !partner || !sm_hlo_calls(partner, "xla.sdy.GlobalToLocalShape"))
+        return own;
+    return with_manual_axes(partner->sharding);
+}
+
+static void add_axes_of(const sm_sharding *local, sm_hlo_scope *scope)
+{
+    const sm_named_sharding *named = local->named;
+    scope->all_manual |= !named;
+    if (!named)
+        return;
+    scope->region_mesh = named->mesh;
+    for (int i = 0; i < named->manual.count; i++)
+        SM_PUSH(scope->module->arena, scope->shardy.manual_axes,
+                named->mesh->axes[named->manual.at[i].axis].name);
+}
+
 sm_status sm_hlo_enter_manual_region(const sm_hlo_step *step, sm_hlo_scope *scope, sm_error *err)
 {
     static const char key[] = "xla.sdy.manual_axes";
     const sm_bytes *text = region_attribute(step->hlo, key);
-    if (!text)
+    const sm_sharding *local = local_sharding(step->hlo);
+    if (!text && !local)
         return SM_OK;
     sm_arena *arena = scope->module->arena;
     sm_names *axes = &scope->shardy.manual_axes;
@@ -203,6 +259,10 @@ sm_status sm_hlo_enter_manual_region(const sm_hlo_step *step, sm_hlo_scope *scop
     axes->capacity = axes->count;
     scope->shardy_cache = SM_NEW(step->scratch, sm_map, 1);
     scope->shardy_cache->arena = step->scratch;
+    if (!text) {
+        add_axes_of(local, scope);
+        return SM_OK;
+    }
     sm_scanner s = sm_scan(arena, NULL, *text);
     return sm_shardy_scan_manual_axes(&s, axes, err) == SM_OK ? SM_OK
                                                               : blame(step->emit.origin, key, err);

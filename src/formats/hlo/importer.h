@@ -11,7 +11,10 @@ typedef struct {
     sm_emitter at; /* with the origin of the call, or NULL in the entry */
     sm_shardy_scope shardy;
     sm_map *shardy_cache; /* shardings by their text, under these manual axes */
-    bool in_function;     /* a scalar one, where shardings mean nothing */
+    /* In a manual region whose shardings are spelt sharding={mesh[...]}: their mesh. */
+    const sm_mesh *region_mesh;
+    bool all_manual;  /* in such a region over all axes, where shardings mean nothing */
+    bool in_function; /* a scalar one, where shardings mean nothing */
     /* In the entry, by position: the instruction's sharding belongs to a port. Else NULL. */
     const bool *on_port;
 } sm_hlo_scope;

@@ -29,8 +29,31 @@ static bool accept_keyword(sm_scanner *s, const char *keyword)
     return true;
 }
 
-static sm_status scan_operand(sm_scanner *s, const sm_map *names, sm_hlo_instruction *hlo,
-                              sm_error *err)
+/* The computation that is being read. */
+typedef struct {
+    sm_hlo_computation *computation;
+    sm_map names;
+} body;
+
+/* XLA's dumps write an operand "x#1" in place of a get-tuple-element. */
+static sm_status scan_elements(sm_scanner *s, body *b, const sm_hlo_instruction *user,
+                               sm_hlo_instruction **operand, sm_error *err)
+{
+    while (sm_scan_accept(s, "#")) {
+        int64_t index;
+        SM_TRY(sm_scan_integer(s, &index, err));
+        sm_hlo_instruction *element = SM_NEW(s->arena, sm_hlo_instruction, 1);
+        element->opcode = "get-tuple-element";
+        element->origin = user->origin;
+        SM_PUSH(s->arena, element->operands, *operand);
+        sm_hlo_set_int(s->arena, element, SM_HLO_INDEX, index);
+        SM_PUSH(s->arena, b->computation->instructions, element);
+        *operand = element;
+    }
+    return SM_OK;
+}
+
+static sm_status scan_operand(sm_scanner *s, body *b, sm_hlo_instruction *hlo, sm_error *err)
 {
     const sm_hlo_shape *shape = NULL;
     if (sm_hlo_at_shape(*s))
@@ -38,12 +61,13 @@ static sm_status scan_operand(sm_scanner *s, const sm_map *names, sm_hlo_instruc
     sm_loc at = sm_scan_loc(s);
     sm_bytes name;
     SM_TRY(sm_hlo_scan_name(s, "an operand", &name, err));
-    sm_hlo_instruction *operand = sm_map_get(names, name.data, name.size);
+    sm_hlo_instruction *operand = sm_map_get(&b->names, name.data, name.size);
     if (!operand && sm_scan_at_end(s))
         return sm_scan_unexpected(s, "')'", err);
     if (!operand)
         return sm_fail(err, SM_BAD_INPUT, at, "%s: its operand %.*s is not defined before it",
                        hlo->origin.name, (int)name.size, name.data);
+    SM_TRY(scan_elements(s, b, hlo, &operand, err));
     if (shape && operand->shape && !sm_hlo_shapes_agree(shape, operand->shape))
         return sm_fail(err, SM_BAD_INPUT, at, "%s: its operand %s is %s, not %s", hlo->origin.name,
                        operand->origin.name, sm_hlo_shape_text(s->arena, operand->shape),
@@ -53,8 +77,7 @@ static sm_status scan_operand(sm_scanner *s, const sm_map *names, sm_hlo_instruc
 }
 
 /* What stands in the parentheses after the opcode. */
-static sm_status scan_arguments(sm_hlo_parser *p, const sm_map *names, sm_hlo_instruction *hlo,
-                                sm_error *err)
+static sm_status scan_arguments(sm_hlo_parser *p, body *b, sm_hlo_instruction *hlo, sm_error *err)
 {
     sm_scanner *s = &p->s;
     if (sm_hlo_is(hlo, "parameter")) {
@@ -71,13 +94,12 @@ static sm_status scan_arguments(sm_hlo_parser *p, const sm_map *names, sm_hlo_in
     }
     if (sm_scan_peek(s) != ')')
         do
-            SM_TRY(scan_operand(s, names, hlo, err));
+            SM_TRY(scan_operand(s, b, hlo, err));
         while (sm_scan_accept(s, ","));
     return SM_OK;
 }
 
-static sm_status scan_instruction(sm_hlo_parser *p, sm_map *names, sm_hlo_instruction *hlo,
-                                  sm_error *err)
+static sm_status scan_instruction(sm_hlo_parser *p, body *b, sm_hlo_instruction *hlo, sm_error *err)
 {
     sm_scanner *s = &p->s;
     sm_bytes name, opcode;
@@ -90,10 +112,10 @@ static sm_status scan_instruction(sm_hlo_parser *p, sm_map *names, sm_hlo_instru
     SM_TRY(sm_hlo_scan_name(s, "an op", &opcode, err));
     hlo->opcode = sm_copy_text(s->arena, opcode.data, opcode.size);
     SM_TRY(sm_scan_expect(s, "(", err));
-    SM_TRY(scan_arguments(p, names, hlo, err));
+    SM_TRY(scan_arguments(p, b, hlo, err));
     SM_TRY(sm_scan_expect(s, ")", err));
     SM_TRY(sm_hlo_scan_attrs(p, hlo, err));
-    void **slot = sm_map_slot(names, name.data, name.size);
+    void **slot = sm_map_slot(&b->names, name.data, name.size);
     if (*slot)
         return sm_fail_at(err, SM_BAD_INPUT, &hlo->origin, "line %d already defines this name",
                           ((const sm_hlo_instruction *)*slot)->origin.at.line);
@@ -104,13 +126,13 @@ static sm_status scan_instruction(sm_hlo_parser *p, sm_map *names, sm_hlo_instru
 static sm_status scan_body(sm_hlo_parser *p, sm_hlo_computation *computation, sm_error *err)
 {
     sm_scanner *s = &p->s;
-    sm_map names = {.arena = s->arena};
+    body b = {computation, {.arena = s->arena}};
     sm_hlo_instruction *hlo = NULL;
     SM_TRY(sm_scan_expect(s, "{", err));
     while (!sm_scan_accept(s, "}")) {
         bool is_root = accept_keyword(s, "ROOT");
         hlo = SM_NEW(s->arena, sm_hlo_instruction, 1);
-        SM_TRY(scan_instruction(p, &names, hlo, err));
+        SM_TRY(scan_instruction(p, &b, hlo, err));
         SM_PUSH(s->arena, computation->instructions, hlo);
         if (is_root && computation->root)
             return sm_fail_at(err, SM_BAD_INPUT, &hlo->origin, "%s already has the ROOT %s",
