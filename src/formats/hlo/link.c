@@ -72,7 +72,8 @@ static void pair_manual_region(sm_hlo_instruction *hlo)
     if ((sm_hlo_is(hlo, "call") && sm_hlo_calls(source, "xla.sdy.GlobalToLocalShape")) ||
         (sm_hlo_is(source, "call") && sm_hlo_calls(hlo, "xla.sdy.LocalToGlobalShape"))) {
         hlo->manual_partner = source;
-        source->manual_partner = hlo;
+        if (!source->manual_partner)
+            source->manual_partner = hlo;
     }
 }
 

@@ -82,7 +82,8 @@ struct sm_hlo_instruction {
 
     /* Set by sm_hlo_link. */
     int position, user_count;
-    /* Between the call of a Shardy manual region's body and the custom calls around it. */
+    /* Between the call of a Shardy manual region's body and the custom calls around it. The call
+     * has the one before it, unless it has no operands. */
     const sm_hlo_instruction *manual_partner;
 };
 
