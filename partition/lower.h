@@ -20,6 +20,9 @@ typedef struct {
     bool flops_known;
 } sm_lowered;
 
-sm_lowered sm_lower(sm_arena *arena, const sm_program *program, const sm_wishes *wishes);
+/* Each op is split in the way that is cheapest for it alone, which now and then makes later ones
+ * dearer. With `conform`, results stay as propagation wished them. */
+sm_lowered sm_lower(sm_arena *arena, const sm_program *program, const sm_wishes *wishes,
+                    bool conform);
 
 #endif

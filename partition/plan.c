@@ -41,7 +41,19 @@ static bool same_wishes(const sm_graph *graph, const sm_wishes *a, const sm_wish
     return !memcmp(a->values, b->values, (size_t)graph->value_count * sizeof(sm_placement *));
 }
 
-/* Partitions the program under each preference that makes a difference, and keeps the cheapest. */
+/* Keeps the cheaper of two, and gives whether that is the candidate. */
+static bool improves(sm_lowered *best, sm_lowered candidate)
+{
+    bool better = !best->graph || candidate.cost < best->cost;
+    const sm_graph *loser = better ? best->graph : candidate.graph;
+    if (better)
+        *best = candidate;
+    if (loser)
+        sm_arena_destroy(loser->arena);
+    return better;
+}
+
+/* No one way of choosing suits every program, so each that could make a difference is priced. */
 static sm_lowered partition(sm_arena *arena, const sm_program *program, sm_wishes *chosen)
 {
     sm_lowered best = {0};
@@ -49,15 +61,9 @@ static sm_lowered partition(sm_arena *arena, const sm_program *program, sm_wishe
         sm_wishes wishes = sm_propagate(program->arena, program, preference);
         if (best.graph && same_wishes(program->graph, &wishes, chosen))
             continue;
-        sm_lowered loser = sm_lower(sm_arena_child(arena), program, &wishes);
-        if (!best.graph || loser.cost < best.cost) {
-            sm_lowered winner = loser;
-            loser = best;
-            best = winner;
-            *chosen = wishes;
-        }
-        if (loser.graph)
-            sm_arena_destroy(loser.graph->arena);
+        for (int conform = 0; conform < 2; conform++)
+            if (improves(&best, sm_lower(sm_arena_child(arena), program, &wishes, conform)))
+                *chosen = wishes;
     }
     return best;
 }

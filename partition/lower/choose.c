@@ -72,23 +72,42 @@ const sm_placement *sm_result_placement(const sm_lowering *l, const sm_node *nod
                                manual_of(l, node), work));
 }
 
+/* Where a use will have its value for certain, or NULL. */
+static const sm_placement *demanded(const sm_lowering *l, const sm_use *use)
+{
+    const sm_node *owner = use->region->owner;
+    if (use->node)
+        return use->node->op == SM_OP_CONSTRAIN ? l->wishes->values[use->node->results[0]->id]
+                                                : NULL;
+    if (!owner)
+        return l->wishes->outputs[use->index];
+    bool is_predicate = owner->op == SM_OP_WHILE && use->region == owner->regions[0];
+    return is_predicate ? NULL : l->wishes->values[owner->results[use->index]->id];
+}
+
 const sm_placement *sm_destination(const sm_lowering *l, const sm_value *value)
 {
-    const sm_placement *const *wishes = l->wishes->values;
-    const sm_placement *wish = wishes[value->id];
+    const sm_placement *wish = l->wishes->values[value->id];
     const sm_uses *uses = &l->program->uses[value->id];
-    if (uses->count != 1)
-        return wish;
-    const sm_use *use = uses->at;
-    const sm_node *owner = use->region->owner;
-    const sm_placement *fixed = NULL;
-    if (use->node && use->node->op == SM_OP_CONSTRAIN)
-        fixed = wishes[use->node->results[0]->id];
-    else if (!use->node && !owner)
-        fixed = l->wishes->outputs[use->index];
-    else if (!use->node && (owner->op != SM_OP_WHILE || use->region == owner->regions[1]))
-        fixed = wishes[owner->results[use->index]->id];
+    const sm_placement *fixed = uses->count == 1 ? demanded(l, uses->at) : NULL;
     return fixed ? sm_placement_with_manual(l->devices, fixed, wish->manual) : wish;
+}
+
+/* How many users, this one and later ones, would be served by fetching an operand. */
+static int users_served(const chooser *c, const sm_value *operand, const sm_placement *need)
+{
+    enum { LOOK_AHEAD = 16 };
+    const sm_uses *uses = &c->l->program->uses[operand->id];
+    int served = 1;
+    for (int u = uses->count - 1; u >= 0 && u >= uses->count - LOOK_AHEAD; u--) {
+        const sm_node *user = uses->at[u].node;
+        if (user == c->node)
+            break;
+        served += need == (user && sm_op_describe(user->op)->elementwise
+                               ? sm_destination(c->l, user->results[0])
+                               : demanded(c->l, &uses->at[u]));
+    }
+    return served;
 }
 
 /* The bytes of the candidates that each device gathers for the second stage. */
@@ -120,7 +139,7 @@ static double operands_price(const chooser *c, const sm_work *work, double *held
         double fetch = sm_supply_price(c->l, c->l->scope, operand, need);
         if (fetch > 0)
             *held += (double)need->largest * sm_type_size(operand->shape.type);
-        price += fetch;
+        price += fetch > 0 ? fetch / users_served(c, node->operands[i], need) : 0;
         previous = need;
     }
     return price / c->l->scope->frequency;
@@ -135,7 +154,8 @@ static bool try_work(chooser *c, const sm_work *work)
         const sm_placement *placement = sm_result_placement(c->l, node, work, i);
         if (c->l->program->uses[result->id].count)
             traffic += sm_move_price(c->l->devices, placement, sm_destination(c->l, result),
-                                     result->shape.type);
+                                     result->shape.type) /
+                       sm_terms_settled_together(c->l, result, placement);
         traffic += staging_price(c, work, &result->shape);
         held += (double)placement->largest * sm_type_size(result->shape.type);
     }
@@ -255,15 +275,18 @@ static bool improve(chooser *c)
 sm_work sm_choose_work(const sm_lowering *l, const sm_node *node)
 {
     const sm_rule *rule = l->program->rules[node->id];
-    const sm_work whole = sm_work_whole(l->devices, rule);
-    chooser c = {l, node, rule, manual_of(l, node), .best = whole, .best_price = INFINITY};
+    sm_work base = sm_work_whole(l->devices, rule);
+    chooser c = {l, node, rule, manual_of(l, node), .best = base, .best_price = INFINITY};
     find_sources(&c);
-    combine_sources(&c, &whole, MOST_COMBINED);
+    if (l->conforms && c.source_count)
+        base = c.sources[0].alone;
+    combine_sources(&c, &base, MOST_COMBINED);
     if (c.best_traffic > 0 || c.source_count != 1 || c.best_price == INFINITY)
-        try_work(&c, &whole);
+        try_work(&c, &base);
     for (int i = 0; i < node->operand_count; i++)
         try_waiting(&c, i);
-    for (int round = 0; round < IMPROVING_ROUNDS && c.best_traffic > 0 && improve(&c); round++)
+    int rounds = l->conforms ? 0 : IMPROVING_ROUNDS;
+    while (rounds-- > 0 && c.best_traffic > 0 && improve(&c))
         continue;
     return c.best;
 }

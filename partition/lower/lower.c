@@ -35,7 +35,7 @@ void sm_tensor_start(sm_lowering *l, sm_tensor *tensor, sm_value *value)
                           .home = home,
                           .anywhere = sm_axis_size(home->tiles) == sm_axis_size(home->manual) &&
                                       !home->holders};
-    SM_PUSH(l->arena, tensor->copies, (sm_copy_of){value, l->scope});
+    sm_add_copy(l, tensor, value, false);
 }
 
 void sm_define(sm_lowering *l, const sm_value *source, sm_value *value)
@@ -151,6 +151,12 @@ static void (*const special[SM_OP_COUNT])(sm_lowering *l, const sm_node *node) =
     [SM_OP_TO_LOCAL] = lower_boundary,    [SM_OP_TO_GLOBAL] = lower_boundary,
 };
 
+static bool keeps_weight(const sm_node *node)
+{
+    return node->op == SM_OP_CONVERT || node->op == SM_OP_RESHAPE || node->op == SM_OP_TRANSPOSE ||
+           node->op == SM_OP_SLICE || node->op == SM_OP_DYNAMIC_SLICE;
+}
+
 void sm_lower_region(sm_lowering *l, const sm_region *region)
 {
     for (int n = 0; n < region->nodes.count; n++) {
@@ -161,7 +167,27 @@ void sm_lower_region(sm_lowering *l, const sm_region *region)
             special[node->op](l, node);
         else if (!sm_defer(l, node))
             lower_by_rule(l, node);
+        if (keeps_weight(node))
+            sm_tensor_of(l, node->results[0])->is_weight =
+                sm_tensor_of(l, node->operands[0])->is_weight;
+        l->products += node->op == SM_OP_DOT || node->op == SM_OP_CONVOLUTION;
     }
+}
+
+static void lower_inputs(sm_lowering *l)
+{
+    const sm_values *parameters = &l->program->graph->body->parameters;
+    int64_t bytes = 0;
+    for (int i = 0; i < parameters->count; i++) {
+        const sm_value *parameter = parameters->at[i];
+        sm_value *input = sm_region_add_parameter(l->plan, l->plan->body, &parameter->shape);
+        input->placement = l->wishes->values[parameter->id];
+        sm_define(l, parameter, input);
+        sm_tensor_of(l, parameter)->is_weight = true;
+        bytes = sm_min(bytes + input->placement->largest * sm_type_size(input->shape.type),
+                       SM_MAX_ELEMENTS);
+    }
+    l->keeping_budget = sm_keeping_budget(bytes);
 }
 
 static void lower_output(sm_lowering *l, int i)
@@ -182,7 +208,8 @@ static void lower_output(sm_lowering *l, int i)
         sm_emit_plain(l, SM_OP_COPY, sm_supply(l, tensor, placement), &value->shape, placement));
 }
 
-sm_lowered sm_lower(sm_arena *arena, const sm_program *program, const sm_wishes *wishes)
+sm_lowered sm_lower(sm_arena *arena, const sm_program *program, const sm_wishes *wishes,
+                    bool conform)
 {
     const sm_graph *graph = program->graph;
     sm_graph *plan = sm_graph_create_like(arena, graph);
@@ -195,13 +222,9 @@ sm_lowered sm_lower(sm_arena *arena, const sm_program *program, const sm_wishes 
                      .plan = plan,
                      .tensors = SM_NEW(temporary, sm_tensor, graph->value_count),
                      .scope = &top,
+                     .conforms = conform,
                      .flops_known = true};
-    for (int i = 0; i < graph->inputs.count; i++) {
-        const sm_value *parameter = graph->body->parameters.at[i];
-        sm_value *input = sm_region_add_parameter(plan, plan->body, &parameter->shape);
-        input->placement = wishes->values[parameter->id];
-        sm_define(&l, parameter, input);
-    }
+    lower_inputs(&l);
     sm_lower_region(&l, graph->body);
     for (int i = 0; i < graph->outputs.count; i++)
         lower_output(&l, i);

@@ -21,6 +21,8 @@ typedef struct sm_scope {
 typedef struct {
     sm_value *value;
     const sm_scope *scope;
+    int last_use; /* in products lowered so far */
+    bool kept;    /* it has been charged to the budget for keeping */
 } sm_copy_of;
 
 /* A value of the program, with every form in which the plan has it so far. */
@@ -33,6 +35,7 @@ typedef struct {
     int recipe_size;       /* how many ops that may take */
     bool anywhere;         /* any device can have any part of it without traffic */
     bool one_user;         /* and so has each tensor that its recipe reads */
+    bool is_weight;        /* an input, or a cast or part of one */
     bool may_accumulate;   /* loop state that can still be made partial */
 } sm_tensor;
 
@@ -45,6 +48,9 @@ typedef struct {
     sm_tensor *tensors; /* by value id */
     sm_scope *scope;
     const sm_origin *origin; /* of the op that data is being fetched for */
+    bool conforms;           /* every op is split as its result's wish says */
+    int products;
+    int64_t keeping_budget; /* bytes */
     bool flops_known;
 } sm_lowering;
 
@@ -52,6 +58,23 @@ static inline sm_tensor *sm_tensor_of(const sm_lowering *l, const sm_value *valu
 {
     return &l->tensors[value->id];
 }
+
+/* copies.c: what the plan has already. */
+
+bool sm_copy_is_usable(const sm_lowering *l, const sm_scope *at, const sm_tensor *tensor,
+                       const sm_copy_of *copy);
+
+/* NULL if there is no usable copy in that placement. */
+sm_value *sm_use_copy(sm_lowering *l, sm_tensor *tensor, const sm_placement *placement);
+void sm_add_copy(sm_lowering *l, sm_tensor *tensor, sm_value *value, bool kept);
+
+/* What does not change in a loop is fetched before it. Nothing leaves a branch, which may not run.
+ */
+sm_scope *sm_supply_scope(const sm_lowering *l, const sm_scope *at, const sm_tensor *tensor,
+                          const sm_placement *need);
+
+/* For a device that holds that much of the inputs. */
+int64_t sm_keeping_budget(int64_t input_bytes);
 
 /* supply.c: tensors in the boxes that are needed. `need` may name any manual axis. */
 
@@ -94,6 +117,10 @@ bool sm_passes_partial(const sm_node *node, int i, sm_monoid owed);
 
 /* Whether a partial value would go on to be merged with another. */
 bool sm_worth_waiting(const sm_lowering *l, const sm_value *value, sm_monoid owed);
+
+/* Among about how many terms the cost of settling a partial result would be shared. */
+double sm_terms_settled_together(const sm_lowering *l, const sm_value *value,
+                                 const sm_placement *partial);
 
 /* Whether loop state i is only ever added to. */
 bool sm_is_accumulator(const sm_lowering *l, const sm_node *loop, int i);

@@ -58,6 +58,43 @@ bool sm_worth_waiting(const sm_lowering *l, const sm_value *value, sm_monoid owe
     return false;
 }
 
+/* Whether another addend will be a term too: it is one already, or comes from a product like that
+ * of `value`, as when gradients are summed over batches. */
+static bool is_fellow_term(const sm_lowering *l, const sm_value *addend, const sm_value *value,
+                           const sm_placement *partial)
+{
+    const sm_tensor *tensor = sm_tensor_of(l, addend);
+    if (tensor->home)
+        return tensor->one_user && tensor->home->partial == partial->partial;
+    while (addend->node && addend->node->op == SM_OP_TRANSPOSE)
+        addend = addend->node->operands[0];
+    return addend->node && addend->node->op == value->node->op && only_use(l, addend) &&
+           sm_shape_equal(&addend->node->operands[0]->shape, &value->node->operands[0]->shape);
+}
+
+double sm_terms_settled_together(const sm_lowering *l, const sm_value *value,
+                                 const sm_placement *partial)
+{
+    enum { LOOK_AHEAD = 16 };
+    double terms = 1;
+    const sm_use *use = partial->partial ? only_use(l, value) : NULL;
+    for (int steps = 0; use && use->node && steps < LOOK_AHEAD; steps++) {
+        const sm_node *user = use->node;
+        bool view = user->op == SM_OP_RESHAPE || user->op == SM_OP_TRANSPOSE;
+        if (!view &&
+            (user->op == SM_OP_REDUCE || !sm_passes_partial(user, use->index, partial->owed)))
+            break;
+        const sm_value *other = user->operand_count == 2 ? user->operands[!use->index] : NULL;
+        if (other && sm_tensor_of(l, other)->may_accumulate &&
+            partial->largest <= sm_tensor_of(l, other)->home->largest)
+            return terms * l->scope->frequency / l->scope->parent->frequency;
+        if (other && is_fellow_term(l, other, value, partial))
+            terms += sm_tensor_of(l, other)->home ? LOOK_AHEAD : 1;
+        use = only_use(l, user->results[0]);
+    }
+    return terms;
+}
+
 bool sm_is_accumulator(const sm_lowering *l, const sm_node *loop, int i)
 {
     if (l->program->uses[loop->regions[0]->parameters.at[i]->id].count)

@@ -76,33 +76,6 @@ double sm_move_price(sm_devices *devices, const sm_placement *from, const sm_pla
     return INFINITY;
 }
 
-static bool is_visible(const sm_scope *from, const sm_scope *scope)
-{
-    while (from && from != scope)
-        from = from->parent;
-    return from != NULL;
-}
-
-/* What does not change in a loop is fetched before it. Nothing leaves a branch, which may not run.
- */
-static sm_scope *hoisted(const sm_scope *at, const sm_tensor *tensor)
-{
-    while (at != tensor->scope && !at->is_branch)
-        at = at->parent;
-    return (sm_scope *)at;
-}
-
-static sm_value *find_copy(const sm_scope *at, const sm_tensor *tensor,
-                           const sm_placement *placement)
-{
-    for (int i = 0; i < tensor->copies.count; i++) {
-        sm_copy_of copy = tensor->copies.at[i];
-        if (copy.value->placement == placement && is_visible(at, copy.scope))
-            return copy.value;
-    }
-    return NULL;
-}
-
 static double recipe_price(const sm_lowering *l, const sm_scope *at, const sm_tensor *tensor,
                            const sm_placement *need)
 {
@@ -131,7 +104,7 @@ static way best_way(const sm_lowering *l, const sm_scope *at, const sm_tensor *t
     way best = {.price = INFINITY};
     for (int i = 0; i < tensor->copies.count; i++) {
         const sm_placement *have = tensor->copies.at[i].value->placement;
-        if (is_visible(at, tensor->copies.at[i].scope) &&
+        if (sm_copy_is_usable(l, at, tensor, &tensor->copies.at[i]) &&
             sm_placement_covers(l->devices, have, need))
             return (way){CROP, have, 0};
     }
@@ -139,7 +112,7 @@ static way best_way(const sm_lowering *l, const sm_scope *at, const sm_tensor *t
         consider(&best, (way){COOK, NULL, recipe_price(l, at, tensor, need)});
     for (int i = 0; best.price > 0 && i < tensor->copies.count; i++) {
         const sm_placement *have = tensor->copies.at[i].value->placement;
-        if (have->exact && is_visible(at, tensor->copies.at[i].scope))
+        if (have->exact && sm_copy_is_usable(l, at, tensor, &tensor->copies.at[i]))
             consider(&best, (way){MOVE, have,
                                   at->frequency * sm_move_price(l->devices, have, need, type)});
     }
@@ -166,7 +139,7 @@ double sm_supply_price(const sm_lowering *l, const sm_scope *at, const sm_tensor
     if (tensor->anywhere)
         return 0;
     need = sm_placement_with_manual(l->devices, need, tensor->home->manual);
-    return best_way(l, hoisted(at, tensor), tensor, need).price;
+    return best_way(l, sm_supply_scope(l, at, tensor, need), tensor, need).price;
 }
 
 static sm_value *cook(sm_lowering *l, const sm_tensor *tensor, const sm_placement *need)
@@ -187,10 +160,10 @@ static sm_value *move(sm_lowering *l, sm_tensor *tensor, const sm_placement *fro
                       const sm_placement *need)
 {
     sm_type type = tensor->shape.type;
-    sm_value *source = find_copy(l->scope, tensor, from);
+    sm_value *source = sm_use_copy(l, tensor, from);
     if (!source) {
         source = cook(l, tensor, from);
-        SM_PUSH(l->arena, tensor->copies, (sm_copy_of){source, l->scope});
+        sm_add_copy(l, tensor, source, false);
     }
     if (from->partial && !need->partial) {
         const sm_placement *settled = best_settlement(l->devices, from, need, type)->first;
@@ -198,7 +171,7 @@ static sm_value *move(sm_lowering *l, sm_tensor *tensor, const sm_placement *fro
         source = sm_emit_plain(l, SM_OP_SETTLE, source, &tensor->shape, settled);
         if (settled == need)
             return source;
-        SM_PUSH(l->arena, tensor->copies, (sm_copy_of){source, l->scope});
+        sm_add_copy(l, tensor, source, false);
         from = settled;
     }
     l->scope->cost += l->scope->frequency * step_price(l->devices, from, need, type);
@@ -209,11 +182,11 @@ static sm_value *move(sm_lowering *l, sm_tensor *tensor, const sm_placement *fro
 sm_value *sm_supply(sm_lowering *l, sm_tensor *tensor, const sm_placement *need)
 {
     need = sm_placement_with_manual(l->devices, need, tensor->home->manual);
-    sm_value *value = find_copy(l->scope, tensor, need);
+    sm_value *value = sm_use_copy(l, tensor, need);
     if (value)
         return value;
     sm_scope *user = l->scope;
-    l->scope = hoisted(user, tensor);
+    l->scope = sm_supply_scope(l, user, tensor, need);
     way best = best_way(l, l->scope, tensor, need);
     if (best.kind == COOK)
         value = cook(l, tensor, need);
@@ -221,7 +194,7 @@ sm_value *sm_supply(sm_lowering *l, sm_tensor *tensor, const sm_placement *need)
         value = move(l, tensor, best.from, need);
     else
         value = sm_emit_plain(l, SM_OP_CROP, sm_supply(l, tensor, best.from), &tensor->shape, need);
-    SM_PUSH(l->arena, tensor->copies, (sm_copy_of){value, l->scope});
+    sm_add_copy(l, tensor, value, l->scope != user);
     l->scope = user;
     return value;
 }
