@@ -56,7 +56,12 @@ show() {
 }
 
 demo() {
-    :
+    local example=configs/examples/mlp launcher
+    source tests/mpi-env.sh
+    read -ra launcher <<<"$MPIRUN"
+    show build/shardmill plan $example/step.hlo
+    show "${launcher[@]}" -n 4 build/shardmill run $example/step.hlo \
+        --inputs $example/inputs.npz --expect $example/expected.npz
 }
 
 (($# <= 1)) || { usage >&2 && exit 2; }
