@@ -63,7 +63,11 @@ sm_status sm_tensor_stream_read(sm_tensor_stream *stream, int64_t offset, void *
 sm_status sm_tensor_stream_finish(sm_tensor_stream *stream, sm_error *err)
 {
     char beyond; /* libzip compares the CRC when a read meets the end */
-    if (stream->member && zip_fread(stream->member, &beyond, 1) < 0)
+    int64_t surplus = stream->member ? zip_fread(stream->member, &beyond, 1) : 0;
+    if (surplus < 0)
         return read_failed(stream, err);
+    if (surplus > 0)
+        return sm_fail(err, SM_BAD_INPUT, (sm_loc){.file = stream->tensor->place},
+                       "the data is damaged (it unpacks to more than its size)");
     return SM_OK;
 }
