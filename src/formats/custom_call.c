@@ -56,6 +56,17 @@ static sm_status allocate(const sm_emitter *e, const sm_custom_call *call, sm_va
     return SM_OK;
 }
 
+/* Lowered for the CPU, JAX calls a library for these. */
+static sm_status gamma_function(const sm_emitter *e, const sm_custom_call *call, sm_value **results,
+                                sm_error *err)
+{
+    sm_node model = {.op = strstr(call->target, "digamma") ? SM_OP_DIGAMMA : SM_OP_LGAMMA,
+                     .operands = call->operands.at,
+                     .operand_count = call->operands.count,
+                     .result_count = call->result_count};
+    return sm_import_node(e, model, call->shapes, results, err);
+}
+
 static void warn_of_callback(const sm_emitter *e)
 {
     sm_graph_warn(e->graph, e->origin,
@@ -161,6 +172,8 @@ static const struct {
     {"AllocateBuffer", allocate},
     {"ApproxTopK", exact_top_k},
     {"PartialReduce", exact_top_k},
+    {"cpu_digamma_ffi", gamma_function},
+    {"cpu_lgamma_ffi", gamma_function},
     {"InspectSharding", skip_inspection},
     {"shape_assertion", refuse_polymorphism},
 

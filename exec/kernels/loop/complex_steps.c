@@ -45,6 +45,17 @@ static c128 log_plus_one(c128 x)
     return clog(1 + x);
 }
 
+static c128 exp_two(c128 x)
+{
+    double size = exp2(creal(x)), angle = cimag(x) * M_LN2;
+    return __builtin_complex(size * cos(angle), angle == 0 ? angle : size * sin(angle));
+}
+
+static c128 log_two(c128 x)
+{
+    return clog(x) / M_LN2;
+}
+
 static c128 power(c128 x, c128 y)
 {
     if (y == 0 || x == 1)
@@ -91,9 +102,11 @@ static c128 (*const unary_functions[SM_OP_SELECT])(c128) = {
     [SM_OP_COS] = ccos,
     [SM_OP_COSH] = ccosh,
     [SM_OP_EXP] = cexp,
+    [SM_OP_EXP2] = exp_two,
     [SM_OP_EXPM1] = exp_minus_one,
     [SM_OP_LOG] = clog,
     [SM_OP_LOG1P] = log_plus_one,
+    [SM_OP_LOG2] = log_two,
     [SM_OP_LOGISTIC] = logistic,
     [SM_OP_NEGATE] = negate,
     [SM_OP_RSQRT] = reciprocal_root,

@@ -40,6 +40,11 @@
     EACH_ELEMENT(out_type, const type *x_ = INPUT(0); const type *y_ = INPUT(1), type x = x_[i_]; \
                  type y = y_[i_], expression)
 
+#define EACH_XYZ(type, expression)                                            \
+    EACH_ELEMENT(type, const type *x_ = INPUT(0); const type *y_ = INPUT(1);  \
+                 const type *z_ = INPUT(2), type x = x_[i_]; type y = y_[i_]; \
+                 type z = z_[i_], expression)
+
 /* y where the pred x holds, and z elsewhere. */
 #define EACH_CHOICE(type)                                                        \
     EACH_ELEMENT(type, const uint32_t *x_ = INPUT(0); const type *y_ = INPUT(1); \

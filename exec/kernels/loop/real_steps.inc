@@ -234,6 +234,9 @@ static void NAME(run_library)(const sm_step *step, const sm_block *block)
     case SM_OP_EXP:
         UNARY(exp, INFINITY);
         break;
+    case SM_OP_EXP2:
+        UNARY(exp2, INFINITY);
+        break;
     case SM_OP_EXPM1:
         UNARY(expm1, INFINITY);
         break;
@@ -242,6 +245,13 @@ static void NAME(run_library)(const sm_step *step, const sm_block *block)
         break;
     case SM_OP_LOG1P:
         UNARY(log1p, 1e37F);
+        break;
+    case SM_OP_LOG2:
+        UNARY(log2, INFINITY);
+        break;
+    case SM_OP_DIGAMMA:
+    case SM_OP_LGAMMA:
+        sm_run_gamma_step(step, block);
         break;
     case SM_OP_SIN:
         UNARY(sin, INFINITY);
@@ -346,6 +356,9 @@ static void NAME(run_real)(const sm_step *step, const sm_block *block)
         break;
     case SM_OP_SELECT:
         EACH_CHOICE(REAL);
+        break;
+    case SM_OP_FMA:
+        EACH_XYZ(REAL, LIBM(fma)(x, y, z));
         break;
     case SM_OP_COMPLEX:
         EACH_XY(_Complex REAL, REAL, __builtin_complex(x, y));

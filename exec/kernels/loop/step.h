@@ -69,7 +69,8 @@ typedef struct {
 extern const sm_step_set sm_steps_portable, sm_steps_neon, sm_steps_avx2, sm_steps_avx512;
 
 /* The steps that gain nothing from wider vectors. */
-sm_step_runner sm_run_complex_step, sm_run_serial_integer_step, sm_run_tiny_float_step;
+sm_step_runner sm_run_complex_step, sm_run_serial_integer_step, sm_run_tiny_float_step,
+    sm_run_gamma_step;
 
 sm_type sm_lane_type(sm_type type);
 
