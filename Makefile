@@ -17,7 +17,7 @@ PROTOC ?= protoc-c
 QEMU_CPU ?= neoverse-n1
 MAKEFLAGS += --no-builtin-rules --no-print-directory
 
-PACKAGES := ompi-c libprotobuf-c hwloc jansson sleef libzip zlib
+PACKAGES := ompi-c libprotobuf-c hwloc jansson sleef libzip zlib lapack blas
 pkg_config = $(shell $(PKG_CONFIG) $1 2>/dev/null)
 INCLUDES := -I. -Isrc -isystem $(BUILD)/gen \
 	$(patsubst -I%,-isystem %,$(call pkg_config,--cflags $(PACKAGES)))

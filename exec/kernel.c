@@ -1,6 +1,7 @@
 /* The table of kernels, and evaluation of single nodes on whole tensors. */
 #include "exec/kernel.h"
 
+#include "exec/kernels/linalg.h"
 #include "exec/kernels/loop.h"
 #include "exec/kernels/portable/kernels.h"
 #include "exec/kernels/product.h"
@@ -31,7 +32,10 @@ static sm_prepare *const kernels[SM_OP_COUNT] = {
     [SM_OP_SORT] = sm_prepare_sort,
     [SM_OP_TOP_K] = sm_prepare_top_k,
     [SM_OP_FFT] = sm_prepare_fft,
+    [SM_OP_CHOLESKY] = sm_prepare_linalg,
+    [SM_OP_TRIANGULAR_SOLVE] = sm_prepare_linalg,
     [SM_OP_RNG_BITS] = sm_prepare_rng_bits,
+    [SM_OP_CUSTOM_CALL] = sm_prepare_linalg,
     [SM_OP_FUSION] = sm_prepare_loop,
     [SM_OP_REDUCE_TILE] = sm_prepare_reduce,
     [SM_OP_COPY] = sm_prepare_move,

@@ -28,6 +28,12 @@ unpack() {
         dpkg -x "$package" "$root"
     done
     rm -rf "$state"
+    # The links that update-alternatives makes on installation.
+    local name lib=$root/usr/lib/aarch64-linux-gnu
+    for name in blas lapack; do
+        ln -sr "$lib/$name/lib$name".so{,.3} "$lib"
+        ln -s "$name-netlib.pc" "$lib/pkgconfig/$name.pc"
+    done
     # Absolute links would lead to this machine's own files.
     find "$root" -type l -lname '/*' | while read -r link; do
         ln -sfnr "$root$(readlink "$link")" "$link"
@@ -35,4 +41,4 @@ unpack() {
 }
 
 cached arm64-sysroot unpack libc6-dev libopenmpi3 libprotobuf-c-dev libhwloc-dev libjansson-dev \
-    libcmocka-dev libsleef-dev libzip-dev zlib1g-dev
+    libcmocka-dev libsleef-dev libzip-dev zlib1g-dev liblapack-dev

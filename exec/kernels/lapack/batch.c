@@ -1,0 +1,243 @@
+/* Checks a node against its target's signature, and runs the routine on each problem of the batch.
+ * Problems are solved in turn, since not every LAPACK may be called from several threads. */
+#include <limits.h>
+#include <math.h>
+
+#include "base/scalar.h"
+#include "exec/kernels/lapack/targets.h"
+#include "exec/kernels/linalg.h"
+#include "exec/kernels/portable/parallel.h"
+#include "exec/kernels/portable/views.h"
+
+enum {
+    UNKNOWN = -1,
+    BLOCK_WORK = 66,  /* per row or column: enough for LAPACK's largest block size, 64 */
+    FIXED_WORK = 4200 /* for the triangular factor of one block of reflectors */
+};
+
+/* An operand or result of one problem, in scratch. */
+typedef struct {
+    sm_view matrix; /* without data */
+    int64_t at;
+    bool is_fresh, is_status;
+} slot;
+
+typedef struct {
+    const sm_target *target;
+    sm_problem problem; /* without addresses */
+    int batch_rank;
+    slot in[SM_MOST_OPERANDS], out[SM_MOST_RESULTS];
+    int64_t work_at, real_work_at, integer_work_at, scratch_bytes;
+} batch_state;
+
+/* The part of `view` that belongs to one problem. */
+static sm_view member(const sm_view *view, int batch_rank, const int64_t *index)
+{
+    sm_view part = {.type = view->type, .data = view->data};
+    for (int d = 0; d < view->box.rank; d++) {
+        if (d >= batch_rank) {
+            part.stride[part.box.rank] = view->stride[d];
+            part.box.span[part.box.rank++] = view->box.span[d];
+        } else if (part.data) {
+            part.data +=
+                (index[d] - view->box.span[d].start) * view->stride[d] * sm_type_size(view->type);
+        }
+    }
+    return part;
+}
+
+static sm_view staged(const slot *s, char *scratch)
+{
+    sm_view view = s->matrix;
+    view.data = scratch + s->at;
+    return view;
+}
+
+static void fill_with_nan(const sm_view *view)
+{
+    _Alignas(SM_MAX_ELEMENT_SIZE) char parts[SM_MAX_ELEMENT_SIZE];
+    sm_type part = sm_type_component(view->type);
+    sm_scalar_set_real(part, parts, NAN);
+    sm_scalar_set_real(part, parts + sm_type_size(part), NAN);
+    sm_view_fill(view, parts);
+}
+
+static void solve(const batch_state *b, const sm_call *call, const int64_t *index, char *scratch)
+{
+    sm_problem problem = b->problem;
+    problem.work = scratch + b->work_at;
+    problem.real_work = scratch + b->real_work_at;
+    problem.integer_work = (int *)(scratch + b->integer_work_at);
+    for (int i = 0; i < call->node->operand_count; i++) {
+        sm_view to = staged(&b->in[i], scratch);
+        sm_view from = member(&call->operands[i], b->batch_rank, index);
+        sm_view_convert(call->cpu->isa, &to, &from);
+        problem.in[i] = to.data;
+    }
+    for (int i = 0; i < call->node->result_count; i++) {
+        const sm_view *matrix = &b->out[i].matrix;
+        problem.out[i] = scratch + b->out[i].at;
+        if (b->out[i].is_fresh)
+            memset(problem.out[i], 0,
+                   (size_t)(sm_box_elements(&matrix->box) * sm_type_size(matrix->type)));
+    }
+    int status = b->target->run(&problem);
+    for (int i = 0; i < call->node->result_count; i++) {
+        sm_view from = staged(&b->out[i], scratch);
+        sm_view to = member(&call->results[i], b->batch_rank, index);
+        if (b->out[i].is_status)
+            sm_view_fill(&from, &status);
+        else if (status == SM_NO_ANSWER && sm_type_is_inexact(from.type))
+            fill_with_nan(&from);
+        sm_view_convert(call->cpu->isa, &to, &from);
+    }
+}
+
+static void run_batch(const void *state, const sm_call *call, void *scratch)
+{
+    const batch_state *b = state;
+    sm_box batch = call->results->box;
+    batch.rank = b->batch_rank;
+    int64_t index[SM_MAX_RANK];
+    for (bool more = sm_box_first(&batch, index); more; more = sm_box_next(&batch, index))
+        solve(b, call, index, scratch);
+}
+
+/* Reals narrower than f32 are worked on in f32. */
+static sm_type working_type(sm_type type)
+{
+    return sm_type_kind(type) == SM_KIND_REAL && sm_type_bits(type) < 32 ? SM_F32 : type;
+}
+
+static sm_type type_of_letter(char letter, sm_type type)
+{
+    switch (letter) {
+    case 'T':
+        return type;
+    case 'R':
+        return sm_type_component(type);
+    case 'C':
+        return sm_type_component(type) == SM_F32 ? SM_C64 : SM_C128;
+    default:
+        return SM_S32;
+    }
+}
+
+static bool bind_size(sm_problem *x, char letter, int64_t size)
+{
+    if (letter == 'k')
+        return size == sm_min(x->m, x->n);
+    if (letter == 'l')
+        return size == sm_max(x->n - 1, 0);
+    static const char letters[] = "mnpqr";
+    int *sizes[] = {&x->m, &x->n, &x->p, &x->q, &x->r};
+    int *bound = sizes[strchr(letters, letter) - letters];
+    if (*bound == UNKNOWN && size <= INT_MAX)
+        *bound = (int)size;
+    return *bound == size;
+}
+
+/* Gives `value` a slot, if it is as a word of the signature says. */
+static bool bind_word(batch_state *b, const sm_node *node, const char *word, const sm_value *value,
+                      slot *out)
+{
+    const sm_shape *shape = &value->shape, *first = &node->operands[0]->shape;
+    if (*word == '=') {
+        *out = b->in[word[1] - '0'];
+        out->is_fresh = false;
+        return sm_shape_equal(shape, &node->operands[word[1] - '0']->shape);
+    }
+    int rank = (int)strcspn(word, " ") - 1;
+    sm_view matrix = {.type = type_of_letter(*word, b->problem.type), .box.rank = rank};
+    if (shape->rank != b->batch_rank + rank || working_type(shape->type) != matrix.type ||
+        memcmp(shape->dim, first->dim, (size_t)b->batch_rank * sizeof *shape->dim) != 0)
+        return false;
+    int64_t elements = 1;
+    for (int d = 0; d < rank; d++) {
+        int64_t size = shape->dim[b->batch_rank + d];
+        if (!bind_size(&b->problem, word[1 + d], size))
+            return false;
+        matrix.box.span[d].stop = size;
+        matrix.stride[d] = elements;
+        elements *= size;
+    }
+    *out = (slot){matrix, sm_reserve(&b->scratch_bytes, elements * sm_type_size(matrix.type)), true,
+                  *word == 'S'};
+    return true;
+}
+
+static bool bind_words(batch_state *b, const sm_node *node, const char *words,
+                       sm_value *const *values, int count, slot *slots)
+{
+    for (int i = 0; i < count; i++) {
+        if (!*words || !bind_word(b, node, words, values[i], &slots[i]))
+            return false;
+        words += strcspn(words, " ");
+        words += strspn(words, " ");
+    }
+    return !*words;
+}
+
+static bool bind(batch_state *b, const sm_node *node)
+{
+    sm_problem *x = &b->problem;
+    if (!node->operand_count)
+        return false;
+    x->type = working_type(node->operands[0]->shape.type);
+    x->m = x->n = x->p = x->q = x->r = UNKNOWN;
+    b->batch_rank = node->operands[0]->shape.rank - ((int)strcspn(b->target->operands, " ") - 1);
+    if (!sm_type_is_inexact(x->type) || b->batch_rank < sm_attr_int(node, SM_ATTR_BATCH_RANK) ||
+        !bind_words(b, node, b->target->operands, node->operands, node->operand_count, b->in))
+        return false;
+    if (x->m == UNKNOWN)
+        x->m = x->n;
+    return bind_words(b, node, b->target->results, node->results, node->result_count, b->out) &&
+           (!b->target->accepts || b->target->accepts(x));
+}
+
+/* The counts cover what LAPACK documents for each routine, so that it need not be asked. */
+static bool reserve_work(batch_state *b)
+{
+    sm_problem *x = &b->problem;
+    int64_t edges = (int64_t)x->m + x->n;
+    int64_t k = b->target->needs_square_work ? sm_min(x->m, x->n) : 0;
+    int64_t work = FIXED_WORK + BLOCK_WORK * edges + 4 * k * k;
+    int64_t reals = 1 + 4 * edges + 3 * k * k + 2 * k * sm_max(x->m, x->n);
+    if (sm_max(work, reals) > INT_MAX)
+        return false;
+    x->work_count = (int)work;
+    x->real_count = (int)reals;
+    x->integer_count = (int)(3 + 4 * edges);
+    b->work_at = sm_reserve(&b->scratch_bytes, work * sm_type_size(x->type));
+    b->real_work_at =
+        sm_reserve(&b->scratch_bytes, reals * sm_type_size(sm_type_component(x->type)));
+    b->integer_work_at = sm_reserve(&b->scratch_bytes, x->integer_count * (int64_t)sizeof(int));
+    return true;
+}
+
+static const char *shapes_text(sm_arena *arena, sm_value *const *values, int count)
+{
+    const char *text = "";
+    for (int i = 0; i < count; i++)
+        text =
+            sm_format(arena, "%s%s%s", text, i ? ", " : "", sm_shape_text(&values[i]->shape).text);
+    return text;
+}
+
+sm_status sm_prepare_linalg(sm_arena *arena, const sm_call *call, sm_kernel *out, sm_error *err)
+{
+    const sm_node *node = call->node;
+    batch_state *b = SM_NEW(arena, batch_state, 1);
+    SM_TRY(sm_target_find(arena, node, &b->target, b->problem.option, err));
+    const char *name = node->op == SM_OP_CUSTOM_CALL ? node->target : sm_op_name(node->op);
+    if (!bind(b, node))
+        return sm_fail_at(err, SM_BAD_INPUT, node->origin,
+                          "%s, with these options, cannot take (%s) to (%s)", name,
+                          shapes_text(arena, node->operands, node->operand_count),
+                          shapes_text(arena, node->results, node->result_count));
+    if (!reserve_work(b))
+        return sm_fail_at(err, SM_UNSUPPORTED, node->origin,
+                          "the matrices of %s are too large for LAPACK's 32-bit sizes", name);
+    *out = (sm_kernel){run_batch, b, b->scratch_bytes};
+    return SM_OK;
+}

@@ -1,0 +1,34 @@
+/* LAPACK's routines behind one signature, with operands and results in jaxlib's order. */
+#ifndef SM_EXEC_KERNELS_LAPACK_ROUTINES_H
+#define SM_EXEC_KERNELS_LAPACK_ROUTINES_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/type.h"
+
+enum { SM_MOST_OPERANDS = 4, SM_MOST_RESULTS = 6, SM_MOST_OPTIONS = 4 };
+
+/* One problem of a batch, in dense column-major arrays. */
+typedef struct {
+    sm_type type;      /* f32, f64, c64 or c128 */
+    int m, n, p, q, r; /* the sizes that the target's signature names */
+    int option[SM_MOST_OPTIONS];
+    void *in[SM_MOST_OPERANDS], *out[SM_MOST_RESULTS]; /* results start as zeros or as an operand */
+    void *work, *real_work;
+    int *integer_work;
+    int work_count, real_count, integer_count;
+} sm_problem;
+
+/* Gives LAPACK's `info`, or this to have the results set to NaN. */
+typedef int sm_routine(const sm_problem *problem);
+enum { SM_NO_ANSWER = -4 };
+
+sm_routine sm_run_getrf, sm_run_potrf, sm_run_trsm, sm_run_gtsv;
+sm_routine sm_run_geqrf, sm_run_geqp3, sm_run_orgqr, sm_run_ormqr, sm_run_gehrd, sm_run_sytrd;
+sm_routine sm_run_syevd, sm_run_gesdd, sm_run_gesvd, sm_run_geev, sm_run_gees;
+
+/* XLA's own forms: pivots from 0 and the permutation too; zeros in the other triangle. */
+sm_routine sm_run_lu, sm_run_cholesky;
+
+#endif

@@ -1,0 +1,27 @@
+/* Which routine serves a node, and with which options. */
+#ifndef SM_EXEC_KERNELS_LAPACK_TARGETS_H
+#define SM_EXEC_KERNELS_LAPACK_TARGETS_H
+
+#include "exec/kernels/lapack/routines.h"
+#include "ir/graph.h"
+
+/* A signature has a word for each operand or result, which describes one problem of the batch.
+ *
+ * The first letter is the type: T that of the first operand, R its real part, C its complex form,
+ * I s32, and S the s32 status. The rest are sizes. Each of m, n, p, q and r stands for one size
+ * throughout; k is the less of m and n, and l is n - 1. A result "=1" is operand 1, overwritten. */
+typedef struct {
+    const char *name;
+    sm_routine *run;
+    const char *operands, *results;
+    /* Keys of the backend_config: "uplo=LU" is one of these letters, and "low" a number or flag. */
+    const char *options[SM_MOST_OPTIONS];
+    bool (*accepts)(const sm_problem *problem); /* what a signature cannot say; may be NULL */
+    bool needs_square_work;
+} sm_target;
+
+/* Finds the target, and fills in `options`. */
+sm_status sm_target_find(sm_arena *arena, const sm_node *node, const sm_target **out, int *options,
+                         sm_error *err);
+
+#endif
