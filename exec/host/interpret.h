@@ -1,0 +1,33 @@
+/* Runs host code: one node after another, on whole tensors whose sizes are found as they arise. */
+#ifndef SM_EXEC_HOST_INTERPRET_H
+#define SM_EXEC_HOST_INTERPRET_H
+
+#include "base/map.h"
+#include "exec/cpu.h"
+#include "ir/graph.h"
+
+typedef struct {
+    sm_shape shape;   /* every size is known */
+    const void *data; /* row-major */
+} sm_host_tensor;
+
+/* Runs a custom call that no built-in kernel serves. `results` come with the node's shapes. */
+typedef sm_status sm_foreign_call(void *context, sm_arena *arena, const sm_node *node,
+                                  const sm_host_tensor *operands, sm_host_tensor *results,
+                                  sm_error *err);
+
+typedef struct {
+    sm_arena *arena; /* holds the tensors */
+    const sm_cpu *cpu;
+    sm_map values; /* a value's id, as an int, to its sm_host_tensor */
+    sm_foreign_call *foreign;
+    void *foreign_context;
+} sm_interpreter;
+
+/* `values` has all that the nodes take from elsewhere, and gains their results. The nodes may be
+ * any that a reader makes, control flow included, but for manual boundaries and collectives. Sizes
+ * that turn out not to fit an op are an error that names it. */
+sm_status sm_interpret(sm_interpreter *interpreter, sm_node *const *nodes, int count,
+                       sm_error *err);
+
+#endif
