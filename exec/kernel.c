@@ -76,19 +76,25 @@ static sm_status prepare_and_run(sm_arena *arena, const sm_call *call, sm_error 
     return SM_OK;
 }
 
-sm_status sm_kernel_evaluate(sm_arena *arena, const sm_node *node, const void *const *operands,
-                             void *const *results, sm_error *err)
+sm_status sm_kernel_run_whole(sm_arena *arena, const sm_cpu *cpu, const sm_node *node,
+                              const void *const *operands, void *const *results, sm_error *err)
 {
     sm_arena *temporary = sm_arena_child(arena);
-    sm_cpu cpu = sm_cpu_plain(SM_ISA_PORTABLE);
     sm_call call = {
         .node = node,
         .operands = whole_views(temporary, node->operands, node->operand_count, operands),
         .results =
             whole_views(temporary, node->results, node->result_count, (const void *const *)results),
-        .cpu = &cpu,
+        .cpu = cpu,
     };
     sm_status status = prepare_and_run(temporary, &call, err);
     sm_arena_destroy(temporary);
     return status;
+}
+
+sm_status sm_kernel_evaluate(sm_arena *arena, const sm_node *node, const void *const *operands,
+                             void *const *results, sm_error *err)
+{
+    sm_cpu cpu = sm_cpu_plain(SM_ISA_PORTABLE);
+    return sm_kernel_run_whole(arena, &cpu, node, operands, results, err);
 }

@@ -64,6 +64,10 @@ typedef sm_status sm_prepare(sm_arena *arena, const sm_call *call, sm_kernel *ou
 /* Looks the op up in the table of kernels. */
 sm_prepare sm_kernel_prepare;
 
+/* Prepares and runs a node once, on whole row-major tensors. */
+sm_status sm_kernel_run_whole(sm_arena *arena, const sm_cpu *cpu, const sm_node *node,
+                              const void *const *operands, void *const *results, sm_error *err);
+
 /* An sm_evaluator on the portable kernels. */
 sm_status sm_kernel_evaluate(sm_arena *arena, const sm_node *node, const void *const *operands,
                              void *const *results, sm_error *err);

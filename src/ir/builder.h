@@ -25,6 +25,12 @@ sm_status sm_build(sm_builder *builder, const sm_node *model, const sm_shape *de
 sm_status sm_close_function(sm_graph *graph, sm_region *function, const sm_origin *origin,
                             sm_error *err);
 
+/* The node as it is once its operands have the static `shapes`: a checked copy, in no region, whose
+ * results are static too. `sizes` settles the one result of a broadcast, reshape or iota, and is
+ * otherwise NULL. Not for control flow or for ops that are host_only. */
+sm_status sm_specialize(sm_arena *arena, const sm_node *node, const sm_shape *shapes,
+                        const sm_shape *sizes, const sm_node **out, sm_error *err);
+
 /* Checks a whole graph again, to catch a faulty pass. */
 sm_status sm_verify(const sm_graph *graph, sm_error *err);
 

@@ -48,6 +48,13 @@ static const struct {
     [SM_OP_ALL_TO_ALL] = {sm_infer_all_to_all, 0, 0},
     [SM_OP_COLLECTIVE_PERMUTE] = {sm_infer_collective_permute, 0, 0},
     [SM_OP_COLLECTIVE_BROADCAST] = {sm_infer_collective_broadcast, 0, 0},
+    [SM_OP_SIZE] = {sm_infer_size, 0, 0},
+    [SM_OP_UNIQUE] = {sm_infer_unique, 0, 0},
+    [SM_OP_WHERE] = {sm_infer_where, 0, 0},
+    [SM_OP_SIZED_IOTA] = {sm_infer_sized_iota, 0, 0},
+    [SM_OP_SIZED_BROADCAST] = {sm_infer_sized_broadcast, 0, 0},
+    [SM_OP_SIZED_RESHAPE] = {sm_infer_sized_reshape, 0, 0},
+    [SM_OP_SIZED_SLICE] = {sm_infer_sized_slice, 0, 0},
 };
 
 static const unsigned kind_sets[] = {

@@ -54,6 +54,10 @@ sm_infer_rule sm_infer_custom_call, sm_infer_while, sm_infer_conditional, sm_inf
     sm_infer_reduce_scatter, sm_infer_all_to_all, sm_infer_collective_permute,
     sm_infer_collective_broadcast;
 
+/* infer_dynamic.c */
+sm_infer_rule sm_infer_size, sm_infer_unique, sm_infer_where, sm_infer_sized_iota,
+    sm_infer_sized_broadcast, sm_infer_sized_reshape, sm_infer_sized_slice;
+
 /* Returns from a rule, with a message, unless `condition` holds. */
 #define SM_REQUIRE(in, condition, ...)                                                  \
     do {                                                                                \

@@ -18,7 +18,8 @@ static sm_status check_starts(sm_inference *in, int first)
 static sm_status check_slice_sizes(sm_inference *in, sm_ints *sizes)
 {
     const sm_shape *x = sm_operand_shape(in, 0);
-    SM_TRY(sm_check_list(in, SM_ATTR_SLICE_SIZES, x->rank, 0, sizes));
+    SM_TRY(sm_check_list(in, SM_ATTR_SLICE_SIZES, x->rank, sm_shape_is_static(x) ? 0 : SM_DYNAMIC,
+                         sizes));
     for (int d = 0; d < x->rank; d++)
         SM_REQUIRE(in, sm_size_fits(sizes->at[d], x->dim[d]),
                    "a slice of %" PRId64 " does not fit in dimension %d of %s", sizes->at[d], d,

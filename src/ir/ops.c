@@ -3,12 +3,14 @@
 
 #include <string.h>
 
-#define ELEMENTWISE(id, name, operands, kinds) {name, operands, SM_ON_##kinds, true, false, false},
-#define STRUCTURED(id, name, operands, kinds) {name, operands, SM_ON_##kinds, false, false, false},
-#define COLLECTIVE(id, name, operands, kinds) {name, operands, SM_ON_##kinds, false, true, false},
-#define PLAN_ONLY(id, name, operands, kinds) {name, operands, SM_ON_##kinds, false, false, true},
+#define ROW(text, operands, set) .name = (text), .operand_count = (operands), .kinds = SM_ON_##set
+#define ELEMENTWISE(id, ...) {ROW(__VA_ARGS__), .elementwise = true},
+#define STRUCTURED(id, ...) {ROW(__VA_ARGS__)},
+#define COLLECTIVE(id, ...) {ROW(__VA_ARGS__), .collective = true},
+#define HOST_ONLY(id, ...) {ROW(__VA_ARGS__), .host_only = true},
+#define PLAN_ONLY(id, ...) {ROW(__VA_ARGS__), .plan_only = true},
 static const sm_op_info ops[SM_OP_COUNT] = {SM_ELEMENTWISE_OPS(ELEMENTWISE) SM_STRUCTURED_OPS(
-    STRUCTURED) SM_COLLECTIVE_OPS(COLLECTIVE) SM_PLAN_OPS(PLAN_ONLY)};
+    STRUCTURED) SM_COLLECTIVE_OPS(COLLECTIVE) SM_HOST_OPS(HOST_ONLY) SM_PLAN_OPS(PLAN_ONLY)};
 
 #define ATTR_NAME(id) #id,
 static const char *const attr_names[SM_ATTR_COUNT] = {SM_ATTRS(ATTR_NAME)};
@@ -26,7 +28,7 @@ const char *sm_op_name(sm_op op)
 bool sm_op_from_name(const char *name, size_t length, sm_op *out)
 {
     for (sm_op op = 0; length && op < SM_OP_COUNT; op++)
-        if (ops[op].name[0] == name[0] && strlen(ops[op].name) == length &&
+        if (!ops[op].host_only && ops[op].name[0] == name[0] && strlen(ops[op].name) == length &&
             !memcmp(ops[op].name, name, length)) {
             *out = op;
             return true;

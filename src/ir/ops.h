@@ -182,6 +182,26 @@ enum { SM_VARIADIC = -1 };
     X(COLLECTIVE_PERMUTE, "collective-permute", 1, ANY) \
     X(COLLECTIVE_BROADCAST, "collective-broadcast", 1, ANY)
 
+/* Ops for sizes that depend on data, which only host code runs. `sizes` and `starts` are s64
+ * vectors with a number for each dimension of the result. A SLICE_SIZES of any op may also hold
+ * SM_DYNAMIC, for the whole of such a dimension. */
+#define SM_HOST_OPS(X)                                                                \
+    /* (x) DIMENSION; gives an s64 */                                                 \
+    X(SIZE, "dimension-size", 1, ANY)                                                 \
+    /* (vector) gives its distinct elements in the order of their first appearance,   \
+     * each element's s64 position among them, and how often each appears */          \
+    X(UNIQUE, "unique", 1, ANY)                                                       \
+    /* (x) gives s64[?, rank], the indices of the true elements in row-major order */ \
+    X(WHERE, "where", 1, PRED)                                                        \
+    /* (sizes) DIMENSION */                                                           \
+    X(SIZED_IOTA, "sized-iota", 1, INTEGER)                                           \
+    /* (x, sizes) DIMENSIONS */                                                       \
+    X(SIZED_BROADCAST, "sized-broadcast", 2, INTEGER)                                 \
+    /* (x, sizes) */                                                                  \
+    X(SIZED_RESHAPE, "sized-reshape", 2, INTEGER)                                     \
+    /* (x, starts, sizes) STRIDES. A slice that leaves x is an error. */              \
+    X(SIZED_SLICE, "sized-slice", 3, INTEGER)
+
 /* Ops that only a plan holds. partition/plan.h and exec/kernel.h describe them. */
 #define SM_PLAN_OPS(X)                              \
     X(FUSION, "fusion", SM_VARIADIC, ANY)           \
@@ -192,7 +212,8 @@ enum { SM_VARIADIC = -1 };
     X(EXCHANGE, "exchange", 1, ANY)                 \
     X(SETTLE, "settle", 1, ANY)
 
-#define SM_OPS(X) SM_ELEMENTWISE_OPS(X) SM_STRUCTURED_OPS(X) SM_COLLECTIVE_OPS(X) SM_PLAN_OPS(X)
+#define SM_OPS(X) \
+    SM_ELEMENTWISE_OPS(X) SM_STRUCTURED_OPS(X) SM_COLLECTIVE_OPS(X) SM_HOST_OPS(X) SM_PLAN_OPS(X)
 
 #define SM_OP_ENUMERATOR(id, name, operands, kinds) SM_OP_##id,
 typedef enum { SM_OPS(SM_OP_ENUMERATOR) SM_OP_COUNT } sm_op;
@@ -202,7 +223,7 @@ typedef struct {
     const char *name;
     int operand_count;
     unsigned kinds;
-    bool elementwise, collective, plan_only;
+    bool elementwise, collective, plan_only, host_only;
 } sm_op_info;
 
 const sm_op_info *sm_op_describe(sm_op op);
@@ -210,20 +231,20 @@ const char *sm_op_name(sm_op op);
 bool sm_op_from_name(const char *name, size_t length, sm_op *out);
 
 /* Every attribute is a list of integers. One that is absent reads as empty, or as 0. */
-#define SM_ATTRS(X)                                                                                \
-    X(DIMENSION)                                                                                   \
-    X(DIMENSIONS)                                                                                  \
-    X(CONCAT_DIMENSION) X(STARTS) X(LIMITS) X(STRIDES) X(PAD_LOW) X(PAD_HIGH) X(PAD_INTERIOR)      \
-        X(SLICE_SIZES) X(WINDOW_SIZES) X(BASE_DILATIONS) X(WINDOW_DILATIONS) X(WINDOW_REVERSAL)    \
-            X(WINDOW_DIMS) X(COLLAPSED_DIMS) X(INDEX_MAP) X(INDEX_VECTOR_DIM) X(OPERAND_BATCH)     \
-                X(INDICES_BATCH) X(LHS_BATCH) X(RHS_BATCH) X(LHS_CONTRACTING) X(RHS_CONTRACTING)   \
-                    X(LHS_RAGGED) X(RHS_GROUP) X(PRECISION) X(INPUT_DIMS) X(KERNEL_DIMS)           \
-                        X(OUTPUT_DIMS) X(FEATURE_GROUPS) X(BATCH_GROUPS) X(DIRECTION)              \
-                            X(TOTAL_ORDER) X(EXPONENT_BITS) X(MANTISSA_BITS) X(REVERSED) X(K)      \
-                                X(LARGEST) X(FFT_TYPE) X(FFT_LENGTHS) X(LEFT_SIDE) X(LOWER)        \
-                                    X(UNIT_DIAGONAL) X(TRANSPOSE_A) X(RNG_ALGORITHM) X(BATCH_RANK) \
-                                        X(TRIP_COUNT) X(GROUPS) X(GROUP_SIZE) X(GROUP_MODE)        \
-                                            X(MONOIDS)
+#define SM_ATTRS(X)                                                                               \
+    X(DIMENSION)                                                                                  \
+    X(DIMENSIONS)                                                                                 \
+    X(CONCAT_DIMENSION)                                                                           \
+    X(STARTS) X(LIMITS) X(STRIDES) X(PAD_LOW) X(PAD_HIGH) X(PAD_INTERIOR) X(SLICE_SIZES)          \
+        X(WINDOW_SIZES) X(BASE_DILATIONS) X(WINDOW_DILATIONS) X(WINDOW_REVERSAL) X(WINDOW_DIMS)   \
+            X(COLLAPSED_DIMS) X(INDEX_MAP) X(INDEX_VECTOR_DIM) X(OPERAND_BATCH) X(INDICES_BATCH)  \
+                X(LHS_BATCH) X(RHS_BATCH) X(LHS_CONTRACTING) X(RHS_CONTRACTING) X(LHS_RAGGED)     \
+                    X(RHS_GROUP) X(PRECISION) X(INPUT_DIMS) X(KERNEL_DIMS) X(OUTPUT_DIMS)         \
+                        X(FEATURE_GROUPS) X(BATCH_GROUPS) X(DIRECTION) X(TOTAL_ORDER)             \
+                            X(EXPONENT_BITS) X(MANTISSA_BITS) X(REVERSED) X(K) X(LARGEST)         \
+                                X(FFT_TYPE) X(FFT_LENGTHS) X(LEFT_SIDE) X(LOWER) X(UNIT_DIAGONAL) \
+                                    X(TRANSPOSE_A) X(RNG_ALGORITHM) X(BATCH_RANK) X(TRIP_COUNT)   \
+                                        X(GROUPS) X(GROUP_SIZE) X(GROUP_MODE) X(MONOIDS)
 
 #define SM_ATTR_ENUMERATOR(id) SM_ATTR_##id,
 typedef enum { SM_ATTRS(SM_ATTR_ENUMERATOR) SM_ATTR_COUNT } sm_attr_key;
