@@ -11,13 +11,18 @@
 static const sm_wiring usual_wiring = {
     .ring_bytes = 1 << 20, .bundle_bytes = 32 << 10, .message_bytes = 1 << 30};
 
+bool sm_world_has_launcher(void)
+{
+    return getenv("OMPI_COMM_WORLD_SIZE") || getenv("PMIX_RANK") || getenv("PMI_RANK");
+}
+
 static bool job_is_on_one_node(void)
 {
     const char *ranks = getenv("OMPI_COMM_WORLD_SIZE");
     const char *ranks_here = getenv("OMPI_COMM_WORLD_LOCAL_SIZE");
     if (ranks && ranks_here)
         return strcmp(ranks, ranks_here) == 0;
-    return !getenv("PMIX_RANK") && !getenv("PMI_RANK"); /* no other launcher either */
+    return !sm_world_has_launcher();
 }
 
 /* Open MPI spends 0.3 s probing for networks and starting a daemon, unless it is told not to. The

@@ -2,11 +2,15 @@
 #ifndef SM_COLLECTIVES_WORLD_H
 #define SM_COLLECTIVES_WORLD_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/arena.h"
 
 typedef struct sm_world sm_world;
+
+/* Whether mpirun, srun or the like started this process. Local. */
+bool sm_world_has_launcher(void);
 
 /* Starts MPI, with or without mpirun. */
 sm_status sm_world_start(sm_arena *arena, sm_world **out, sm_error *err);

@@ -73,7 +73,10 @@ static sm_status run_stages(sm_job *job, sm_error *err)
 static sm_status run_job(sm_arena *arena, const sm_request *request, sm_error *err)
 {
     sm_job job = {.arena = sm_arena_child(arena), .request = request};
-    SM_TRY(sm_world_start(arena, &job.world, err));
+    if (sm_world_has_launcher())
+        SM_TRY(sm_world_start(arena, &job.world, err));
+    else
+        job.world = sm_world_alone(arena); /* starting MPI takes longer than a small program */
     job.speaks = sm_world_rank(job.world) == 0;
     sm_status status = run_stages(&job, err);
 
