@@ -20,6 +20,14 @@ int64_t sm_axes_size(const sm_gemm_axes *axes)
     return size;
 }
 
+int64_t sm_axes_offset(const sm_gemm_axes *axes, sm_side side, int64_t index)
+{
+    int64_t offset = 0;
+    for (int d = axes->count - 1; d >= 0; index /= axes->at[d--].size)
+        offset += index % axes->at[d].size * axes->at[d].stride[side];
+    return offset;
+}
+
 /* An axis that repeats an element belongs outermost, where it breaks no run. */
 static int64_t spacing(const sm_gemm_axis *axis, sm_side side)
 {

@@ -22,6 +22,7 @@ typedef struct {
 void sm_axes_add(sm_gemm_axes *axes, int64_t size, int64_t left, int64_t right, int64_t result);
 
 int64_t sm_axes_size(const sm_gemm_axes *axes);
+int64_t sm_axes_offset(const sm_gemm_axes *axes, sm_side side, int64_t index);
 
 /* Reorders the axes to follow one tensor's memory. */
 void sm_axes_sort(sm_gemm_axes *axes, sm_side side);

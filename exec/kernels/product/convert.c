@@ -40,10 +40,7 @@ static void move_elements(int64_t size, char *dense, char *spread, sm_offsets at
 
 static bool has_long_runs(sm_offsets columns)
 {
-    /* The first run may be cut short by the block's edge. */
-    int first = sm_offsets_run(columns, 0);
-    return first == columns.count || first >= LONG_RUN ||
-           sm_offsets_run(columns, first) >= LONG_RUN;
+    return sm_offsets_typical_run(columns) >= sm_min(LONG_RUN, columns.count);
 }
 
 static void move_matrix(sm_isa isa, const sm_matrix *dense, const sm_matrix *spread, void *line,

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "exec/kernels/product/convert.h"
+#include "exec/kernels/product/lookahead.h"
 
 enum {
     BATCH, /* one for each side */
@@ -18,16 +19,17 @@ enum {
     WIDE_ROWS,   /* of a buffer that is as wide as the block */
     PACKED_ROWS, /* of the packed left matrix */
     CONVERTED_ROWS,
+    TRANSPOSED_ROWS,
     TABLE_COUNT
 };
+
+enum { TRANSPOSED_COLUMNS = 64 }; /* of a strip at a time, which stay in the first cache */
 
 /* One run of a plan. */
 typedef struct {
     const sm_gemm_engine *engine;
     const sm_gemm_plan *plan;
-    sm_type type[SM_SIDE_COUNT];
-    int64_t size[SM_SIDE_COUNT];
-    char *data[SM_SIDE_COUNT];
+    sm_gemm_tensor tensors[SM_SIDE_COUNT];
     char *scratch;
 } job;
 
@@ -36,6 +38,7 @@ typedef struct {
     const job *job;
     sm_offset_table table[TABLE_COUNT];
     char *packed_left, *packed_right, *converted, *sums, *line;
+    sm_lookahead ahead;
 
     sm_offsets left_rows, left_columns, right_columns, result_rows, result_columns;
     int width;                     /* of the block, in whole tiles */
@@ -51,11 +54,16 @@ static bool needs_converting(const sm_gemm_engine *engine)
            !sm_micro_reads(engine->micro, engine->type[SM_RIGHT]);
 }
 
+static bool looks_ahead(const sm_gemm_plan *plan)
+{
+    return plan->fetch[SM_LEFT] || plan->fetch[SM_RIGHT] || plan->fetch[SM_RESULT];
+}
+
 static int64_t thread_bytes(const sm_gemm_engine *engine)
 {
     int64_t elements =
         (needs_converting(engine) ? 3 : 2) * engine->pack_capacity + engine->sum_capacity;
-    return elements * sm_type_size(engine->micro->type) +
+    return elements * sm_type_size(engine->micro->type) + sm_lookahead_bytes(engine) +
            engine->table_capacity * (TABLE_COUNT * SM_OFFSET_ENTRY_BYTES + SM_MAX_ELEMENT_SIZE);
 }
 
@@ -73,7 +81,9 @@ static void divide_scratch(task *t, int thread)
         t->table[i] = sm_offset_table_at(next, engine->table_capacity);
         next += engine->table_capacity * SM_OFFSET_ENTRY_BYTES;
     }
-    t->line = next;
+    if (looks_ahead(t->job->plan))
+        sm_lookahead_start(&t->ahead, engine, t->job->plan, t->job->tensors, next);
+    t->line = next + sm_lookahead_bytes(engine);
     t->packed_left = t->line + engine->table_capacity * SM_MAX_ELEMENT_SIZE;
     t->packed_right = t->packed_left + engine->pack_capacity * size;
     t->sums = t->packed_right + engine->pack_capacity * size;
@@ -85,9 +95,9 @@ static void divide_scratch(task *t, int thread)
 static inline sm_matrix tensor_matrix(const task *t, sm_side side, int64_t offset, sm_offsets rows,
                                       sm_offsets columns)
 {
-    const job *j = t->job;
-    char *data = j->data[side] + (t->corner[side] + offset) * j->size[side];
-    return (sm_matrix){j->type[side], data, rows, columns};
+    const sm_gemm_tensor *tensor = &t->job->tensors[side];
+    char *data = tensor->data + (t->corner[side] + offset) * tensor->size;
+    return (sm_matrix){tensor->type, data, rows, columns};
 }
 
 static inline sm_matrix buffer_matrix(task *t, void *data, int row_table, int pitch, int rows,
@@ -183,8 +193,24 @@ static void store_strip(task *t, const sm_matrix *sums, int top)
 {
     if (t->direct)
         return;
+    const sm_gemm_engine *engine = t->job->engine;
     sm_matrix result = result_strip(t, top, sums->rows.count);
-    sm_matrix_scatter(t->job->engine->isa, &result, sums, t->line);
+    if (!t->job->plan->transpose_sums) {
+        sm_matrix_scatter(engine->isa, &result, sums, t->line);
+        return;
+    }
+    /* The packed left strip has been used up, so its buffer is free. */
+    int pitch = (int)sm_round_up(sums->rows.count, engine->micro->lanes);
+    int chunk = (int)sm_min(engine->pack_capacity / pitch, TRANSPOSED_COLUMNS);
+    for (int column = 0; column < sums->columns.count; column += chunk) {
+        int count = (int)sm_min(chunk, sums->columns.count - column);
+        sm_matrix from = transposed(*sums), to = transposed(result);
+        from.rows = sm_offsets_slice(from.rows, column, count);
+        to.rows = sm_offsets_slice(to.rows, column, count);
+        engine->micro->pack(t->packed_left, pitch, &from);
+        from = buffer_matrix(t, t->packed_left, TRANSPOSED_ROWS, pitch, count, sums->rows.count);
+        sm_matrix_scatter(engine->isa, &to, &from, t->line);
+    }
 }
 
 /* Loops */
@@ -199,23 +225,40 @@ static void clear_block(task *t)
     }
 }
 
-/* Adds the terms of `depth` indices from `first` on, after `done` others. */
-static void add_terms(task *t, int64_t first, int depth, int64_t done)
+/* Adds the terms of one step, after `done` others. */
+static void add_terms(task *t, const sm_gemm_step *step, const sm_gemm_step *next, int64_t done)
 {
     const sm_gemm_plan *plan = t->job->plan;
     sm_multiply *multiply = t->job->engine->micro->multiply[plan->method];
-    sm_matrix right = right_block(t, first, depth);
+    int64_t first = step->depth.start;
+    int depth = (int)sm_span_length(step->depth);
+    bool finishes = done + depth == plan->depth;
+    sm_block block;
+    block.right = right_block(t, first, depth);
+    block.add = done > 0;
+    block.ahead = (sm_lines){0};
     for (int top = 0; top < t->result_rows.count; top += plan->strip) {
         int height = (int)sm_min(plan->strip, t->result_rows.count - top);
-        sm_matrix left = left_strip(t, top, height, first, depth);
-        sm_matrix sums = sums_strip(t, top, height, depth == plan->depth);
-        multiply(&left, &right, &sums, done > 0);
-        if (done + depth == plan->depth)
-            store_strip(t, &sums, top);
+        block.left = left_strip(t, top, height, first, depth);
+        block.sums = sums_strip(t, top, height, depth == plan->depth);
+        if (looks_ahead(plan)) {
+            sm_span strip = {step->rows.start + top, step->rows.start + top + height};
+            block.ahead = sm_lookahead_list(&t->ahead, step, next, strip, finishes && !t->direct);
+        }
+        multiply(&block);
+        if (finishes)
+            store_strip(t, &block.sums, top);
     }
 }
 
-static void make_block(task *t)
+/* The block of the depth that starts at `first`, within `span`. */
+static sm_span depth_from(const sm_gemm_plan *plan, sm_span span, int64_t first)
+{
+    return (sm_span){first, sm_min(first + plan->depth_block, span.stop)};
+}
+
+/* Goes through the depth, from the block's first step. `after` comes next, unless it is NULL. */
+static void make_block(task *t, sm_gemm_step step, const sm_gemm_step *after)
 {
     const sm_gemm_plan *plan = t->job->plan;
     if (plan->depth == 0) {
@@ -224,21 +267,38 @@ static void make_block(task *t)
     }
     sm_span whole = {0, plan->depth};
     const sm_span *span = plan->gemm.spans ? plan->gemm.spans : &whole;
-    for (int64_t done = 0; done < plan->depth; span++) {
-        for (int64_t first = span->start; first < span->stop; first += plan->depth_block) {
-            int depth = (int)sm_min(plan->depth_block, span->stop - first);
-            add_terms(t, first, depth, done);
-            done += depth;
-        }
+    int64_t done = 0;
+    while (done + sm_span_length(step.depth) < plan->depth) {
+        sm_gemm_step next = step;
+        int64_t first = step.depth.stop < span->stop ? step.depth.stop : (++span)->start;
+        next.depth = depth_from(plan, *span, first);
+        add_terms(t, &step, &next, done);
+        done += sm_span_length(step.depth);
+        step = next;
     }
+    add_terms(t, &step, after, done);
 }
 
-/* Takes the least significant digit off a task's number, and gives the indices that it names. */
-static sm_span take_block(int64_t *number, int64_t size, int block)
+/* Takes the least significant digit off a block's number, and gives the indices that it names. */
+static sm_span take_digit(int64_t *number, int64_t size, int block)
 {
+    if (size <= block)
+        return (sm_span){0, size};
     int64_t blocks = sm_ceil_div(size, block), start = *number % blocks * block;
     *number /= blocks;
     return (sm_span){start, sm_min(start + block, size)};
+}
+
+static sm_gemm_step first_step(const sm_gemm_plan *plan, int64_t number)
+{
+    sm_gemm_step step;
+    step.columns = take_digit(&number, plan->columns, plan->column_block);
+    step.rows = take_digit(&number, plan->rows, plan->row_block);
+    step.batch = number * plan->batch_block;
+    sm_span span =
+        plan->gemm.spans && plan->depth ? plan->gemm.spans[0] : (sm_span){0, plan->depth};
+    step.depth = depth_from(plan, span, span.start);
+    return step;
 }
 
 /* Also moves the block's corner there. */
@@ -250,38 +310,62 @@ static sm_offsets locate(task *t, int table, const sm_gemm_axes *axes, sm_side s
     return offsets;
 }
 
-static void run_task(void *context, int64_t number, int thread)
+/* Makes a block for each of its batch indices. */
+static void make_batch(task *t, sm_gemm_step step, const sm_gemm_step *after)
 {
-    const job *j = context;
+    const job *j = t->job;
     const sm_gemm_plan *plan = j->plan;
     const sm_gemm *gemm = &plan->gemm;
-    sm_span columns = take_block(&number, plan->columns, plan->column_block);
-    sm_span rows = take_block(&number, plan->rows, plan->row_block);
-    sm_span batch = take_block(&number, plan->batch, plan->batch_block);
-
-    task t = {.job = j};
-    divide_scratch(&t, thread);
-    t.left_rows = locate(&t, LEFT_ROWS, &gemm->rows, SM_LEFT, rows);
-    t.result_rows = locate(&t, RESULT_ROWS, &gemm->rows, SM_RESULT, rows);
-    t.right_columns = locate(&t, RIGHT_COLUMNS, &gemm->columns, SM_RIGHT, columns);
-    t.result_columns = locate(&t, RESULT_COLUMNS, &gemm->columns, SM_RESULT, columns);
+    memcpy(t->corner, gemm->origin, sizeof t->corner);
+    t->left_rows = locate(t, LEFT_ROWS, &gemm->rows, SM_LEFT, step.rows);
+    t->result_rows = locate(t, RESULT_ROWS, &gemm->rows, SM_RESULT, step.rows);
+    t->right_columns = locate(t, RIGHT_COLUMNS, &gemm->columns, SM_RIGHT, step.columns);
+    t->result_columns = locate(t, RESULT_COLUMNS, &gemm->columns, SM_RESULT, step.columns);
     if (plan->method == SM_BY_LANES)
-        t.left_columns = locate(&t, LEFT_COLUMNS, &gemm->columns, SM_LEFT, columns);
-    t.width = (int)sm_round_up(t.result_columns.count, j->engine->micro->tile_columns);
-    t.direct = j->type[SM_RESULT] == j->engine->micro->type &&
-               sm_offsets_run(t.result_columns, 0) == t.result_columns.count;
+        t->left_columns = locate(t, LEFT_COLUMNS, &gemm->columns, SM_LEFT, step.columns);
+    t->width = (int)sm_round_up(t->result_columns.count, j->engine->micro->tile_columns);
+    t->direct = j->tensors[SM_RESULT].type == j->engine->micro->type &&
+                sm_offsets_run(t->result_columns, 0) == t->result_columns.count;
+    if (plan->batch == 1) {
+        make_block(t, step, after);
+        return;
+    }
 
+    sm_span batch = {step.batch, sm_min(step.batch + plan->batch_block, plan->batch)};
     sm_offsets members[SM_SIDE_COUNT];
     int64_t first_corner[SM_SIDE_COUNT];
     for (int side = 0; side < SM_SIDE_COUNT; side++) {
-        members[side] = locate(&t, BATCH + side, &gemm->batch, (sm_side)side, batch);
-        first_corner[side] = gemm->origin[side] + t.corner[side];
+        members[side] = locate(t, BATCH + side, &gemm->batch, (sm_side)side, batch);
+        first_corner[side] = t->corner[side];
     }
-    for (int i = 0; i < members[0].count; i++) {
+    for (; step.batch < batch.stop; step.batch++) {
         for (int side = 0; side < SM_SIDE_COUNT; side++)
-            t.corner[side] = first_corner[side] + members[side].at[i];
-        make_block(&t);
+            t->corner[side] = first_corner[side] + members[side].at[step.batch - batch.start];
+        sm_gemm_step next = step;
+        next.batch++;
+        make_block(t, step, next.batch < batch.stop ? &next : after);
     }
+}
+
+static void make_blocks(const job *j, sm_span numbers, int thread)
+{
+    task t;
+    t.job = j;
+    divide_scratch(&t, thread);
+    sm_gemm_step step = first_step(j->plan, numbers.start);
+    for (int64_t number = numbers.start + 1; number < numbers.stop; number++) {
+        sm_gemm_step next = first_step(j->plan, number);
+        make_batch(&t, step, &next);
+        step = next;
+    }
+    make_batch(&t, step, NULL);
+}
+
+static void run_task(void *context, int64_t index, int thread)
+{
+    const job *j = context;
+    int64_t blocks = j->plan->blocks, tasks = j->plan->tasks;
+    make_blocks(j, (sm_span){blocks * index / tasks, blocks * (index + 1) / tasks}, thread);
 }
 
 void sm_gemm_run_plan(const sm_gemm_engine *engine, const sm_gemm_plan *plan, const sm_call *call,
@@ -291,11 +375,13 @@ void sm_gemm_run_plan(const sm_gemm_engine *engine, const sm_gemm_plan *plan, co
                               &call->results[0]};
     job j = {.engine = engine, .plan = plan, .scratch = scratch};
     for (int side = 0; side < SM_SIDE_COUNT; side++) {
-        j.type[side] = views[side]->type;
-        j.size[side] = sm_type_size(views[side]->type);
-        j.data[side] = views[side]->data;
+        sm_type type = views[side]->type;
+        j.tensors[side] = (sm_gemm_tensor){type, sm_type_size(type), views[side]->data};
     }
-    sm_pool_run(plan->parallel ? call->cpu->pool : NULL, sm_gemm_task_count(plan), run_task, &j);
+    if (plan->tasks > 1)
+        sm_pool_run(call->cpu->pool, plan->tasks, run_task, &j);
+    else
+        make_blocks(&j, (sm_span){0, plan->blocks}, 0);
 }
 
 void sm_gemm_run(const sm_gemm_engine *engine, const sm_gemm *gemm, const sm_call *call,

@@ -38,21 +38,28 @@ sm_gemm_engine sm_gemm_engine_create(const sm_call *call, const sm_micro *micro,
 /* A multiple of 64. */
 int64_t sm_gemm_scratch_bytes(const sm_gemm_engine *engine);
 
-/* How one product is done. A task makes one block of the result for several batch indices. It goes
- * through the depth in blocks, and for each of these through its rows in strips. */
+/* How one product is done. A task makes blocks of the result, each for several batch indices. It
+ * goes through the depth in steps, and in each of these through the block's rows in strips. */
 typedef struct {
     sm_gemm gemm; /* with its axes in their best order and roles */
     bool swapped; /* its left matrix is the call's second operand */
     sm_method method;
     bool pack_left, pack_right;
+    bool transpose_sums;       /* the result's adjacent elements run down the rows */
+    bool fetch[SM_SIDE_COUNT]; /* which matrices to fetch ahead of their use */
     int64_t batch, rows, columns, depth;
     int batch_block, row_block, column_block, depth_block, strip;
-    bool parallel;
+    int64_t blocks, tasks;
 } sm_gemm_plan;
 
 /* Allocates nothing, and is quick enough to call while running. */
 void sm_gemm_make_plan(const sm_gemm_engine *engine, const sm_gemm *gemm, sm_gemm_plan *plan);
-int64_t sm_gemm_task_count(const sm_gemm_plan *plan);
+
+typedef struct {
+    sm_type type;
+    int64_t size; /* of an element */
+    char *data;
+} sm_gemm_tensor;
 
 /* Writes every element of the product's result: zeros if the depth is empty. */
 void sm_gemm_run_plan(const sm_gemm_engine *engine, const sm_gemm_plan *plan, const sm_call *call,

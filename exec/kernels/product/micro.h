@@ -17,6 +17,13 @@ static inline int sm_offsets_run(sm_offsets offsets, int index)
     return (int)sm_min(offsets.run[index], offsets.count - index);
 }
 
+/* The first run may be cut short by the edge of a block, so this looks at the second too. */
+static inline int sm_offsets_typical_run(sm_offsets offsets)
+{
+    int first = sm_offsets_run(offsets, 0);
+    return first == offsets.count ? first : (int)sm_max(first, sm_offsets_run(offsets, first));
+}
+
 static inline sm_offsets sm_offsets_slice(sm_offsets offsets, int first, int count)
 {
     return (sm_offsets){offsets.at + first, offsets.run + first, count};
@@ -45,11 +52,23 @@ typedef enum {
     SM_METHOD_COUNT
 } sm_method;
 
-/* Sets `sums`, which is native and has adjacent columns, to left x right, or adds that to it.
- * Touches no memory outside the three matrices, and needs no alignment beyond their types'. The
- * bits of a sum do not depend on which other rows and columns are in the block. */
-typedef void sm_multiply(const sm_matrix *left, const sm_matrix *right, const sm_matrix *sums,
-                         bool add);
+/* Addresses of cache lines. */
+typedef struct {
+    const char *const *at;
+    int count;
+} sm_lines;
+
+typedef struct {
+    sm_matrix left, right;
+    sm_matrix sums; /* native, with adjacent columns */
+    bool add;
+    sm_lines ahead; /* what is worth fetching into the cache meanwhile */
+} sm_block;
+
+/* Sets `sums` to left x right, or adds that to it. Touches no memory outside the three matrices,
+ * and needs no alignment beyond their types'. The bits of a sum do not depend on which other rows
+ * and columns are in the block. */
+typedef void sm_multiply(const sm_block *block);
 
 typedef struct {
     sm_type type; /* the sum type */

@@ -17,7 +17,7 @@
 /* Arguments that select a variant are constants once inlined, so that loops over them unroll and
  * arrays of vectors become registers. */
 #define SPECIALISED static inline __attribute__((always_inline))
-#define UNROLLED _Pragma("GCC unroll 16")
+#define UNROLLED _Pragma("GCC unroll 24")
 
 enum { TILE_COLUMNS = TILE_VECTORS * LANES, LINE_ELEMENTS = 64 / sizeof(element) };
 

@@ -1,33 +1,8 @@
-/* Part of micro_template.h: packing, in patches that are one vector wide. */
+/* Part of micro_template.h: packing. */
 
-enum { PATCH_ROWS = LANES > 8 ? LANES : 8 };
+enum { BAND_ROWS = 8 };
 
-SPECIALISED void copy_patch(bool narrow, element *to, int64_t width, const void *data,
-                            const int64_t *rows, int height)
-{
-    if (height == PATCH_ROWS) {
-        UNROLLED
-        for (int i = 0; i < PATCH_ROWS; i++)
-            store(to + i * width, read_vector(narrow, data, rows[i]));
-        return;
-    }
-    for (int i = 0; i < height; i++)
-        store(to + i * width, read_vector(narrow, data, rows[i]));
-}
-
-SPECIALISED void transpose_square(bool narrow, element *to, int64_t width, const void *data,
-                                  const int64_t *columns, int count)
-{
-    vector square[LANES];
-    UNROLLED
-    for (int j = 0; j < LANES; j++)
-        square[j] = j < count ? read_vector(narrow, data, columns[j]) : splat(0);
-    transpose(square);
-    UNROLLED
-    for (int i = 0; i < LANES; i++)
-        store(to + i * width, square[i]);
-}
-
+/* Fewer columns than a vector holds, or ones that are not adjacent. */
 SPECIALISED void gather_row(bool narrow, element *to, const void *data, const int64_t *columns,
                             int count)
 {
@@ -36,56 +11,113 @@ SPECIALISED void gather_row(bool narrow, element *to, const void *data, const in
         to[j] = read_element(narrow, data, columns[j]);
 }
 
-/* Packs the patch whose corner is (row, column), to `to`. */
-SPECIALISED void pack_patch(bool narrow, element *to, int64_t width, const sm_matrix *from, int row,
-                            int column)
+/* From a matrix whose columns are adjacent */
+
+SPECIALISED void copy_rows(bool narrow, element *to, int64_t width, const void *data,
+                           const int64_t *rows, int height, int64_t vectors)
 {
-    int height = (int)sm_min(PATCH_ROWS, from->rows.count - row);
-    int count = (int)sm_min(LANES, from->columns.count - column);
-    const int64_t *columns = from->columns.at + column;
-    if (sm_offsets_run(from->columns, column) >= LANES) {
-        copy_patch(narrow, to, width, address(narrow, from->data, columns[0]), from->rows.at + row,
-                   height);
-        return;
-    }
-    for (int i = 0; i < height;) {
-        const void *data = address(narrow, from->data, from->rows.at[row + i]);
-        if (i + LANES > height || from->rows.run[row + i] < LANES) {
-            gather_row(narrow, to + i * width, data, columns, count);
-            i++;
-            continue;
-        }
-        if (count == LANES)
-            transpose_square(narrow, to + i * width, width, data, columns, LANES);
-        else
-            transpose_square(narrow, to + i * width, width, data, columns, count);
-        i += LANES;
+    for (int i = 0; i < height; i++, to += width) {
+        const void *row = address(narrow, data, rows[i]);
+#pragma GCC unroll 4
+        for (int64_t v = 0; v < vectors; v++)
+            store(to + v * LANES, read_vector(narrow, row, v * LANES));
     }
 }
 
-/* Visits the patches in the order in which the source lies in memory. */
-SPECIALISED void pack_patches(bool narrow, element *panels, int64_t width, sm_matrix from)
+/* Packs `height` rows from `top` on, between two columns of one panel. */
+SPECIALISED void copy_band(bool narrow, element *to, int64_t width, const sm_matrix *from, int top,
+                           int height, int column, int stop)
+{
+    const int64_t *rows = from->rows.at + top;
+    while (column < stop) {
+        const int64_t *columns = from->columns.at + column;
+        const void *data = address(narrow, from->data, columns[0]);
+        int vectors = (int)sm_min(from->columns.run[column], stop - column) / LANES;
+        if (vectors == TILE_VECTORS)
+            copy_rows(narrow, to, width, data, rows, height, TILE_VECTORS);
+        else if (vectors > 0)
+            copy_rows(narrow, to, width, data, rows, height, vectors);
+        else
+            for (int i = 0; i < height; i++)
+                gather_row(narrow, to + i * width, address(narrow, from->data, rows[i]), columns,
+                           (int)sm_min(LANES, stop - column));
+        int done = (int)sm_max(vectors, 1) * LANES;
+        column += done;
+        to += done;
+    }
+}
+
+SPECIALISED void pack_copying(bool narrow, element *panels, int width, sm_matrix from)
 {
     int rows = from.rows.count, columns = from.columns.count;
-    int band = sm_offsets_run(from.columns, 0) > 1 ? PATCH_ROWS : rows;
-    for (int top = 0; top < rows; top += band) {
-        int bottom = (int)sm_min(top + band, rows);
-        element *panel = panels;
-        for (int column = 0, within = 0; column < columns; column += LANES, within += LANES) {
-            if (within == width) {
-                panel += rows * width;
-                within = 0;
-            }
-            for (int row = top; row < bottom; row += PATCH_ROWS)
-                pack_patch(narrow, panel + row * width + within, width, &from, row, column);
+    for (int top = 0; top < rows; top += BAND_ROWS)
+        for (int column = 0; column < columns; column += width)
+            copy_band(narrow, panels + (int64_t)column * rows + (int64_t)top * width, width, &from,
+                      top, (int)sm_min(BAND_ROWS, rows - top), column,
+                      (int)sm_min(column + width, columns));
+}
+
+/* From a matrix whose rows are adjacent */
+
+SPECIALISED void transpose_square(bool narrow, element *to, int64_t width,
+                                  const void *const *columns, int64_t offset, int count)
+{
+    vector square[LANES];
+    UNROLLED
+    for (int j = 0; j < LANES; j++)
+        square[j] = j < count ? read_vector(narrow, columns[j], offset) : splat(0);
+    transpose(square);
+    UNROLLED
+    for (int i = 0; i < LANES; i++, to += width)
+        store(to, square[i]);
+}
+
+/* Packs `count` columns from `column` on. The last square of a run overlaps the one before. */
+SPECIALISED void transpose_columns(bool narrow, element *to, int64_t width, const sm_matrix *from,
+                                   int column, int count)
+{
+    const int64_t *at = from->columns.at + column;
+    const void *columns[LANES];
+    UNROLLED
+    for (int j = 0; j < LANES; j++)
+        columns[j] = address(narrow, from->data, at[j < count ? j : 0]);
+    for (int row = 0, run = 0; row < from->rows.count; row += run, to += run * width) {
+        int64_t offset = from->rows.at[row];
+        run = sm_offsets_run(from->rows, row);
+        for (int i = 0; run < LANES && i < run; i++)
+            gather_row(narrow, to + i * width, address(narrow, from->data, offset + i), at, count);
+        for (int done = 0; run >= LANES && done < run; done += LANES) {
+            int64_t i = sm_min(done, run - LANES);
+            transpose_square(narrow, to + i * width, width, columns, offset + i, count);
         }
+    }
+}
+
+SPECIALISED void pack_transposing(bool narrow, element *panel, int width, sm_matrix from)
+{
+    for (int column = 0, within = 0; column < from.columns.count; column += LANES) {
+        if (within == width) {
+            panel += (int64_t)from.rows.count * width;
+            within = 0;
+        }
+        int rest = from.columns.count - column;
+        if (rest >= LANES)
+            transpose_columns(narrow, panel + within, width, &from, column, LANES);
+        else
+            transpose_columns(narrow, panel + within, width, &from, column, rest);
+        within += LANES;
     }
 }
 
 static void pack(void *panels, int width, const sm_matrix *from)
 {
-    if (is_narrow(from))
-        pack_patches(true, panels, width, *from);
+    bool transposing = sm_offsets_typical_run(from->rows) > sm_offsets_typical_run(from->columns);
+    if (transposing && is_narrow(from))
+        pack_transposing(true, panels, width, *from);
+    else if (transposing)
+        pack_transposing(false, panels, width, *from);
+    else if (is_narrow(from))
+        pack_copying(true, panels, width, *from);
     else
-        pack_patches(false, panels, width, *from);
+        pack_copying(false, panels, width, *from);
 }

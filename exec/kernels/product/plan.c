@@ -1,6 +1,7 @@
 /* Chooses how to do a product: the sum type, the method, the order of axes and the block sizes.
  * Nothing that sets the order of a sum depends on the number of threads. */
 #include <assert.h>
+#include <stdlib.h>
 
 #include "exec/kernels/product/gemm.h"
 
@@ -74,8 +75,8 @@ sm_gemm_engine sm_gemm_engine_create(const sm_call *call, const sm_micro *micro,
     /* A tile's rows leave most of the first cache to the panel that streams through it, and the
      * panels leave half of the second to the rows and the sums. */
     engine.depth_limit = sm_clamp(engine.l1_size / 4 / micro->tile_rows, 16, 512);
-    int64_t least_pack =
-        sm_max(micro->tile_columns, STRIP_ROWS) * sm_gemm_pitch(engine.depth_limit);
+    int64_t least_pack = sm_max(micro->tile_columns, STRIP_ROWS) *
+                         sm_max(micro->tile_columns, sm_gemm_pitch(engine.depth_limit));
     engine.pack_limit = sm_max(cpu->l2_bytes / 2 / size, sm_max(least_pack, engine.l1_size));
     engine.sum_limit = sm_clamp(cpu->l3_bytes / 4 / size, engine.pack_limit, 8 * engine.pack_limit);
 
@@ -197,12 +198,12 @@ static double tiles_cost(const sm_gemm_engine *engine, const sm_gemm_plan *plan,
     double cost = m * k * (double)sm_ceil_div(width, micro->lanes) / 2;
     cost +=
         n * k * pack_cost(micro, sm_axes_best_run(columns, packed), best_depth_run(gemm, packed));
-    if (other_run < LONG_RUN) {
+    if (other_run < LONG_RUN || side_type(engine, plan, other) != micro->type) {
         int64_t passes = sm_ceil_div(width, engine->pack_limit / engine->depth_limit);
         cost += m * k * (double)passes * pack_cost(micro, other_run, sm_axes_best_run(rows, other));
     }
     if (sm_axes_best_run(columns, SM_RESULT) < sm_min(width, micro->lanes))
-        cost += 3 * m * n;
+        cost += m * n * 2 * pack_cost(micro, 1, sm_axes_best_run(rows, SM_RESULT));
     return cost;
 }
 
@@ -259,7 +260,7 @@ static void size_blocks(const sm_gemm_engine *engine, sm_gemm_plan *plan)
     plan->batch_block = even_block(plan->batch, MAX_BLOCK, 1);
 }
 
-int64_t sm_gemm_task_count(const sm_gemm_plan *plan)
+static int64_t block_count(const sm_gemm_plan *plan)
 {
     return sm_ceil_div(plan->batch, plan->batch_block) * sm_ceil_div(plan->rows, plan->row_block) *
            sm_ceil_div(plan->columns, plan->column_block);
@@ -277,8 +278,8 @@ static void share_out(const sm_gemm_engine *engine, sm_gemm_plan *plan)
     int64_t wanted = (int64_t)engine->threads * TASKS_PER_THREAD;
     if (work < (double)wanted * TASK_WORK)
         wanted = (int64_t)(work / TASK_WORK);
-    plan->parallel = engine->threads > 1 && wanted > 1;
-    while (plan->parallel && sm_gemm_task_count(plan) < wanted) {
+    wanted = engine->threads > 1 ? sm_max(wanted, 1) : 1;
+    while (block_count(plan) < wanted) {
         int rows = halve(plan->row_block, STRIP_ROWS);
         int columns = halve(plan->column_block, engine->micro->tile_columns);
         if (plan->batch_block > 1)
@@ -290,6 +291,27 @@ static void share_out(const sm_gemm_engine *engine, sm_gemm_plan *plan)
         else
             break;
     }
+    plan->blocks = block_count(plan);
+    plan->tasks = sm_min(plan->blocks, wanted > 1 ? TASKS_PER_THREAD * wanted : 1);
+}
+
+/* Whether successive rows of the left matrix overlap, as a convolution's windows do. */
+static bool rows_overlap(const sm_gemm *gemm)
+{
+    const sm_gemm_axes *rows = &gemm->rows;
+    return rows->count > 0 && sm_axes_run(rows, SM_LEFT) == 1 &&
+           llabs(rows->at[rows->count - 1].stride[SM_LEFT]) < sm_axes_run(&gemm->depth, SM_LEFT);
+}
+
+/* A matrix that is small enough to be in cache already is not worth listing. */
+static void choose_fetches(const sm_gemm_engine *engine, sm_gemm_plan *plan)
+{
+    if (plan->method != SM_BY_TILES || plan->rows * plan->columns * plan->depth < TASK_WORK)
+        return;
+    int64_t small = engine->pack_limit / 4 / plan->batch;
+    plan->fetch[SM_LEFT] = plan->rows * plan->depth > small && !rows_overlap(&plan->gemm);
+    plan->fetch[SM_RIGHT] = plan->columns * plan->depth > small;
+    plan->fetch[SM_RESULT] = plan->rows * plan->columns > small;
 }
 
 static inline bool fits_scratch(const sm_gemm_engine *engine, const sm_gemm_plan *plan)
@@ -333,6 +355,10 @@ void sm_gemm_make_plan(const sm_gemm_engine *engine, const sm_gemm *gemm, sm_gem
     sm_axes_merge(&plan->gemm.rows);
     sm_axes_merge(&plan->gemm.columns);
     sm_axes_merge(&plan->gemm.depth);
+    plan->transpose_sums = plan->method == SM_BY_TILES &&
+                           sm_axes_run(&plan->gemm.rows, SM_RESULT) >= engine->micro->lanes &&
+                           sm_axes_run(&plan->gemm.columns, SM_RESULT) == 1;
+    choose_fetches(engine, plan);
     size_blocks(engine, plan);
     share_out(engine, plan);
     assert(fits_scratch(engine, plan));

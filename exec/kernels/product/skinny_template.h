@@ -94,13 +94,12 @@ SPECIALISED void sweep_all(bool narrow, const sm_matrix *left, const sm_matrix *
         sweep_rows(narrow, 1, left, right, sums, top, add);
 }
 
-static void multiply_by_rows(const sm_matrix *left, const sm_matrix *right, const sm_matrix *sums,
-                             bool add)
+static void multiply_by_rows(const sm_block *b)
 {
-    if (is_narrow(right))
-        sweep_all(true, left, right, sums, add);
+    if (is_narrow(&b->right))
+        sweep_all(true, &b->left, &b->right, &b->sums, b->add);
     else
-        sweep_all(false, left, right, sums, add);
+        sweep_all(false, &b->left, &b->right, &b->sums, b->add);
 }
 
 /* SM_BY_COLUMNS */
@@ -181,13 +180,12 @@ SPECIALISED void dot_all(bool narrow, const sm_matrix *left, const sm_matrix *ri
             dot_patch(narrow, 1, 1, left, right, sums, row, column, add);
 }
 
-static void multiply_by_columns(const sm_matrix *left, const sm_matrix *right,
-                                const sm_matrix *sums, bool add)
+static void multiply_by_columns(const sm_block *b)
 {
-    if (is_narrow(right))
-        dot_all(true, left, right, sums, add);
+    if (is_narrow(&b->right))
+        dot_all(true, &b->left, &b->right, &b->sums, b->add);
     else
-        dot_all(false, left, right, sums, add);
+        dot_all(false, &b->left, &b->right, &b->sums, b->add);
 }
 
 /* SM_BY_LANES */
@@ -212,9 +210,10 @@ SPECIALISED void sum_lanes(int vectors, int count, vector *sums, const element *
     }
 }
 
-static void multiply_by_lanes(const sm_matrix *left, const sm_matrix *right, const sm_matrix *sums,
-                              bool add)
+static void multiply_by_lanes(const sm_block *block)
 {
+    const sm_matrix *left = &block->left, *right = &block->right, *sums = &block->sums;
+    bool add = block->add;
     const int64_t *depth = left->columns.at;
     int columns = sums->columns.count;
     for (int i = 0; i < sums->rows.count; i++) {

@@ -1,6 +1,8 @@
 /* Part of micro_template.h: SM_BY_TILES. A few rows of the left matrix stay in the first cache
  * while the panels stream past them from the second. */
 
+enum { TILE_UNROLL = 4 };
+
 /* A row of tiles. Rows past `count` repeat the last one, and are not stored. */
 typedef struct {
     const element *left[TILE_ROWS];
@@ -8,6 +10,9 @@ typedef struct {
     int count;
     sm_offsets depth;
     bool add;
+    /* The lines that are still to be fetched, and how many of them each tile takes on. */
+    const char *const *line, *const *lines_end;
+    int64_t lines_per_tile;
 } tile_row;
 
 typedef vector tile_sums[TILE_ROWS][TILE_VECTORS];
@@ -28,31 +33,61 @@ SPECIALISED void tile_step(int height, int vectors, tile_sums sums, const elemen
     }
 }
 
-SPECIALISED void tile_sum(int height, int vectors, tile_sums sums, const tile_row *row,
+/* Fetches go one at a time between the steps, since a burst would hold up the panel's own loads. */
+SPECIALISED void tile_sum(int height, int vectors, tile_sums sums, tile_row *row,
                           const element *panel)
 {
     const element *left[TILE_ROWS];
     UNROLLED
     for (int i = 0; i < height; i++)
         left[i] = row->left[i];
-    bool whole = height == TILE_ROWS && vectors == TILE_VECTORS;
+    const char *const *line = row->line;
+    const char *const *last_line = line + sm_min(row->lines_per_tile, row->lines_end - line);
     for (int done = 0; done < row->depth.count;) {
         int run = sm_offsets_run(row->depth, done);
         int64_t k = row->depth.at[done], stop = k + run;
         done += run;
-        for (; whole && k + 4 <= stop; k += 4) {
+        for (; vectors == TILE_VECTORS && k + TILE_UNROLL <= stop; k += TILE_UNROLL) {
+            if (line < last_line)
+                __builtin_prefetch(*line++, 0, 2);
             UNROLLED
-            for (int step = 0; step < 4; step++, panel += TILE_COLUMNS)
+            for (int step = 0; step < TILE_UNROLL; step++, panel += TILE_COLUMNS)
                 tile_step(height, vectors, sums, left, k + step, panel);
         }
         for (; k < stop; k++, panel += TILE_COLUMNS)
             tile_step(height, vectors, sums, left, k, panel);
     }
+    row->line = line;
 }
 
-/* The tile at `column`, whose last vector has `last_lanes` columns. */
-SPECIALISED void tile(int height, int vectors, const tile_row *row, const element *panel,
-                      int column, int last_lanes)
+SPECIALISED void store_tile(int height, int vectors, tile_sums sums, const tile_row *row,
+                            int64_t column, bool add)
+{
+    UNROLLED
+    for (int i = 0; i < height; i++) {
+        element *to = row->sums[i] + column;
+        UNROLLED
+        for (int64_t v = 0; v < vectors; v++)
+            update(to + v * LANES, sums[i][v], add);
+    }
+}
+
+/* For a tile that sticks out of the block. */
+static void store_part(const vector *sums, int vectors, const tile_row *row, int64_t column,
+                       int width)
+{
+    for (int i = 0; i < row->count; i++, sums += vectors) {
+        element *to = row->sums[i] + column;
+        for (int64_t v = 0; v < width / LANES; v++)
+            update(to + v * LANES, sums[v], row->add);
+        if (width % LANES)
+            update_lanes(to + width - width % LANES, sums[vectors - 1], 0, width % LANES, row->add);
+    }
+}
+
+/* The tile of `width` columns from `column` on. */
+SPECIALISED void tile(int height, int vectors, tile_row *row, const element *panel, int64_t column,
+                      int width)
 {
     tile_sums sums;
     UNROLLED
@@ -60,48 +95,42 @@ SPECIALISED void tile(int height, int vectors, const tile_row *row, const elemen
         UNROLLED
         for (int64_t v = 0; v < vectors; v++) {
             sums[i][v] = splat(0);
-            __builtin_prefetch(row->sums[i] + column + v * LANES, 1);
+            if ((vectors - 1 - v) * LANES % LINE_ELEMENTS == 0)
+                __builtin_prefetch(row->sums[i] + column + v * LANES + LANES - 1, 1);
         }
     }
     tile_sum(height, vectors, sums, row, panel);
 
-    bool add = row->add, ragged = last_lanes < LANES;
-    int count = row->count;
-    vector last[TILE_ROWS];
-    UNROLLED
-    for (int i = 0; i < height; i++) {
-        element *to = row->sums[i] + column;
+    if (row->count < height || width < vectors * LANES) {
+        vector copy[TILE_ROWS * TILE_VECTORS];
         UNROLLED
-        for (int64_t v = 0; v < vectors; v++) {
-            if (v == vectors - 1 && ragged)
-                last[i] = sums[i][v];
-            else if (i < count)
-                update(to + v * LANES, sums[i][v], add);
-        }
+        for (int n = 0; n < height * vectors; n++)
+            copy[n] = sums[n / vectors][n % vectors];
+        store_part(copy, vectors, row, column, width);
+    } else if (row->add) {
+        store_tile(height, vectors, sums, row, column, true);
+    } else {
+        store_tile(height, vectors, sums, row, column, false);
     }
-    int last_column = column + (vectors - 1) * LANES;
-    for (int i = 0; ragged && i < count; i++)
-        update_lanes(row->sums[i] + last_column, last[i], 0, last_lanes, add);
 }
 
-SPECIALISED void tiles_of_height(int height, const tile_row *row, const element *panel, int columns)
+SPECIALISED void tiles_of_height(int height, tile_row *row, const element *panel, int columns)
 {
     int column = 0;
     for (; columns - column > TILE_COLUMNS - LANES; column += TILE_COLUMNS) {
-        int last_lanes = (int)sm_min(LANES, columns - column - (TILE_COLUMNS - LANES));
-        tile(height, TILE_VECTORS, row, panel, column, last_lanes);
+        tile(height, TILE_VECTORS, row, panel, column, (int)sm_min(TILE_COLUMNS, columns - column));
         panel += (int64_t)row->depth.count * TILE_COLUMNS;
     }
     int rest = columns - column;
     if (TILE_VECTORS > 3 && rest > 2 * LANES)
-        tile(height, 3, row, panel, column, rest - 2 * LANES);
+        tile(height, 3, row, panel, column, rest);
     else if (TILE_VECTORS > 2 && rest > LANES)
-        tile(height, 2, row, panel, column, rest - LANES);
+        tile(height, 2, row, panel, column, rest);
     else if (TILE_VECTORS > 1 && rest > 0)
         tile(height, 1, row, panel, column, rest);
 }
 
-static __attribute__((noinline)) void tiles(const tile_row *row, const element *panels, int columns)
+static __attribute__((noinline)) void tiles(tile_row *row, const element *panels, int columns)
 {
     if (TILE_ROWS > 2 && row->count <= 2)
         tiles_of_height(2, row, panels, columns);
@@ -113,19 +142,34 @@ static __attribute__((noinline)) void tiles(const tile_row *row, const element *
         tiles_of_height(TILE_ROWS, row, panels, columns);
 }
 
-static void multiply_by_tiles(const sm_matrix *left, const sm_matrix *right, const sm_matrix *sums,
-                              bool add)
+/* Two rows have too few sums to keep the multipliers busy, so a tile and a remainder that short
+ * are cut more evenly. */
+static int next_height(int rest)
 {
+    if (TILE_ROWS > 4 && rest > TILE_ROWS && rest <= TILE_ROWS + 2)
+        return TILE_ROWS - 2;
+    return (int)sm_min(TILE_ROWS, rest);
+}
+
+static void multiply_by_tiles(const sm_block *block)
+{
+    const sm_matrix *left = &block->left, *sums = &block->sums;
+    int rows = sums->rows.count, columns = sums->columns.count;
     tile_row row;
     row.depth = left->columns;
-    row.add = add;
-    for (int top = 0; top < sums->rows.count; top += TILE_ROWS) {
-        row.count = (int)sm_min(TILE_ROWS, sums->rows.count - top);
+    row.add = block->add;
+    row.line = block->ahead.at;
+    row.lines_end = row.line + block->ahead.count;
+    int64_t tile_count = sm_max(1, rows / TILE_ROWS * (columns / TILE_COLUMNS));
+    row.lines_per_tile = block->ahead.count ? sm_ceil_div(block->ahead.count, tile_count) : 0;
+    for (int top = 0; top < rows; top += row.count) {
+        row.count = next_height(rows - top);
+        UNROLLED
         for (int i = 0; i < TILE_ROWS; i++) {
             int index = top + (int)sm_min(i, row.count - 1);
             row.left[i] = row_of(left, index);
             row.sums[i] = row_of(sums, index);
         }
-        tiles(&row, right->data, sums->columns.count);
+        tiles(&row, block->right.data, columns);
     }
 }

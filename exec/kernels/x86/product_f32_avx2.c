@@ -16,7 +16,8 @@ static inline vector splat(element x)
 
 static inline vector multiply_add(vector a, vector b, vector c)
 {
-    return _mm256_fmadd_ps(a, b, c);
+    __asm__("vfmadd231ps %2, %1, %0" : "+x"(c) : "x"(a), "x"(b));
+    return c;
 }
 
 static inline element total(vector v)
