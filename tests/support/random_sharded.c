@@ -1,0 +1,95 @@
+/* The property that a sharded run equals the unsharded one. */
+#include <inttypes.h>
+
+#include "exec/executable.h"
+#include "exec/kernel.h"
+#include "tests/support/random_check.h"
+#include "tests/support/reference.h"
+
+typedef struct {
+    const random_program *program;
+    sm_world *world;
+    sm_plan *plan;
+    sm_executable *executable;
+    sm_span devices; /* this rank's */
+    const void **expected;
+} trial;
+
+static sm_status prepare(sm_arena *arena, trial *t, sm_error *err)
+{
+    const random_program *program = t->program;
+    int devices = program->device_count;
+    SM_TRY(reference_run(arena, program->graph, devices, program->inputs.at, &t->expected, err));
+    sm_plan_options options = {.device_count = devices, .evaluate = sm_kernel_evaluate};
+    SM_TRY(sm_plan_create(arena, program->graph, &options, &t->plan, err));
+    sm_device_map map;
+    SM_TRY(sm_device_map_create(devices, sm_world_size(t->world), &map, err));
+    t->devices = sm_devices_of_rank(map, sm_world_rank(t->world));
+    sm_cpu *cpu = SM_NEW(arena, sm_cpu, 1);
+    *cpu = sm_cpu_plain(sm_isa_best());
+    return sm_executable_bind(arena, t->plan, t->world, map, cpu, &t->executable, err);
+}
+
+static void fill_input(const trial *t, int input)
+{
+    const sm_shape *shape = &t->program->graph->body->parameters.at[input]->shape;
+    sm_box all = sm_box_whole(shape);
+    sm_view whole = sm_view_dense(shape->type, &all, (void *)t->program->inputs.at[input]), tile;
+    for (int64_t device = t->devices.start; device < t->devices.stop; device++)
+        if (sm_executable_input(t->executable, input, (int)device, &tile)) {
+            sm_view part = sm_view_crop(&whole, &tile.box);
+            sm_view_copy(&tile, &part);
+        }
+}
+
+/* Collective. */
+static sm_status check_output(sm_arena *arena, const trial *t, int output, sm_error *err)
+{
+    sm_status status = SM_OK;
+    int ranks = sm_world_size(t->world);
+    int64_t covered = 0, *of_rank = SM_NEW(arena, int64_t, ranks);
+    sm_view tile;
+    for (int64_t device = t->devices.start; !status && device < t->devices.stop; device++)
+        if (sm_executable_output(t->executable, output, (int)device, &tile)) {
+            covered += sm_box_elements(&tile.box);
+            status = compare_output(t->program, output, &tile, t->expected[output], false, err);
+        }
+    SM_TRY(sm_world_agree(t->world, status, err));
+    sm_world_gather(t->world, &covered, of_rank, sizeof covered);
+    int64_t missing = sm_shape_elements(&t->program->graph->body->results.at[output]->shape);
+    for (int rank = 0; rank < ranks; rank++)
+        missing -= of_rank[rank];
+    return missing ? sm_fail(err, SM_FAILED, SM_NOWHERE,
+                             "the tiles of output %d miss %" PRId64 " elements", output, missing)
+                   : SM_OK;
+}
+
+static sm_status check_traffic(const trial *t, sm_error *err)
+{
+    int64_t sent = sm_executable_bytes_sent(t->executable);
+    sm_world_max(t->world, &sent, 1);
+    const sm_plan_summary *planned = &t->plan->summary;
+    if (planned->counts_known && sent > planned->bytes_sent)
+        return sm_fail(err, SM_FAILED, SM_NOWHERE,
+                       "a device sent %" PRId64 " bytes, but the plan says %" PRId64, sent,
+                       planned->bytes_sent);
+    return SM_OK;
+}
+
+sm_status sharding_changes_nothing(sm_arena *arena, const random_program *program, sm_world *world,
+                                   sm_error *err)
+{
+    trial t = {.program = program, .world = world};
+    SM_TRY(sm_world_agree(world, prepare(arena, &t, err), err));
+    for (int run = 0; run < 2; run++) {
+        for (int i = 0; i < program->inputs.count; i++)
+            if (!run || sm_executable_consumes(t.executable, i))
+                fill_input(&t, i);
+        sm_executable_run(t.executable);
+        for (int i = 0; i < program->graph->outputs.count; i++)
+            if (check_output(arena, &t, i, err) != SM_OK)
+                return sm_error_wrap(err, SM_NOWHERE, "run %d", run + 1);
+        SM_TRY(check_traffic(&t, err));
+    }
+    return SM_OK;
+}

@@ -1,0 +1,11 @@
+/* Runs a graph one node at a time on whole tensors, with no plan. */
+#ifndef SM_TESTS_SUPPORT_REFERENCE_H
+#define SM_TESTS_SUPPORT_REFERENCE_H
+
+#include "ir/graph.h"
+
+/* Inputs and outputs are row-major. The program has one replica of `devices` partitions. */
+sm_status reference_run(sm_arena *arena, const sm_graph *graph, int devices,
+                        const void *const *inputs, const void ***outputs, sm_error *err);
+
+#endif
