@@ -1,5 +1,6 @@
 /* The f32 functions that networks spend their time in, written without branches or tables so that
- * their loops become vector code. */
+ * their loops become vector code. The polynomials are minimax fits, and results are within 3 ulp.
+ */
 
 ALWAYS_INLINE float multiply_add(float x, float y, float z)
 {
@@ -27,31 +28,99 @@ ALWAYS_INLINE float horner(float x, const float *coefficients, int count)
 #define LN2_HIGH 0x1.62e4p-1F
 #define LN2_LOW 0x1.7f7d1cp-20F
 
-/* 2^k exp(r), where |r| <= log(2) / 2. The power comes in two factors, to reach subnormals. */
+/* Adding this to a small number rounds it to an integer, which is left in the low bits. */
+#define INTEGER_MAKER 0x1.8p23F
+
+/* Unlike `?:`, this cannot tempt the compiler to copy what follows for each case. */
+ALWAYS_INLINE float choose(bool condition, float x, float y)
+{
+    uint32_t mask = -(uint32_t)condition;
+    return from_bits_f32((bits_f32(x) & mask) | (bits_f32(y) & ~mask));
+}
+
+/* exp(x) = 2^k (1 + rest) */
+typedef struct {
+    uint32_t k; /* modulo 2^22 */
+    float rest;
+} exponential;
+
+ALWAYS_INLINE exponential split_exp(float x)
+{
+    float shifted = multiply_add(x, (float)M_LOG2E, INTEGER_MAKER), k = shifted - INTEGER_MAKER;
+    float r = multiply_add(k, -LN2_LOW, multiply_add(k, -LN2_HIGH, x));
+    float tail = POLYNOMIAL(r, 0.0013870646F, 0.008366258F, 0.041667435F, 0.16666546F, 0.49999997F);
+    return (exponential){bits_f32(shifted), multiply_add(r * r, tail, r)};
+}
+
+ALWAYS_INLINE float power_of_two(uint32_t k)
+{
+    return from_bits_f32((k + 127) << 23);
+}
+
+/* The power of two comes in halves, to reach subnormals. At -176 each half is zero, so the masked
+ * scores of a softmax do not underflow, which is slow on some processors. */
 ALWAYS_INLINE float own_exp(float x)
 {
-    const float integer_maker = 0x1.8p23F;
-    float inside = x > 89 ? 89 : x;
-    inside = x < -104 ? -104 : inside;
-    float shifted = multiply_add(inside, (float)M_LOG2E, integer_maker);
-    float k = shifted - integer_maker;
-    float r = multiply_add(k, -LN2_LOW, multiply_add(k, -LN2_HIGH, inside));
-    float y = POLYNOMIAL(r, 1.F / 5040, 1.F / 720, 1.F / 120, 1.F / 24, 1.F / 6, 0.5F, 1, 1);
-    uint32_t biased = bits_f32(shifted) - bits_f32(integer_maker) + 2 * 127, half = biased / 2;
-    return y * from_bits_f32(half << 23) * from_bits_f32((biased - half) << 23);
+    exponential e = split_exp(choose(x > 89, 89, choose(x < -176, -176, x)));
+    float half = power_of_two(e.k / 2);
+    return multiply_add(e.rest, half, half) * power_of_two(e.k - e.k / 2);
+}
+
+ALWAYS_INLINE float own_logistic(float x)
+{
+    float small = own_exp(-fabsf(x));
+    return choose(x < 0, small, 1) / (1 + small);
+}
+
+/* t / (t + 2), where t = exp(2|x|) - 1 */
+ALWAYS_INLINE float own_tanh(float x)
+{
+    float size = choose(fabsf(x) > 10, 10, fabsf(x));
+    exponential e = split_exp(size + size);
+    float scale = power_of_two(e.k), t = multiply_add(e.rest, scale, scale - 1);
+    return copysignf(t / (t + 2), x);
+}
+
+/* k log 2 + log(1 + f), where |f| <= 1/3 */
+ALWAYS_INLINE float own_log(float x)
+{
+    bool subnormal = x < FLT_MIN;
+    uint32_t bits = bits_f32(choose(subnormal, x * 0x1p24F, x));
+    uint32_t exponent = (bits - bits_f32(2.0F / 3)) & 0xff800000;
+    float k = (float)((int32_t)exponent >> 23) - choose(subnormal, 24, 0);
+    float f = from_bits_f32(bits - exponent) - 1;
+    float tail = POLYNOMIAL(f, -0.12883106F, 0.13985856F, -0.12186548F, 0.14005502F, -0.16680288F,
+                            0.20010437F, -0.24999803F, 0.33333215F, -0.5F);
+    float y = multiply_add(k, (float)M_LN2, multiply_add(f * f, tail, f));
+    return choose(x > 0, choose(x < INFINITY, y, x), choose(x == 0, -INFINITY, NAN));
+}
+
+/* Beyond 1, the polynomial is the logarithm of 1 - erf. */
+ALWAYS_INLINE float own_erf(float x)
+{
+    float size = choose(fabsf(x) > 4, 4, fabsf(x));
+    float near = POLYNOMIAL(size * size, 7.806903e-05F, -0.0007997853F, 0.005187162F, -0.026853347F,
+                            0.11283579F, -0.37612626F, 0.12837917F);
+    exponential e = split_exp(POLYNOMIAL(size, 0.00018638694F, -0.0029477216F, 0.02183826F,
+                                         -0.10310705F, -0.6381446F, -1.1270893F, -0.0003415174F));
+    float far = multiply_add(1 + e.rest, -power_of_two(e.k), 1);
+    return copysignf(choose(size > 1, far, multiply_add(near, size, size)), x);
 }
 
 /* Returns false if the op is not one of them. */
 static bool run_own_maths(const sm_step *step, const sm_block *block)
 {
-    switch (step->code) {
-    case SM_OP_EXP:
+    if (step->code == SM_OP_EXP)
         EACH_X(float, float, own_exp(x));
-        return true;
-    case SM_OP_LOGISTIC:
-        EACH_X(float, float, 1 / (1 + own_exp(-x)));
-        return true;
-    default:
+    else if (step->code == SM_OP_TANH)
+        EACH_X(float, float, own_tanh(x));
+    else if (step->code == SM_OP_LOGISTIC)
+        EACH_X(float, float, own_logistic(x));
+    else if (step->code == SM_OP_LOG)
+        EACH_X(float, float, own_log(x));
+    else if (step->code == SM_OP_ERF)
+        EACH_X(float, float, own_erf(x));
+    else
         return false;
-    }
+    return true;
 }
