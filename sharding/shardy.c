@@ -38,7 +38,7 @@ static sm_status scan_mesh(sm_scanner *s, const char *name, const sm_mesh **out,
     return SM_OK;
 }
 
-static const sm_mesh *find_mesh(const sm_shardy_scope *scope, const char *name)
+const sm_mesh *sm_shardy_find_mesh(const sm_shardy_scope *scope, const char *name)
 {
     for (int i = 0; i < scope->meshes.count; i++)
         if (!strcmp(scope->meshes.at[i]->name, name))
@@ -49,7 +49,7 @@ static const sm_mesh *find_mesh(const sm_shardy_scope *scope, const char *name)
 sm_status sm_shardy_scan_mesh(sm_scanner *s, const char *name, sm_shardy_scope *scope,
                               sm_error *err)
 {
-    if (find_mesh(scope, name))
+    if (sm_shardy_find_mesh(scope, name))
         return sm_fail(err, SM_BAD_INPUT, sm_scan_loc(s), "mesh @%s is defined twice", name);
     const sm_mesh *mesh;
     SM_TRY(scan_mesh(s, name, &mesh, err));
@@ -80,7 +80,7 @@ static sm_status scan_mesh_or_name(sm_scanner *s, const sm_shardy_scope *scope, 
     const char *name;
     SM_TRY(sm_scan_expect(s, "@", err));
     SM_TRY(scan_name(s, &name, err));
-    *out = find_mesh(scope, name);
+    *out = sm_shardy_find_mesh(scope, name);
     return *out ? SM_OK : sm_fail(err, SM_BAD_INPUT, at, "there is no mesh @%s", name);
 }
 

@@ -15,6 +15,9 @@ typedef struct {
     sm_names manual_axes;
 } sm_shardy_scope;
 
+/* NULL if there is none. */
+const sm_mesh *sm_shardy_find_mesh(const sm_shardy_scope *scope, const char *name);
+
 /* <["x"=2, "y"=4], device_ids=[...]>. Adds it to the scope under `name`. */
 sm_status sm_shardy_scan_mesh(sm_scanner *s, const char *name, sm_shardy_scope *scope,
                               sm_error *err);

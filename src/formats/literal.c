@@ -70,11 +70,23 @@ static sm_status scan_payload(sm_scanner *s, sm_type type, void *element, sm_err
     return sm_scan_expect(s, ")", err);
 }
 
+static bool parse_bits(const char *text, sm_type type, void *element)
+{
+    int64_t bits;
+    if (!parse_integer(text, SM_U64, &bits) ||
+        (uint64_t)bits > UINT64_MAX >> (64 - sm_type_bits(type)))
+        return false;
+    memcpy(element, &bits, (size_t)sm_type_size(type));
+    return true;
+}
+
 static sm_status scan_real(sm_scanner *s, sm_type type, void *element, sm_error *err)
 {
     sm_scanner start = *s;
     token number;
     scan_token(s, &number);
+    if (!strncmp(number.text, "0x", 2) && !strpbrk(number.text, ".pP"))
+        return parse_bits(number.text, type, element) ? SM_OK : not_an_element(&start, type, err);
     char *end;
     double value = strtod(number.text, &end);
     if (*end || end == number.text)

@@ -6,7 +6,7 @@
 #include "base/shape.h"
 
 /* true, -3, 1.5e-3, -inf, nan(0x1), or (1, 2) for a complex type. A number that the type cannot
- * hold is refused, but a real one is rounded. */
+ * hold is refused, but a real one is rounded. As in MLIR, 0x7F800000 is a real's bits. */
 sm_status sm_literal_scan_element(sm_scanner *s, sm_type type, void *element, sm_error *err);
 
 /* Elements in one pair of `brackets`, such as "{}", for each dimension. Gives them row-major, in

@@ -5,8 +5,9 @@
 
 #include "base/scanner.h"
 #include "formats/hlo/module.h"
+#include "formats/stablehlo/reader.h"
 
-#define EXPECTED "a program is HLO text or a serialized HloModuleProto"
+#define EXPECTED "a program is StableHLO text, HLO text or a serialized HloModuleProto"
 
 typedef struct {
     const char *start, *what;
@@ -19,21 +20,19 @@ static const signature binary_signatures[] = {
     {"\x1f\x8b", "compressed with gzip, and must be unpacked first"},
     {"\x28\xb5\x2f\xfd", "compressed with zstd, and must be unpacked first"},
     {"\xfd\x37zXZ", "compressed with xz, and must be unpacked first"},
-    {"ML\xefR", "MLIR bytecode"},
     {"\x08\x01\x12", "a TensorFlow SavedModel"},
     {"\x80\x04\x95", "a Python pickle"},
     {"\x89HDF", "an HDF5 file"},
     {"\177ELF", "an executable"},
 };
 
-/* Each is a row of tokens, with spaces between them. */
+/* Each start is a row of tokens, with spaces between them. */
+static const char *const stablehlo_starts[] = {
+    "module @",     "module attributes {", "module { }",     "module { func",
+    "module { sdy", "module { \"",         "builtin.module", "\"builtin.module\"",
+    "func.func",    "\"func.func\"",       "sdy.mesh",       "#loc"};
+
 static const signature text_signatures[] = {
-    {"module @", "StableHLO text"},
-    {"module attributes {", "StableHLO text"},
-    {"module { func", "StableHLO text"},
-    {"func.func", "StableHLO text"},
-    {"\"builtin.module\"", "StableHLO text"},
-    {"#loc", "StableHLO text"},
     {"node { name :", "a TensorFlow GraphDef"},
     {"name :", "a protobuf in text form"},
     {"hlo_module {", "a protobuf in text form"},
@@ -82,8 +81,6 @@ static const char *describe_binary(sm_bytes bytes)
 {
     if (bytes.size > 9 && bytes.data[7] == 0 && bytes.data[8] == '{')
         return "a .safetensors file of tensors";
-    if (contains(bytes, "ML\xefR"))
-        return "a serialized jax.export, which holds MLIR bytecode";
     if (bytes.data[0] != '\n') /* the tag of a protobuf's first field */
         return "binary data of another kind";
     if (contains(bytes, "\x05"
@@ -113,7 +110,36 @@ static const char *describe_text(sm_arena *arena, sm_bytes text)
     for (int i = 0; i < SM_COUNT(text_signatures); i++)
         if (starts_with_tokens(s, text_signatures[i].start))
             return text_signatures[i].what;
-    return sm_scan_peek(&s) == '#' && contains(text, "func.func") ? "StableHLO text" : NULL;
+    return NULL;
+}
+
+static bool is_stablehlo(sm_arena *arena, sm_bytes text)
+{
+    if (is_binary(text))
+        return false;
+    sm_scanner s = sm_scan(arena, NULL, text);
+    for (int i = 0; i < SM_COUNT(stablehlo_starts); i++)
+        if (starts_with_tokens(s, stablehlo_starts[i]))
+            return true;
+    bool has_alias = sm_scan_peek(&s) == '#' || sm_scan_peek(&s) == '!';
+    return has_alias && contains(text, "func.func");
+}
+
+/* For bytes that are no HLO protobuf. */
+static sm_status refuse_binary(const char *file, sm_bytes bytes, sm_error *err)
+{
+    static const char magic[] = "ML\xefR";
+    const char *found = memmem(bytes.data, bytes.size, magic, strlen(magic));
+    if (!found)
+        return refuse(file, describe_binary(bytes), err);
+    bool bare = found == bytes.data;
+    return sm_fail(err, SM_UNSUPPORTED, (sm_loc){.file = file},
+                   "this is %s; turn it into text with: python3 -c 'import sys, %s; "
+                   "print(%s(open(sys.argv[1], \"rb\").read())%s)' %s >program.mlir",
+                   bare ? "MLIR bytecode" : "a serialized jax.export",
+                   bare ? "jax.extend.mlir as m" : "jax",
+                   bare ? "m.deserialize_portable_artifact" : "jax.export.deserialize",
+                   bare ? "" : ".mlir_module()", file ? file : "FILE");
 }
 
 static sm_status read_hlo(sm_hlo_module *module, sm_bytes content, sm_error *err)
@@ -126,24 +152,32 @@ static sm_status read_hlo(sm_hlo_module *module, sm_bytes content, sm_error *err
     if (is_binary(text)) {
         bool recognised;
         SM_TRY(sm_hlo_read_proto(module, content, &recognised, err));
-        return recognised ? SM_OK : refuse(module->file, describe_binary(content), err);
+        return recognised ? SM_OK : refuse_binary(module->file, content, err);
     }
     other = describe_text(module->scratch, text);
     return other ? refuse(module->file, other, err) : sm_hlo_read_text(module, text, err);
 }
 
+static sm_status parse(sm_arena *arena, sm_arena *scratch, const char *file, sm_bytes content,
+                       sm_graph **out, sm_error *err)
+{
+    sm_bytes text;
+    SM_TRY(sm_text_content(content, file, &text, err));
+    if (is_stablehlo(scratch, text))
+        return sm_stablehlo_read(arena, file, text, out, err);
+    sm_hlo_module module = {.arena = arena, .scratch = scratch, .file = file};
+    SM_TRY(read_hlo(&module, content, err));
+    SM_TRY(sm_hlo_link(&module, err));
+    return sm_hlo_import(&module, out, err);
+}
+
 sm_status sm_program_parse(sm_arena *arena, const char *file, sm_bytes content, sm_graph **out,
                            sm_error *err)
 {
-    sm_hlo_module module = {.arena = arena,
-                            .scratch = sm_arena_child(arena),
-                            .file = file ? sm_format(arena, "%s", file) : NULL};
-    sm_status status = read_hlo(&module, content, err);
-    if (status == SM_OK)
-        status = sm_hlo_link(&module, err);
-    if (status == SM_OK)
-        status = sm_hlo_import(&module, out, err);
-    sm_arena_destroy(module.scratch);
+    sm_arena *scratch = sm_arena_child(arena);
+    sm_status status =
+        parse(arena, scratch, file ? sm_format(arena, "%s", file) : NULL, content, out, err);
+    sm_arena_destroy(scratch);
     return status;
 }
 

@@ -1,0 +1,23 @@
+/* Elementwise functions that the graph lacks, spelt with its ops. `x` holds the operands, which
+ * have one shape and, but where a comment says more, a real type. */
+#ifndef SM_FORMATS_SPECIAL_H
+#define SM_FORMATS_SPECIAL_H
+
+#include "ir/emit.h"
+
+typedef sm_value *sm_special(const sm_emitter *e, sm_value *const *x);
+
+sm_special sm_special_atan, sm_special_conjugate; /* complex too */
+sm_special sm_special_square;                     /* any number */
+sm_special sm_special_is_inf, sm_special_is_negative_inf, sm_special_is_positive_inf;
+sm_special sm_special_next_after; /* (x, towards) */
+
+/* These are common in models, and so work in f32 for any type but f64. */
+sm_special sm_special_erfc, sm_special_erf_inv;
+
+/* These work in f64, where short series are accurate enough for every type. */
+sm_special sm_special_lgamma, sm_special_digamma, sm_special_bessel_i1e;
+sm_special sm_special_polygamma; /* (n, x) */
+sm_special sm_special_zeta;      /* (s, q): Hurwitz's */
+
+#endif

@@ -1,0 +1,250 @@
+/* Imports the ops that the graph has too. */
+#include "formats/stablehlo/importer.h"
+
+#include <string.h>
+
+#include "base/scalar.h"
+#include "formats/literal.h"
+
+/* Attributes that may not be left out, though the graph would read them as 0. */
+static const struct {
+    sm_op op;
+    sm_attr_key key;
+    const char *name;
+} required[] = {
+    {SM_OP_COMPARE, SM_ATTR_DIRECTION, "comparison_direction"},
+    {SM_OP_REDUCE_PRECISION, SM_ATTR_MANTISSA_BITS, "mantissa_bits"},
+    {SM_OP_IOTA, SM_ATTR_DIMENSION, "iota_dimension"},
+    {SM_OP_CONCATENATE, SM_ATTR_DIMENSION, "dimension"},
+    {SM_OP_FFT, SM_ATTR_FFT_TYPE, "fft_type"},
+    {SM_OP_TRIANGULAR_SOLVE, SM_ATTR_LEFT_SIDE, "left_side"},
+    {SM_OP_TRIANGULAR_SOLVE, SM_ATTR_LOWER, "lower"},
+    {SM_OP_TRIANGULAR_SOLVE, SM_ATTR_UNIT_DIAGONAL, "unit_diagonal"},
+};
+
+/* The last `count` of `rank` dimensions. */
+static sm_ints last_dimensions(sm_arena *arena, int count, int rank)
+{
+    int64_t *dimensions = SM_NEW(arena, int64_t, count);
+    for (int i = 0; i < count; i++)
+        dimensions[i] = rank - count + i;
+    return (sm_ints){dimensions, count};
+}
+
+/* What StableHLO leaves unsaid. */
+static void fill_defaults(const sm_mlir_step *step, sm_op op, sm_mlir_draft *draft)
+{
+    sm_arena *arena = step->file->arena;
+    int rank = step->operands.count ? step->operands.at[0]->shape.rank : 0;
+    if (op == SM_OP_SORT) {
+        sm_ints given = draft->lists[SM_ATTR_DIMENSION];
+        int64_t dimension = given.count ? given.at[0] : -1;
+        if (dimension < 0)
+            sm_mlir_set_number(arena, draft, SM_ATTR_DIMENSION, dimension + rank);
+    } else if (op == SM_OP_TOP_K && !draft->lists[SM_ATTR_LARGEST].count) {
+        sm_mlir_set_number(arena, draft, SM_ATTR_LARGEST, true);
+    } else if (op == SM_OP_DOT && sm_mlir_is(step->op, "dot")) {
+        sm_mlir_set_number(arena, draft, SM_ATTR_LHS_CONTRACTING, rank - 1);
+        sm_mlir_set_number(arena, draft, SM_ATTR_RHS_CONTRACTING, 0);
+    } else if (op == SM_OP_BROADCAST && step->declared.count && sm_mlir_is(step->op, "broadcast")) {
+        draft->lists[SM_ATTR_DIMENSIONS] = last_dimensions(arena, rank, step->declared.at[0].rank);
+    }
+}
+
+static sm_status read_group_mode(const sm_mlir_step *step, sm_op op, sm_mlir_draft *draft,
+                                 sm_error *err)
+{
+    int64_t channel = 0, global_ids = 0;
+    const sm_mlir_attrs *attrs = &step->op->attrs;
+    SM_TRY(sm_mlir_get_number(step->file, attrs, "handle", &channel, err));
+    SM_TRY(sm_mlir_get_number(step->file, attrs, "use_global_device_ids", &global_ids, err));
+    sm_mlir_set_number(step->file->arena, draft, SM_ATTR_GROUP_MODE,
+                       sm_groups_mode(op, channel > 0, global_ids));
+    return SM_OK;
+}
+
+static sm_status read_draft(const sm_mlir_step *step, sm_op op, sm_mlir_draft *draft, sm_error *err)
+{
+    SM_TRY(sm_mlir_read_attrs(step, &step->op->attrs, op, draft, err));
+    for (int i = 0; i < SM_COUNT(required); i++)
+        if (required[i].op == op && !draft->lists[required[i].key].count)
+            return sm_fail_at(err, SM_BAD_INPUT, step->emit.origin, "%s needs the attribute %s",
+                              step->op->form->name, required[i].name);
+    fill_defaults(step, op, draft);
+    if (sm_op_describe(op)->collective)
+        return read_group_mode(step, op, draft, err);
+    int64_t precision = 0;
+    SM_TRY(sm_expand_dot_algorithm(&step->emit, draft->dot_algorithm, step->operands, &precision,
+                                   err));
+    if (precision)
+        sm_mlir_set_number(step->file->arena, draft, SM_ATTR_PRECISION, precision);
+    return SM_OK;
+}
+
+/* Makes the results from `first` on, `count` of them, with one node. */
+static sm_status build_node(sm_mlir_step *step, const sm_mlir_draft *draft, sm_values operands,
+                            int first, int count, sm_error *err)
+{
+    const sm_mlir_op *op = step->op;
+    sm_attr attrs[SM_ATTR_COUNT];
+    sm_node model = {.op = op->form->op,
+                     .operands = operands.at,
+                     .operand_count = operands.count,
+                     .result_count = count,
+                     .regions = SM_NEW(step->file->arena, sm_region *, op->regions.count),
+                     .region_count = op->regions.count,
+                     .attrs = attrs};
+    for (int key = 0; key < SM_ATTR_COUNT; key++)
+        if (draft->lists[key].count)
+            attrs[model.attr_count++] = (sm_attr){(sm_attr_key)key, draft->lists[key]};
+    bool backwards = sm_mlir_is(op, "if"); /* whose index is 1 for its first region */
+    for (int i = 0; i < op->regions.count; i++)
+        SM_TRY(sm_mlir_import_region(step, op->regions.at[backwards ? 1 - i : i], &model.regions[i],
+                                     err));
+    return sm_import_node(&step->emit, model, count ? step->declared.at + first : NULL,
+                          step->results.at + first, err);
+}
+
+static sm_status build(sm_mlir_step *step, sm_mlir_draft *draft, sm_error *err)
+{
+    sm_op op = step->op->form->op;
+    int count = step->declared.count;
+    SM_TRY(read_draft(step, op, draft, err));
+    step->results = (sm_values){SM_NEW(step->file->arena, sm_value *, count), count, count};
+    if (op == SM_OP_BARRIER && !step->operands.count && !count)
+        return SM_OK;
+    if (!sm_op_describe(op)->collective)
+        return build_node(step, draft, step->operands, 0, count, err);
+
+    /* StableHLO's collectives take any number of operands, and the graph's take one. */
+    SM_TRY(sm_mlir_expect(step, count, count, SM_VARIADIC, err));
+    for (int i = 0; i < count; i++)
+        SM_TRY(build_node(step, draft, (sm_values){&step->operands.at[i], 1, 1}, i, 1, err));
+    return SM_OK;
+}
+
+sm_status sm_mlir_import_op(sm_mlir_step *step, sm_error *err)
+{
+    return build(step, &(sm_mlir_draft){0}, err);
+}
+
+sm_status sm_mlir_import_if(sm_mlir_step *step, sm_error *err)
+{
+    SM_TRY(sm_mlir_expect(step, 1, SM_VARIADIC, 2, err));
+    if (step->operands.at[0]->shape.type != SM_PRED)
+        return sm_fail_at(err, SM_BAD_INPUT, step->emit.origin, "its condition must be an i1");
+    step->operands.at[0] = sm_emit_convert(&step->emit, step->operands.at[0], SM_S32);
+    return sm_mlir_import_op(step, err);
+}
+
+/* Every `stride`-th element of an operand that is a small constant, from `first` on. */
+static sm_status read_sizes(const sm_mlir_step *step, const sm_value *value, int first, int stride,
+                            sm_ints *out, sm_error *err)
+{
+    int64_t count = sm_shape_elements(&value->shape);
+    const sm_node *node = value->node;
+    bool is_splat = node && node->op == SM_OP_BROADCAST && !node->operands[0]->shape.rank;
+    if (is_splat)
+        node = node->operands[0]->node;
+    if (!node || !node->literal || !sm_type_is_integer(value->shape.type) ||
+        count > (int64_t)stride * SM_MAX_RANK)
+        return sm_fail_at(err, SM_UNSUPPORTED, step->emit.origin,
+                          "its sizes are not constants; " SM_MLIR_EXPORT_FIXED_SHAPES);
+    int64_t *sizes = SM_NEW(step->file->arena, int64_t, count);
+    int64_t width = is_splat ? 0 : sm_type_size(value->shape.type);
+    *out = (sm_ints){sizes, 0};
+    for (int64_t i = first; i < count; i += stride)
+        sizes[out->count++] =
+            sm_scalar_index(value->shape.type, (const char *)node->literal + i * width);
+    return SM_OK;
+}
+
+sm_status sm_mlir_import_sized(sm_mlir_step *step, sm_error *err)
+{
+    /* The attributes that the last operands hold. A convolution's one operand holds two. */
+    static const struct {
+        int operands, count;
+        sm_attr_key keys[3];
+    } holds[SM_OP_COUNT] = {
+        [SM_OP_CONVOLUTION] = {1, 2, {SM_ATTR_PAD_LOW, SM_ATTR_PAD_HIGH}},
+        [SM_OP_GATHER] = {1, 1, {SM_ATTR_SLICE_SIZES}},
+        [SM_OP_PAD] = {3, 3, {SM_ATTR_PAD_LOW, SM_ATTR_PAD_HIGH, SM_ATTR_PAD_INTERIOR}},
+        [SM_OP_SLICE] = {3, 3, {SM_ATTR_STARTS, SM_ATTR_LIMITS, SM_ATTR_STRIDES}},
+        [SM_OP_BROADCAST] = {.operands = 1},
+        [SM_OP_IOTA] = {.operands = 1},
+        [SM_OP_RESHAPE] = {.operands = 1},
+    };
+    sm_op op = step->op->form->op;
+    int kept = sm_op_describe(op)->operand_count, each = holds[op].count / holds[op].operands;
+    SM_TRY(sm_mlir_expect(step, kept + holds[op].operands, 1, 0, err));
+    sm_mlir_draft draft = {0};
+    for (int i = 0; i < holds[op].count; i++)
+        SM_TRY(read_sizes(step, step->operands.at[kept + i / each], i % each, each,
+                          &draft.lists[holds[op].keys[i]], err));
+    step->operands.count = kept;
+    return build(step, &draft, err);
+}
+
+static sm_status give_constant(sm_mlir_step *step, const void *literal, bool is_splat,
+                               sm_error *err)
+{
+    const sm_shape *shape = step->declared.at, scalar = {.type = shape->type};
+    sm_node model = {.op = SM_OP_CONSTANT, .result_count = 1, .literal = literal};
+    sm_value *value;
+    SM_TRY(sm_import_node(&step->emit, model, is_splat ? &scalar : shape, &value, err));
+    if (is_splat && shape->rank)
+        value = sm_emit_broadcast(&step->emit, value, shape, (sm_ints){0});
+    SM_PUSH(step->file->arena, step->results, value);
+    return SM_OK;
+}
+
+sm_status sm_mlir_import_constant(sm_mlir_step *step, sm_error *err)
+{
+    sm_mlir_op *op = step->op;
+    SM_TRY(sm_mlir_expect(step, 0, 1, 0, err));
+    if (!op->literal) {
+        sm_scanner value;
+        SM_TRY(sm_mlir_require(step, "value", &value, err));
+        SM_TRY(sm_mlir_read_dense(step->file, value, step->emit.graph->arena, step->declared.at,
+                                  &op->literal, &op->is_splat, err));
+    }
+    return give_constant(step, op->literal, op->is_splat, err);
+}
+
+sm_status sm_mlir_import_constant_like(sm_mlir_step *step, sm_error *err)
+{
+    sm_scanner value;
+    SM_TRY(sm_mlir_expect(step, 1, 1, 0, err));
+    SM_TRY(sm_mlir_require(step, "value", &value, err));
+    void *element = sm_alloc(step->emit.graph->arena, SM_MAX_ELEMENT_SIZE, 1);
+    SM_TRY(sm_literal_scan_element(&value, step->declared.at[0].type, element, err));
+    return give_constant(step, element, true, err);
+}
+
+sm_status sm_mlir_broadcast_operands(sm_mlir_step *step, sm_error *err)
+{
+    static const char prefix[] = "chlo.broadcast_";
+    sm_bytes name = step->op->name;
+    if (name.size < sizeof prefix || memcmp(name.data, prefix, sizeof prefix - 1) != 0)
+        return SM_OK;
+    SM_TRY(sm_mlir_expect(step, SM_VARIADIC, 1, 0, err));
+    sm_mlir_draft given = {0};
+    SM_TRY(sm_mlir_read_attrs(step, &step->op->attrs, SM_OP_BROADCAST, &given, err));
+    for (int i = 0; i < step->operands.count; i++) {
+        sm_value **operand = &step->operands.at[i];
+        sm_shape shape = step->declared.at[0];
+        shape.type = (*operand)->shape.type;
+        int rank = (*operand)->shape.rank;
+        sm_attr dimensions = {SM_ATTR_DIMENSIONS, given.lists[SM_ATTR_DIMENSIONS]};
+        if (rank == shape.rank || !dimensions.value.count)
+            dimensions.value = last_dimensions(step->file->arena, rank, shape.rank);
+        sm_node model = {.op = SM_OP_BROADCAST,
+                         .operands = operand,
+                         .operand_count = 1,
+                         .result_count = 1,
+                         .attrs = &dimensions,
+                         .attr_count = 1};
+        SM_TRY(sm_import_node(&step->emit, model, &shape, operand, err));
+    }
+    return SM_OK;
+}

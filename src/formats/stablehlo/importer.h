@@ -1,0 +1,119 @@
+/* The parts of the importer, which turns a tree of MLIR ops into a graph. */
+#ifndef SM_FORMATS_STABLEHLO_IMPORTER_H
+#define SM_FORMATS_STABLEHLO_IMPORTER_H
+
+#include "formats/expand.h"
+#include "formats/import.h"
+#include "formats/stablehlo/forms.h"
+
+typedef struct {
+    sm_mlir_file *file;
+    sm_map functions; /* name -> sm_mlir_op */
+    sm_map places;    /* for sm_mlir_read_location */
+    int64_t ops_left; /* so that inlining ends */
+} sm_mlir_module;
+
+/* Where a region is being inlined. An inner scope starts as a copy of the outer. */
+typedef struct {
+    sm_mlir_module *module;
+    sm_emitter at; /* with the origin of the call, or NULL in the entry */
+    sm_shardy_scope shardy;
+    sm_map *shardings; /* by their text, under these manual axes */
+    bool in_function;  /* a scalar one, where shardings mean nothing */
+    int depth;
+} sm_mlir_scope;
+
+/* The import of one op. Its lists have tuples flattened and tokens left out. */
+struct sm_mlir_step {
+    const sm_mlir_scope *scope;
+    sm_mlir_file *file;
+    sm_mlir_op *op;
+    sm_emitter emit;
+    sm_values operands;
+    SM_LIST(sm_shape) declared;
+    sm_values results;  /* which the handler sets */
+    bool sharding_used; /* the handler has dealt with the op's sharding */
+};
+
+/* import.c */
+
+/* Inlines a region at scope->at, and appends what it returns to `results`. */
+sm_status sm_mlir_inline(const sm_mlir_scope *scope, const sm_mlir_region *region,
+                         sm_values arguments, sm_values *results, sm_error *err);
+
+/* The scope of a region of the step's op, or of a function that it calls, emitting into `into`. */
+sm_mlir_scope sm_mlir_inner_scope(const sm_mlir_step *step, sm_region *into);
+
+/* A region of the graph, with a parameter for each array that `region` takes. */
+sm_status sm_mlir_import_region(const sm_mlir_step *step, const sm_mlir_region *region,
+                                sm_region **out, sm_error *err);
+
+/* The function that a symbol names. It has a body. */
+sm_status sm_mlir_find_function(const sm_mlir_module *module, sm_scanner symbol, sm_mlir_op **out,
+                                sm_error *err);
+
+/* Checks the numbers of arrays that the op takes and gives, and of its regions. SM_VARIADIC allows
+ * any. */
+sm_status sm_mlir_expect(const sm_mlir_step *step, int operands, int results, int regions,
+                         sm_error *err);
+
+/* An attribute that the op must have. */
+sm_status sm_mlir_require(const sm_mlir_step *step, const char *name, sm_scanner *out,
+                          sm_error *err);
+sm_status sm_mlir_require_number(const sm_mlir_step *step, const char *name, int64_t *out,
+                                 sm_error *err);
+
+/* These leave `*out` as it is if the attribute is absent. */
+sm_status sm_mlir_get_number(sm_mlir_file *file, const sm_mlir_attrs *attrs, const char *name,
+                             int64_t *out, sm_error *err);
+sm_status sm_mlir_get_text(const sm_mlir_attrs *attrs, const char *name, sm_bytes *out,
+                           sm_error *err);
+
+/* The text of an entry of mhlo.frontend_attributes; empty if there is none. */
+sm_status sm_mlir_frontend(const sm_mlir_file *file, const sm_mlir_attrs *attrs, const char *name,
+                           sm_bytes *out, sm_error *err);
+
+/* import_attrs.c */
+
+/* The attributes of a node in the making. */
+typedef struct {
+    sm_ints lists[SM_ATTR_COUNT];
+    int64_t dot_algorithm;
+} sm_mlir_draft;
+
+void sm_mlir_set_number(sm_arena *arena, sm_mlir_draft *draft, sm_attr_key key, int64_t value);
+
+/* Reads what `attrs` say of a node of `op`. */
+sm_status sm_mlir_read_attrs(const sm_mlir_step *step, const sm_mlir_attrs *attrs, sm_op op,
+                             sm_mlir_draft *draft, sm_error *err);
+
+/* import_ops.c: ops that the graph has too. */
+sm_mlir_handler sm_mlir_import_op, sm_mlir_import_sized, sm_mlir_import_constant,
+    sm_mlir_import_constant_like, sm_mlir_import_if;
+
+/* CHLO's broadcast_add and the like are the plain ops, once their operands have the result's
+ * dimensions. */
+sm_mlir_handler sm_mlir_broadcast_operands;
+
+/* import_expanded.c: ops that it lacks. */
+sm_mlir_handler sm_mlir_import_operands, sm_mlir_import_tuple_element, sm_mlir_import_function,
+    sm_mlir_import_batch_norm, sm_mlir_import_rng, sm_mlir_import_dimension_size,
+    sm_mlir_import_map, sm_mlir_import_scan;
+
+/* import_calls.c */
+sm_mlir_handler sm_mlir_import_call, sm_mlir_import_custom_call;
+
+/* import_sharding.c: annotations, and the ops that carry them. */
+sm_mlir_handler sm_mlir_annotate, sm_mlir_import_constraint, sm_mlir_import_group,
+    sm_mlir_import_propagation_barrier, sm_mlir_import_manual_computation,
+    sm_mlir_import_named_computation, sm_mlir_import_full_to_shard, sm_mlir_import_shard_to_full;
+
+/* What the attributes of an op, argument or result say, with Shardy's first. It may be NULL. */
+sm_status sm_mlir_sharding_of(const sm_mlir_scope *scope, const sm_mlir_attrs *attrs,
+                              const sm_sharding **out, sm_error *err);
+
+/* Applies the shardings of a function's arguments or results to their arrays. */
+sm_status sm_mlir_constrain_signature(const sm_mlir_step *step, const sm_mlir_values *signature,
+                                      sm_values arrays, sm_error *err);
+
+#endif

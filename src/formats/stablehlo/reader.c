@@ -1,0 +1,247 @@
+/* A StableHLO module as a whole: its functions and meshes, and the ports of its entry. */
+#include "formats/stablehlo/reader.h"
+
+#include <string.h>
+
+#include "formats/hlo/importer.h"
+#include "formats/stablehlo/importer.h"
+
+/* How many ops inlining may add to those that the file spells out. */
+enum { MAX_GROWTH = 1 << 21 };
+
+/* The generic form lists the attributes of arguments and results apart from them. */
+static sm_status spread_attrs(sm_mlir_file *file, const sm_mlir_op *function, const char *name,
+                              const sm_mlir_values *values, sm_error *err)
+{
+    const sm_scanner *list = sm_mlir_find(&function->attrs, name);
+    sm_mlir_attrs items = {0};
+    if (!list)
+        return SM_OK;
+    SM_TRY(sm_mlir_read_list(file, *list, &items, err));
+    if (items.count != values->count)
+        return sm_fail(err, SM_BAD_INPUT, function->at, "%s needs %d entries, but has %d", name,
+                       values->count, items.count);
+    for (int i = 0; i < items.count; i++)
+        SM_TRY(sm_mlir_read_fields(file, items.at[i].value, &values->at[i]->attrs, err));
+    return SM_OK;
+}
+
+static sm_status complete_signature(sm_mlir_file *file, sm_mlir_op *function, sm_error *err)
+{
+    const sm_scanner *type = sm_mlir_find(&function->attrs, "function_type");
+    if (type && !function->results.count) {
+        sm_mlir_parser there = {.s = *type, .file = file};
+        SM_TRY(sm_mlir_parse_signature(&there, function, 0, err));
+    }
+    SM_TRY(spread_attrs(file, function, "arg_attrs", &function->regions.at[0]->arguments, err));
+    return spread_attrs(file, function, "res_attrs", &function->results, err);
+}
+
+/* The entry is @main, or else the only function that is not private. */
+typedef struct {
+    sm_mlir_op *entry;
+    int public_count;
+    bool has_main;
+} candidates;
+
+static sm_status declare_function(sm_mlir_module *module, sm_mlir_op *function, sm_bytes name,
+                                  candidates *found, sm_error *err)
+{
+    if (!function->regions.count || !function->regions.at[0]->ops.count)
+        return SM_OK;
+    void **slot = sm_map_slot(&module->functions, name.data, name.size);
+    if (*slot)
+        return sm_fail(err, SM_BAD_INPUT, function->at, "@%s is defined twice", name.data);
+    *slot = function;
+    sm_bytes visibility = sm_bytes_of("public");
+    SM_TRY(sm_mlir_get_text(&function->attrs, "sym_visibility", &visibility, err));
+    if (!found->has_main &&
+        (sm_bytes_equal(name, "main") || sm_bytes_equal(visibility, "public"))) {
+        found->entry = function;
+        found->has_main = sm_bytes_equal(name, "main");
+        found->public_count++;
+    }
+    return complete_signature(module->file, function, err);
+}
+
+static sm_status declare(sm_mlir_scope *scope, sm_mlir_op *op, candidates *found, sm_error *err)
+{
+    sm_bytes name = {0};
+    SM_TRY(sm_mlir_get_text(&op->attrs, "sym_name", &name, err));
+    if (name.data && sm_mlir_is(op, "func.func"))
+        return declare_function(scope->module, op, name, found, err);
+    const sm_scanner *mesh = sm_mlir_find(&op->attrs, "mesh");
+    if (!name.data || !mesh || !sm_mlir_is(op, "sdy.mesh"))
+        return sm_fail(err, SM_BAD_INPUT, op->at,
+                       "expected a function or a mesh with a name, found %s; a file holds one "
+                       "module",
+                       op->form->name);
+    sm_scanner s = *mesh;
+    s.arena = scope->at.graph->arena;
+    return sm_shardy_scan_mesh(&s, sm_copy_text(s.arena, name.data, name.size), &scope->shardy,
+                               err);
+}
+
+static sm_status read_header(sm_mlir_scope *scope, const sm_mlir_op *module, sm_error *err)
+{
+    sm_graph *graph = scope->at.graph;
+    sm_mlir_file *file = scope->module->file;
+    sm_bytes name = sm_bytes_of("main"), meshes;
+    SM_TRY(sm_mlir_get_text(&module->attrs, "sym_name", &name, err));
+    graph->name = sm_copy_text(graph->arena, name.data, name.size);
+    SM_TRY(sm_mlir_frontend(file, &module->attrs, "xla.sdy.meshes", &meshes, err));
+    if (meshes.size)
+        return sm_fail(err, SM_UNSUPPORTED, module->at,
+                       "Shardy's annotations are packed for HLO here; use lowered.as_text(), or "
+                       "the HLO itself");
+
+    int64_t partitions = 0, replicas = 1;
+    SM_TRY(sm_mlir_get_number(file, &module->attrs, "mhlo.num_partitions", &partitions, err));
+    SM_TRY(sm_mlir_get_number(file, &module->attrs, "mhlo.num_replicas", &replicas, err));
+    if (partitions < 0 || partitions > SM_MAX_DEVICES || replicas < 1 || replicas > SM_MAX_DEVICES)
+        return sm_fail(err, SM_BAD_INPUT, module->at,
+                       "num_partitions and num_replicas must be from 1 to %d", SM_MAX_DEVICES);
+    graph->partition_count =
+        (int)(partitions > 1 ? partitions : sm_import_mesh_devices(&scope->shardy));
+    graph->replica_count = (int)replicas;
+    return SM_OK;
+}
+
+/* Adds a port for each array of an argument or result. */
+static sm_status add_ports(const sm_mlir_scope *scope, const sm_mlir_value *value, sm_port port,
+                           bool is_input, sm_error *err)
+{
+    sm_graph *graph = scope->at.graph;
+    const sm_mlir_type *type = value->type;
+    const char *name = port.name;
+    const sm_sharding *sharding;
+    sm_bytes memory = sm_bytes_of("device");
+    SM_TRY(sm_mlir_sharding_of(scope, &value->attrs, &sharding, err));
+    SM_TRY(sm_mlir_get_text(&value->attrs, "mhlo.memory_kind", &memory, err));
+    port.in_host_memory = strstr(memory.data, "host") != NULL;
+    for (int leaf = 0; leaf < type->leaf_count; leaf++) {
+        if (!type->leaves[leaf])
+            continue;
+        if (name && type->is_tuple)
+            port.name = sm_format(graph->arena, "%s[%d]", name, leaf);
+        SM_TRY(sm_hlo_leaf_sharding(sharding, leaf, type->leaf_count, port.origin, &port.sharding,
+                                    err));
+        if (is_input) {
+            SM_PUSH(graph->arena, graph->inputs, port);
+            sm_region_add_parameter(graph, graph->body, type->leaves[leaf]);
+        } else {
+            SM_PUSH(graph->arena, graph->outputs, port);
+        }
+    }
+    return SM_OK;
+}
+
+static sm_status check_is_ordinary(const sm_mlir_value *argument, sm_error *err)
+{
+    sm_bytes role = {0};
+    SM_TRY(sm_mlir_get_text(&argument->attrs, "jax.global_constant", &role, err));
+    if (sm_bytes_equal(role, "_platform_index"))
+        return sm_fail(err, SM_UNSUPPORTED, argument->at,
+                       "the program was exported for several platforms; export it again for one: "
+                       "jax.export.export(f, platforms=[\"cpu\"]), or \"tpu\"");
+    if (role.size)
+        return sm_fail(err, SM_UNSUPPORTED, argument->at,
+                       "the program is shape-polymorphic; " SM_MLIR_EXPORT_FIXED_SHAPES);
+    return SM_OK;
+}
+
+static sm_status import_input(const sm_mlir_scope *scope, const sm_mlir_value *argument,
+                              sm_error *err)
+{
+    sm_mlir_module *module = scope->module;
+    sm_arena *arena = scope->at.graph->arena;
+    SM_TRY(check_is_ordinary(argument, err));
+    sm_mlir_place place;
+    SM_TRY(sm_mlir_read_location(module->file, argument->location, arena, &module->places, &place,
+                                 err));
+    sm_origin origin = {.name = sm_copy_text(arena, argument->name.data, argument->name.size),
+                        .scope = place.name,
+                        .at = argument->at};
+    sm_bytes name = sm_bytes_of(place.name ? place.name : origin.name);
+    SM_TRY(sm_mlir_get_text(&argument->attrs, "jax.arg_info", &name, err));
+    int64_t donor = 0;
+    SM_TRY(sm_mlir_get_number(module->file, &argument->attrs, "jax.buffer_donor", &donor, err));
+    sm_port port = {.name = sm_copy_text(arena, name.data, name.size),
+                    .origin = SM_COPY(arena, &origin, 1),
+                    .donated = donor || sm_mlir_find(&argument->attrs, "tf.aliasing_output")};
+    return add_ports(scope, argument, port, true, err);
+}
+
+static sm_status import_outputs(const sm_mlir_scope *scope, const sm_mlir_op *entry, sm_error *err)
+{
+    sm_arena *arena = scope->at.graph->arena;
+    const sm_mlir_region *body = entry->regions.at[0];
+    const sm_mlir_op *last = body->ops.at[body->ops.count - 1];
+    if (last->operands.count != entry->results.count)
+        return sm_fail(err, SM_BAD_INPUT, last->at, "the function declares %d results, not %d",
+                       entry->results.count, last->operands.count);
+    for (int i = 0; i < entry->results.count; i++) {
+        const sm_mlir_value *result = entry->results.at[i];
+        const sm_mlir_type *returned = last->operands.at[i]->type;
+        if (!sm_hlo_shapes_agree(result->type, returned))
+            return sm_fail(err, SM_BAD_INPUT, last->at, "result %d is declared as %s, but is %s", i,
+                           sm_hlo_shape_text(arena, result->type),
+                           sm_hlo_shape_text(arena, returned));
+        sm_bytes name = {0};
+        SM_TRY(sm_mlir_get_text(&result->attrs, "jax.result_info", &name, err));
+        sm_origin origin = {.name = sm_format(arena, "result %d", i), .at = last->at};
+        sm_port port = {.name = name.size ? sm_copy_text(arena, name.data, name.size) : NULL,
+                        .origin = SM_COPY(arena, &origin, 1)};
+        SM_TRY(add_ports(scope, result, port, false, err));
+    }
+    return SM_OK;
+}
+
+static sm_status import_entry(const sm_mlir_scope *scope, sm_mlir_op *entry, sm_error *err)
+{
+    const sm_mlir_region *region = entry->regions.at[0];
+    sm_region *body = scope->at.region;
+    for (int i = 0; i < region->arguments.count; i++)
+        SM_TRY(import_input(scope, region->arguments.at[i], err));
+    entry->is_running = true;
+    SM_TRY(sm_mlir_inline(scope, region, body->parameters, &body->results, err));
+    return import_outputs(scope, entry, err);
+}
+
+static sm_status import_file(sm_graph *graph, sm_mlir_file *file, sm_error *err)
+{
+    sm_map shardings = {.arena = file->arena};
+    sm_mlir_module module = {file, shardings, shardings, file->op_count + MAX_GROWTH};
+    sm_mlir_scope scope = {
+        .module = &module, .at = {graph, graph->body, NULL}, .shardings = &shardings};
+
+    /* Functions need no module around them. */
+    const sm_mlir_op *header = &(sm_mlir_op){.at.file = graph->file};
+    const sm_mlir_region *top = &file->top;
+    if (top->ops.count == 1 && top->ops.at[0]->regions.count &&
+        sm_mlir_is(top->ops.at[0], "builtin.module")) {
+        header = top->ops.at[0];
+        top = header->regions.at[0];
+    }
+    candidates found = {0};
+    for (int i = 0; i < top->ops.count; i++)
+        SM_TRY(declare(&scope, top->ops.at[i], &found, err));
+    if (!found.has_main && found.public_count != 1)
+        return sm_fail(err, SM_BAD_INPUT, header->at,
+                       "the module needs a function @main, or just one that is public");
+    SM_TRY(read_header(&scope, header, err));
+    return import_entry(&scope, found.entry, err);
+}
+
+sm_status sm_stablehlo_read(sm_arena *arena, const char *file, sm_bytes text, sm_graph **out,
+                            sm_error *err)
+{
+    sm_arena *scratch = sm_arena_child(arena);
+    sm_mlir_file tree;
+    *out = sm_graph_create(arena, file);
+    sm_status status = sm_mlir_parse(scratch, file, text, &tree, err);
+    if (status == SM_OK)
+        status = import_file(*out, &tree, err);
+    sm_arena_destroy(scratch);
+    return status;
+}

@@ -1,0 +1,11 @@
+/* StableHLO text, in pretty or generic form, with the dialects func, chlo, mhlo and sdy. */
+#ifndef SM_FORMATS_STABLEHLO_READER_H
+#define SM_FORMATS_STABLEHLO_READER_H
+
+#include "ir/graph.h"
+
+/* The graph keeps `file`, but nothing of `text`. */
+sm_status sm_stablehlo_read(sm_arena *arena, const char *file, sm_bytes text, sm_graph **out,
+                            sm_error *err);
+
+#endif

@@ -1,0 +1,197 @@
+/* An MLIR file as a tree of ops. The pretty and the generic form give the same tree. */
+#ifndef SM_FORMATS_STABLEHLO_SYNTAX_H
+#define SM_FORMATS_STABLEHLO_SYNTAX_H
+
+#include "base/scanner.h"
+#include "formats/hlo/module.h"
+
+/* Tensors, tokens and tuples are the same in both languages. */
+typedef sm_hlo_shape sm_mlir_type;
+
+/* An attribute's value is the place where it is written, and whoever wants it scans it there. So
+ * the parser needs to know no dialect's attributes, and errors about them have line and column. */
+typedef struct {
+    sm_bytes name;
+    sm_scanner value;
+} sm_mlir_attr;
+
+typedef SM_LIST(sm_mlir_attr) sm_mlir_attrs;
+
+typedef struct {
+    sm_bytes name; /* without its % */
+    sm_loc at;
+    const sm_mlir_type *type;
+    sm_mlir_attrs attrs; /* of a function's argument or result */
+    sm_scanner location; /* of an argument; location.at is NULL if it has none */
+    bool is_used;
+    sm_values arrays; /* what it stands for in the call being imported; tokens are left out */
+} sm_mlir_value;
+
+typedef SM_LIST(sm_mlir_value *) sm_mlir_values;
+typedef struct sm_mlir_op sm_mlir_op;
+typedef struct sm_mlir_form sm_mlir_form;
+
+/* One block. */
+typedef struct {
+    sm_mlir_values arguments;
+    SM_LIST(sm_mlir_op *) ops;
+} sm_mlir_region;
+
+struct sm_mlir_op {
+    const sm_mlir_form *form;
+    sm_bytes name;
+    sm_loc at;
+    sm_scanner location;
+    sm_mlir_values operands;
+    sm_mlir_values results; /* for a function, those of its signature */
+    /* The fields of dimension numbers and channel handles count as attributes of the op. */
+    sm_mlir_attrs attrs;
+    SM_LIST(sm_mlir_region *) regions;
+
+    /* Kept by the importer, since an op is imported once for each call of its function. */
+    const sm_origin *origin;
+    const void *literal;
+    bool is_splat;
+    bool is_running; /* a function */
+};
+
+typedef struct {
+    sm_arena *arena; /* scratch: the graph keeps nothing from it */
+    sm_mlir_region top;
+    int64_t op_count;
+    sm_map aliases;   /* #name and !name -> the sm_scanner at its definition */
+    sm_map resources; /* the name of a dense_resource -> the sm_scanner at its bytes */
+    sm_map types;     /* text -> sm_mlir_type */
+} sm_mlir_file;
+
+typedef struct sm_mlir_binding sm_mlir_binding;
+
+typedef struct {
+    sm_scanner s;
+    sm_mlir_file *file;
+    sm_map *names;                       /* of the function being read -> sm_mlir_binding */
+    SM_LIST(sm_mlir_binding *) bindings; /* that are in scope, oldest first */
+    int depth;                           /* of regions */
+} sm_mlir_parser;
+
+/* parse.c */
+
+sm_status sm_mlir_parse(sm_arena *arena, const char *path, sm_bytes text, sm_mlir_file *file,
+                        sm_error *err);
+
+/* Appends the value that %name or %name#2 means. */
+sm_status sm_mlir_parse_operand(sm_mlir_parser *p, sm_mlir_op *op, sm_error *err);
+
+/* Any number between commas. A comma that no operand follows is left. */
+sm_status sm_mlir_parse_operands(sm_mlir_parser *p, sm_mlir_op *op, sm_error *err);
+
+/* %name, as a new value with no type yet. */
+sm_status sm_mlir_parse_name(sm_mlir_parser *p, sm_mlir_value **out, sm_error *err);
+
+/* (%a: type {attributes} loc(...), ...) */
+sm_status sm_mlir_parse_arguments(sm_mlir_parser *p, sm_mlir_values *out, sm_error *err);
+
+/* { ops }, appended to the op's regions. A label such as ^bb0(...) adds to `arguments`. */
+sm_status sm_mlir_parse_region(sm_mlir_parser *p, sm_mlir_op *op, sm_mlir_values arguments,
+                               sm_error *err);
+
+/* The types after an op's colon, which give it its results. With no arrow, they have the last
+ * `named` types of the list. */
+sm_status sm_mlir_parse_signature(sm_mlir_parser *p, sm_mlir_op *op, int64_t named, sm_error *err);
+
+/* pretty.c: what stands between an op's name and its closing attributes and types. */
+
+typedef sm_status sm_mlir_syntax(sm_mlir_parser *p, sm_mlir_op *op, sm_error *err);
+sm_mlir_syntax sm_mlir_parse_function, sm_mlir_parse_while, sm_mlir_parse_reduce;
+
+/* Follows a pattern of tokens with spaces between them:
+ *     %        operands                  $name     the value of that attribute
+ *     &        attributes, if any        ^         a region, after its arguments if any
+ *     ?( ... )?  taken if the text starts with its leading tokens
+ * Any other token stands for itself. */
+sm_status sm_mlir_parse_pattern(sm_mlir_parser *p, const char *pattern, sm_mlir_op *op,
+                                sm_error *err);
+
+/* Turns the fields of dimension numbers and channel handles into attributes of the op. */
+sm_status sm_mlir_flatten_attrs(const sm_mlir_parser *p, sm_mlir_op *op, sm_error *err);
+
+/* types.c */
+
+#define SM_MLIR_EXPORT_FIXED_SHAPES                                      \
+    "export the function itself again, with arguments of fixed shapes: " \
+    "jax.jit(f).lower(*args).as_text(debug_info=True)"
+
+typedef SM_LIST(const sm_mlir_type *) sm_mlir_types;
+
+sm_status sm_mlir_scan_type(sm_mlir_file *file, sm_scanner *s, const sm_mlir_type **out,
+                            sm_error *err);
+
+/* One or more between commas, or any number in parentheses. Appends them. */
+sm_status sm_mlir_scan_types(sm_mlir_file *file, sm_scanner *s, sm_mlir_types *out, sm_error *err);
+
+/* attributes.c. Those that take a scanner by value read an attribute's value. */
+
+/* Steps over a value, but not over a ": type" after it. Gives its place, or that of what its alias
+ * stands for. */
+sm_status sm_mlir_scan_term(const sm_mlir_file *file, sm_scanner *s, sm_scanner *out,
+                            sm_error *err);
+
+/* Steps over a value and its type, if it has one. */
+sm_status sm_mlir_scan_value(const sm_mlir_file *file, sm_scanner *s, sm_scanner *out,
+                             sm_error *err);
+
+/* Appends {a = 1, b}, if a '{' is next. An attribute with no value reads as true. */
+sm_status sm_mlir_scan_attrs(const sm_mlir_file *file, sm_scanner *s, sm_mlir_attrs *out,
+                             sm_error *err);
+
+/* Appends the entries of {a = 1}, <a = 1> or #dialect.name<a = 1>. */
+sm_status sm_mlir_read_fields(const sm_mlir_file *file, sm_scanner s, sm_mlir_attrs *out,
+                              sm_error *err);
+
+/* [a, b], as attributes with no names. */
+sm_status sm_mlir_read_list(const sm_mlir_file *file, sm_scanner s, sm_mlir_attrs *out,
+                            sm_error *err);
+
+/* NULL if it is absent. */
+const sm_scanner *sm_mlir_find(const sm_mlir_attrs *attrs, const char *name);
+
+/* A string, a @symbol, a bare word, or the word of an enumerator: #stablehlo<precision HIGH>. */
+sm_status sm_mlir_read_text(sm_scanner s, sm_bytes *out, sm_error *err);
+
+/* The position of such a text among `choices`, which end with NULL. */
+sm_status sm_mlir_read_choice(sm_scanner s, const char *const *choices, int64_t *out,
+                              sm_error *err);
+
+/* Integers or booleans in any spelling, row by row. */
+typedef struct {
+    SM_LIST(int64_t) all;
+    int64_t row_length;
+} sm_mlir_numbers;
+
+sm_status sm_mlir_read_numbers(sm_mlir_file *file, sm_scanner s, sm_mlir_numbers *out,
+                               sm_error *err);
+sm_status sm_mlir_read_number(sm_mlir_file *file, sm_scanner s, int64_t *out, sm_error *err);
+
+/* dense.c */
+
+/* The elements of dense<...> or dense_resource<...>, in `arena`. A splat has just one. Gives NULL
+ * if the file leaves them out. */
+sm_status sm_mlir_read_dense(const sm_mlir_file *file, sm_scanner s, sm_arena *arena,
+                             const sm_shape *shape, const void **out, bool *is_splat,
+                             sm_error *err);
+
+/* location.c */
+
+typedef struct {
+    const char *name; /* of an argument, or an op's scope; may be NULL */
+    sm_loc source;
+} sm_mlir_place;
+
+/* Steps over loc(...), if that is next, and gives its place. */
+sm_status sm_mlir_scan_location(sm_scanner *s, sm_scanner *out, sm_error *err);
+
+/* The strings go into `arena`. `known` keeps what each alias has come to. */
+sm_status sm_mlir_read_location(const sm_mlir_file *file, sm_scanner s, sm_arena *arena,
+                                sm_map *known, sm_mlir_place *out, sm_error *err);
+
+#endif
