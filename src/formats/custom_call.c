@@ -117,6 +117,15 @@ static int64_t config_integer(sm_bytes config, const char *key)
     return assigns && sm_scan_integer(&s, &value, &ignored) == SM_OK ? value : -1;
 }
 
+/* Older HLO text leaves out the config, but the dimension shows in the shapes. */
+static int64_t reduced_dimension(const sm_custom_call *call)
+{
+    for (int d = 0; call->result_count && call->operands.count && d < call->shapes->rank; d++)
+        if (call->shapes->dim[d] != call->operands.at[0]->shape.dim[d])
+            return d;
+    return config_integer(call->config, "reduction_dim");
+}
+
 static bool top_k_fits(const sm_custom_call *call, int64_t dimension)
 {
     if (!call->function || !call->result_count || call->operands.count != 2 * call->result_count)
@@ -136,7 +145,7 @@ static bool top_k_fits(const sm_custom_call *call, int64_t dimension)
 static sm_status exact_top_k(const sm_emitter *e, const sm_custom_call *call, sm_value **results,
                              sm_error *err)
 {
-    int64_t dimension = config_integer(call->config, "reduction_dim");
+    int64_t dimension = reduced_dimension(call);
     if (!top_k_fits(call, dimension))
         return sm_fail_at(err, SM_BAD_INPUT, e->origin,
                           "%s needs a comparator, a reduction_dim, and for each result an operand "

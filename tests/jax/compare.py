@@ -26,6 +26,8 @@ MPIRUN = "mpirun --oversubscribe --allow-run-as-root --mca mpi_yield_when_idle 1
 TOLERANCE = 1e-3  # of a result's largest value
 PROGRAMS = {}
 
+jax.config.update("jax_embedded_constants_max_bytes", 2**31)
+
 
 def program(make):
     """Registers `make`, which gives a function and, by name, each argument's (value, spec)."""
@@ -107,7 +109,8 @@ def unet():
         def __call__(self, x):
             skips = []
             for width in (8, 16):
-                x = nn.relu(nn.BatchNorm(False, momentum=0.5)(nn.Conv(width, (3, 3))(x)))
+                x = nn.Conv(width, (3, 3), use_bias=False)(x)
+                x = nn.relu(nn.BatchNorm(use_running_average=False)(x))
                 skips.append(x)
                 x = nn.max_pool(x, (2, 2), (2, 2))
             x = jnp.concatenate([nn.ConvTranspose(16, (2, 2), (2, 2))(x), skips[1]], axis=-1)

@@ -23,6 +23,25 @@ static void parameters_are_named_and_tokens_dropped(void **state)
     assert_true(graph->replica_count == 2 && graph->partition_count == 3);
 }
 
+static void replicas_show_in_groups_without_a_channel(void **state)
+{
+    static const char start[] = "e { x = f32[] parameter(0)"
+                                " y = f32[] collective-permute(x), source_target_pairs={{0,3}}";
+    assert_int_equal(hlo_graph(*state, sm_format(*state, "%s }", start))->replica_count, 4);
+    assert_int_equal(
+        hlo_graph(*state, sm_format(*state, "%s, channel_id=1 }", start))->replica_count, 1);
+}
+
+static void a_constant_that_jax_left_out_is_pointed_out(void **state)
+{
+    static const char start[] = "e { Arg_0.1 = f32[999] parameter(0)";
+    const sm_graph *graph =
+        hlo_graph(*state, sm_format(*state, "%s x = f32[] parameter(1) }", start));
+    assert_int_equal(graph->warnings.count, 1);
+    assert_holds(graph->warnings.at[0], "jax_embedded_constants_max_bytes");
+    assert_int_equal(hlo_graph(*state, sm_format(*state, "%s }", start))->warnings.count, 0);
+}
+
 static void an_op_has_the_users_line_and_whole_scope(void **state)
 {
     const sm_graph *graph = hlo_graph(
@@ -170,24 +189,31 @@ static void other_custom_calls_are_kept(void **state)
     assert_refused(hlo_try(*state, calling(*state, "()", "shape_assertion")), "fixed shapes");
 }
 
-static void an_approximate_top_k_is_exact(void **state)
+static const char *partial_reduction(sm_arena *arena, const char *sizes)
 {
-    static const char start[] =
+    return sm_format(
+        arena,
         "more { a = f32[] parameter(0) b = f32[] parameter(1) r = compare(a, b), direction=GT }"
         "ENTRY e { x = f32[64,3] parameter(0) low = f32[] constant(-inf)"
-        " y = f32[8,3] custom-call(x, low), custom_call_target=\"PartialReduce\","
-        " called_computations={more}, backend_config=";
-    const char *text = listing(*state, sm_format(*state, "%s{\"reduction_dim\": 0} }", start));
-    assert_holds(text, "sort(%0) dimension=0");
-    assert_holds(text, "starts=0,0 limits=8,3");
-    assert_refused(hlo_try(*state, sm_format(*state, "%s{\"reduction_dim\": 1} }", start)),
-                   "PartialReduce needs");
+        " y = f32[%s] custom-call(x, low), custom_call_target=\"PartialReduce\","
+        " called_computations={more}, backend_config={\"reduction_dim\": 1} }",
+        sizes);
+}
+
+static void an_approximate_top_k_is_exact(void **state)
+{
+    assert_holds(listing(*state, partial_reduction(*state, "8,3")), "sort(%0) dimension=0");
+    assert_holds(listing(*state, partial_reduction(*state, "8,3")), "starts=0,0 limits=8,3");
+    assert_holds(listing(*state, partial_reduction(*state, "64,3")), "sort(%0) dimension=1");
+    assert_refused(hlo_try(*state, partial_reduction(*state, "8,2")), "PartialReduce needs");
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         arena_test(parameters_are_named_and_tokens_dropped),
+        arena_test(replicas_show_in_groups_without_a_channel),
+        arena_test(a_constant_that_jax_left_out_is_pointed_out),
         arena_test(an_op_has_the_users_line_and_whole_scope),
         arena_test(an_elided_constant_has_no_literal),
         arena_test(a_shared_value_is_not_annotated_in_place),

@@ -263,6 +263,25 @@ sm_status sm_hlo_inline(const sm_hlo_scope *scope, const sm_hlo_computation *com
     return SM_OK;
 }
 
+/* A protobuf states no count, nor does the text of an older JAX's pmap. Without a channel, the
+ * groups of a collective are of replicas. */
+static int64_t replicas_in_groups(const sm_hlo_module *module)
+{
+    int64_t count = 1;
+    for (int c = 0; c < module->computations.count; c++) {
+        const sm_hlo_computation *computation = module->computations.at[c];
+        for (int i = 0; i < computation->instructions.count; i++) {
+            const sm_hlo_instruction *hlo = computation->instructions.at[i];
+            sm_ints ids = sm_hlo_list(hlo, SM_ATTR_GROUPS);
+            if (!ids.count || sm_hlo_int(hlo, SM_HLO_CHANNEL) || sm_hlo_int(hlo, SM_HLO_GLOBAL_IDS))
+                continue;
+            for (int k = 0; k < ids.count; k++)
+                count = sm_max(count, sm_min(ids.at[k], SM_MAX_DEVICES) + 1);
+        }
+    }
+    return count;
+}
+
 static sm_status count_devices(sm_hlo_scope *scope, sm_error *err)
 {
     const sm_hlo_module *module = scope->module;
@@ -273,14 +292,15 @@ static sm_status count_devices(sm_hlo_scope *scope, sm_error *err)
         if (sm_shardy_scan_meshes(&s, &scope->shardy, err) != SM_OK)
             return sm_error_wrap(err, file, "xla.sdy.meshes");
     }
-    int64_t partitions = module->partition_count, replicas = module->replica_count;
+    int64_t partitions = module->partition_count;
+    int64_t replicas = module->replica_count ? module->replica_count : replicas_in_groups(module);
     if (partitions == 0 || partitions == 1)
         partitions = sm_max(partitions, sm_import_mesh_devices(&scope->shardy));
     if (partitions < 0 || partitions > SM_MAX_DEVICES || replicas < 0 || replicas > SM_MAX_DEVICES)
         return sm_fail(err, SM_BAD_INPUT, file,
                        "num_partitions and replica_count must be from 1 to %d", SM_MAX_DEVICES);
     scope->at.graph->partition_count = (int)partitions;
-    scope->at.graph->replica_count = (int)sm_max(replicas, 1);
+    scope->at.graph->replica_count = (int)replicas;
     return SM_OK;
 }
 

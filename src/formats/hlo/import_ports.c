@@ -129,6 +129,17 @@ static sm_status import_parameter(const sm_hlo_scope *scope, int number, int fir
     return SM_OK;
 }
 
+/* JAX puts large constants before the arguments, and names only the arguments. */
+static void find_hoisted_constants(sm_graph *graph)
+{
+    int count = 0;
+    while (count < graph->inputs.count && !graph->inputs.at[count].origin->scope &&
+           !strncmp(graph->inputs.at[count].name, "Arg_", strlen("Arg_")))
+        count++;
+    if (count && count < graph->inputs.count)
+        sm_import_warn_of_hoisted_constant(graph, &graph->inputs.at[0]);
+}
+
 sm_status sm_hlo_import_inputs(const sm_hlo_scope *scope, sm_error *err)
 {
     const sm_hlo_module *module = scope->module;
@@ -141,6 +152,7 @@ sm_status sm_hlo_import_inputs(const sm_hlo_scope *scope, sm_error *err)
         SM_TRY(mark_donated(module, module->donors.at[i], first, donated, err));
     for (int i = 0; i < count; i++)
         SM_TRY(import_parameter(scope, i, first[i], donated, err));
+    find_hoisted_constants(scope->at.graph);
     return SM_OK;
 }
 
