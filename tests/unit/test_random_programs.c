@@ -1,0 +1,17 @@
+/* Random programs on random shardings give what they give unsharded.
+ *
+ * SM_RANDOM_COUNT=100000 makes a long run, and SM_RANDOM_SEED sets the first seed. */
+#include "tests/support/fixture.h"
+#include "tests/support/random_check.h"
+
+static void sharded_runs_equal_unsharded_ones(void **state)
+{
+    (void)state;
+    assert_int_equal(search_programs(sharding_changes_nothing, NULL, 1000), 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(sharded_runs_equal_unsharded_ones)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
