@@ -105,7 +105,7 @@ sm_status sm_command_run(int argc, char **argv, sm_arena *arena, sm_error *err)
     enum { MOST_REPEATS = 100000000, MOST_THREADS = 1024 };
     sm_request request = {.tolerance = -1, .repeat = 1};
     const sm_option options[] = {
-        {"--inputs", "FILE", "an .npz file, or NAME=FILE.npy; may be repeated",
+        {"--inputs", "FILE", ".npz, .safetensors or NAME=FILE.npy; may be repeated",
          .list = &request.inputs},
         {"--outputs", "FILE", "write the results as an .npz file, instead of summarising them",
          .path = &request.outputs},

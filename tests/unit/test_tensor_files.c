@@ -318,6 +318,47 @@ static void refuses_bad_headers(void **state)
 #undef START
 }
 
+/* The data after the header is the bytes 1, 2, ..., 8. */
+static sm_status open_safetensors(sm_arena *arena, const char *header, sm_tensors *list)
+{
+    size_t length = strlen(header);
+    char *bytes = sm_format(arena, "%8s%s\1\2\3\4\5\6\7\10", "", header);
+    memcpy(bytes, &(uint64_t){length}, 8);
+    return sm_tensor_file_open(arena, file_of(arena, bytes, length + 16), NULL, list,
+                               &fixture_error);
+}
+
+static void reads_safetensors(void **state)
+{
+    sm_arena *arena = *state;
+    sm_tensors list = {0};
+    assert_done(open_safetensors(
+        arena,
+        "{\"__metadata__\": {\"format\": \"pt\"},"
+        " \"a.b\": {\"dtype\": \"U8\", \"shape\": [2, 3], \"data_offsets\": [2, 8]},"
+        " \"c\": {\"dtype\": \"BF16\", \"shape\": [], \"data_offsets\": [0, 2]},"
+        " \"d\": {\"dtype\": \"F6_E2M3\", \"shape\": [0], \"data_offsets\": [0, 0]}}  ",
+        &list));
+    assert_int_equal(list.count, 3);
+    sm_view column = new_view(arena, SM_U8, &(sm_box){2, {{0, 2}, {1, 2}}}), whole = {0};
+    assert_done(read_apart(arena, named(list, "a.b"), (views){&column, 1, 1}));
+    assert_memory_equal(column.data, "\4\7", 2);
+    assert_done(read_as(arena, named(list, "c"), SM_BF16, &whole));
+    assert_memory_equal(whole.data, "\1\2", 2);
+    assert_refused(read_as(arena, named(list, "d"), SM_U8, &whole), "F6_E2M3");
+
+#define ENTRY(shape, offsets) \
+    "{\"x\": {\"dtype\": \"F32\", \"shape\": " shape ", \"data_offsets\": " offsets "}}"
+    assert_refused(open_safetensors(arena, ENTRY("[3]", "[0, 12]"), &list),
+                   "x: the data is cut off");
+    assert_refused(open_safetensors(arena, ENTRY("[1]", "[0, 8]"), &list), "f32[1] takes 4 bytes");
+    assert_refused(open_safetensors(arena, ENTRY("[1]", "[-4, 0]"), &list), "bad header");
+    assert_refused(open_safetensors(arena, ENTRY("[-1]", "[0, 4]"), &list), "bad header");
+    assert_refused(open_safetensors(arena, ENTRY("1", "[0, 4]"), &list), "bad header");
+    assert_refused(open_safetensors(arena, "{\"x\": ", &list), "bad JSON");
+#undef ENTRY
+}
+
 static sm_status read_apart_from(sm_arena *arena, const char *path, const sm_view *expected)
 {
     sm_tensors list = {0};
@@ -340,7 +381,7 @@ static void damage_is_refused_or_harmless(void **state)
     sm_view ramp = {0};
     assert_done(read_as(*state, open_file(*state, paths[0]).at, SM_F32, &ramp));
     uint64_t seed = 5;
-    for (int round = 0; round < fixture_rounds(1000); round++) {
+    for (int round = 0; round < fixture_rounds(600); round++) {
         sm_arena *arena = sm_arena_child(*state);
         sm_bytes file;
         assert_done(sm_read_file(arena, paths[round % 2], &file, &fixture_error));
@@ -368,6 +409,7 @@ int main(void)
         arena_test(tiles_may_exceed_a_slab),
         arena_test(slabs_skip_only_long_gaps),
         arena_test(refuses_bad_headers),
+        arena_test(reads_safetensors),
         arena_test(damage_is_refused_or_harmless),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

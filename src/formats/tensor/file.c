@@ -9,6 +9,7 @@
 #include <zip.h>
 
 #include "formats/tensor/npy.h"
+#include "formats/tensor/safetensors.h"
 
 static void close_descriptor(void *descriptor)
 {
@@ -101,21 +102,24 @@ sm_status sm_tensor_file_open(sm_arena *arena, const char *path, const char *nam
     sm_loc at = {.file = path};
     sm_tensor file;
     SM_TRY(open_plain(arena, path, &file, err));
-    char start[sizeof SM_NPY_MAGIC] = "";
-    if (pread(file.descriptor, start, sizeof start - 1, 0) < 0)
+    char start[SM_SAFETENSORS_PREFIX + 1] = "";
+    if (pread(file.descriptor, start, sizeof start, 0) < 0)
         return sm_fail(err, SM_BAD_INPUT, at, "cannot read: %s", strerror(errno));
 
-    if (!strcmp(start, SM_NPY_MAGIC)) {
+    if (!strncmp(start, SM_NPY_MAGIC, strlen(SM_NPY_MAGIC))) {
         file.name = name ? name : file.name;
         SM_TRY(sm_npy_read_header(arena, &file, err));
         SM_PUSH(arena, *list, file);
         return SM_OK;
     }
-    if (strncmp(start, "PK", 2) != 0)
-        return sm_fail(err, SM_BAD_INPUT, at, "%s; tensors come in NumPy's .npz and .npy files",
+    bool is_safetensors = !memcmp(start + 4, "\0\0\0\0{", 5); /* a length below 4 GiB, then JSON */
+    if (!is_safetensors && strncmp(start, "PK", 2) != 0)
+        return sm_fail(err, SM_BAD_INPUT, at,
+                       "%s; tensors come in .npz, .npy or .safetensors files",
                        file.size ? "this is no tensor file" : "the file is empty");
     if (name)
         return sm_fail(err, SM_BAD_INPUT, at, "this file names its own tensors; leave out '%s='",
                        name);
-    return open_npz(arena, path, list, err);
+    return is_safetensors ? sm_safetensors_list(arena, &file, list, err)
+                          : open_npz(arena, path, list, err);
 }

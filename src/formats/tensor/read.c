@@ -98,7 +98,7 @@ static sm_status read_whole(reader *r, const sm_view *tiles, int count, sm_error
 {
     const sm_tensor *tensor = r->stream.tensor;
     /* The header too, since a member is unpacked, and its CRC summed, from its start. */
-    for (int64_t at = 0; at < tensor->data_offset; at += SM_SLAB_BYTES)
+    for (int64_t at = 0; tensor->archive && at < tensor->data_offset; at += SM_SLAB_BYTES)
         SM_TRY(sm_tensor_stream_read(&r->stream, at, r->buffer,
                                      sm_min(tensor->data_offset - at, SM_SLAB_BYTES), err));
     sm_box whole = sm_box_whole(&r->shape);

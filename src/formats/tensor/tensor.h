@@ -19,14 +19,14 @@ typedef struct {
     int64_t member;
     int descriptor;
     bool compressed;
-    int64_t data_offset, size;
+    int64_t data_offset, size;      /* where its elements start, and where they end */
     uint32_t crc, header_crc_share; /* of a member */
 } sm_tensor;
 
 typedef SM_LIST(sm_tensor) sm_tensors;
 
-/* Appends the tensors of an .npz or .npy file, which is told from the content. The one tensor of
- * an .npy file is named `name` or, if that is NULL, after the file. */
+/* Appends the tensors of an .npz, .npy or .safetensors file, which is told from the content. The
+ * one tensor of an .npy file is named `name` or, if that is NULL, after the file. */
 sm_status sm_tensor_file_open(sm_arena *arena, const char *path, const char *name, sm_tensors *list,
                               sm_error *err);
 
