@@ -26,13 +26,12 @@ sm_status sm_job_open_tensors(sm_job *job, sm_error *err)
     sm_tensors inputs = {0}, expected = {0};
     for (int i = 0; i < request->inputs.count; i++)
         SM_TRY(open_word(job->arena, request->inputs.at[i], &inputs, err));
-    if (sm_tensors_match(job->arena, job->program, SM_INPUT_SIDE, &inputs, &job->inputs, err)) {
-        sm_error cause = *err;
-        return sm_fail(err, cause.code, SM_NOWHERE, "%s%s", cause.text,
-                       request->inputs.count ? "" : "; --inputs FILE gives them");
-    }
-    if (!request->expect)
-        return SM_OK;
+    sm_status status =
+        sm_tensors_match(job->arena, job->program, SM_INPUT_SIDE, &inputs, &job->inputs, err);
+    if (status != SM_OK && request->inputs.count == 0)
+        return sm_fail(err, status, SM_NOWHERE, "%s; give them with --inputs FILE", err->text);
+    if (status != SM_OK || !request->expect)
+        return status;
     SM_TRY(open_word(job->arena, request->expect, &expected, err));
     return sm_tensors_match(job->arena, job->program, SM_OUTPUT_SIDE, &expected, &job->expected,
                             err);

@@ -82,6 +82,6 @@ sm_status sm_job_write_stats(sm_job *job, sm_error *err)
         return SM_OK;
     sm_destination *file;
     SM_TRY(sm_destination_open(job->arena, job->request->stats, &file, err));
-    sm_stats_report_json(job->arena, file->stream, &job->stats);
+    SM_TRY(sm_stats_report_json(file->stream, &job->stats, err));
     return sm_destination_close(file, err);
 }

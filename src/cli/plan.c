@@ -36,7 +36,7 @@ sm_status sm_command_plan(int argc, char **argv, sm_arena *arena, sm_error *err)
     if (json) {
         sm_destination *file;
         SM_TRY(sm_destination_open(arena, json, &file, err));
-        sm_plan_report_json(arena, file->stream, plan, &machine);
+        SM_TRY(sm_plan_report_json(arena, file->stream, plan, &machine, err));
         SM_TRY(sm_destination_close(file, err));
     }
     sm_planning_warn(plan);

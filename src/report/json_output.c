@@ -21,11 +21,12 @@ json_t *sm_json_append(json_t *list, json_t *item)
     return NULL;
 }
 
-void sm_json_print(sm_arena *arena, FILE *stream, json_t *report)
+sm_status sm_json_print(FILE *stream, json_t *report, sm_error *err)
 {
     if (!report)
-        sm_alloc(arena, SIZE_MAX, 1); /* does not return */
+        return sm_fail(err, SM_NO_MEMORY, SM_NOWHERE, "out of memory");
     json_dumpf(report, stream, JSON_INDENT(2) | JSON_REAL_PRECISION(9));
     fputc('\n', stream);
     json_decref(report);
+    return SM_OK;
 }

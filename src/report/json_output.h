@@ -16,8 +16,7 @@ json_t *sm_json_string(sm_arena *arena, const char *text);
 /* Gives the list with the item added, or NULL if either is NULL. It takes over both. */
 json_t *sm_json_append(json_t *list, json_t *item);
 
-/* Prints a report and releases it. NULL, which is how jansson says that memory ran out, counts as
- * the arena running out. */
-void sm_json_print(sm_arena *arena, FILE *stream, json_t *report);
+/* Prints a report and releases it. NULL is how jansson says that memory ran out. */
+sm_status sm_json_print(FILE *stream, json_t *report, sm_error *err);
 
 #endif

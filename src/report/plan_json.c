@@ -92,8 +92,8 @@ static json_t *summary_json(const sm_plan_summary *s, const sm_cost *cost)
     /* clang-format on */
 }
 
-void sm_plan_report_json(sm_arena *arena, FILE *stream, const sm_plan *plan,
-                         const sm_machine *machine)
+sm_status sm_plan_report_json(sm_arena *arena, FILE *stream, const sm_plan *plan,
+                              const sm_machine *machine, sm_error *err)
 {
     const sm_graph *graph = plan->graph;
     sm_cost cost = sm_plan_cost(plan, machine);
@@ -101,7 +101,7 @@ void sm_plan_report_json(sm_arena *arena, FILE *stream, const sm_plan *plan,
     for (int i = 0; i < graph->warnings.count; i++)
         warnings = sm_json_append(warnings, sm_json_string(arena, graph->warnings.at[i]));
     /* clang-format off */
-    sm_json_print(arena, stream, json_pack("{si so si so s{so sf sf sf} so so so s[] s[] so}",
+    json_t *report = json_pack("{si so si so s{so sf sf sf} so so so s[] s[] so}",
         "format_version", SM_REPORT_FORMAT_VERSION,
         "program", sm_json_string(arena, graph->file),
         "devices", plan->device_count,
@@ -116,6 +116,7 @@ void sm_plan_report_json(sm_arena *arena, FILE *stream, const sm_plan *plan,
         "collectives", collectives_json(arena, plan, machine),
         "transfers",
         "host_clusters",
-        "warnings", warnings));
+        "warnings", warnings);
     /* clang-format on */
+    return sm_json_print(stream, report, err);
 }

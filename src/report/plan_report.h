@@ -9,7 +9,7 @@ void sm_plan_report_text(sm_arena *arena, FILE *stream, const sm_plan *plan,
                          const sm_machine *machine);
 
 /* Everything, as docs/usage.md describes it. */
-void sm_plan_report_json(sm_arena *arena, FILE *stream, const sm_plan *plan,
-                         const sm_machine *machine);
+sm_status sm_plan_report_json(sm_arena *arena, FILE *stream, const sm_plan *plan,
+                              const sm_machine *machine, sm_error *err);
 
 #endif

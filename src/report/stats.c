@@ -26,13 +26,13 @@ void sm_stats_report_text(sm_arena *arena, FILE *stream, const sm_stats *stats)
     fprintf(stream, ", %s sent per device\n", sm_bytes_text((double)stats->bytes_sent).text);
 }
 
-void sm_stats_report_json(sm_arena *arena, FILE *stream, const sm_stats *stats)
+sm_status sm_stats_report_json(FILE *stream, const sm_stats *stats, sm_error *err)
 {
     json_t *steps = json_array();
     for (int i = 0; i < stats->step_count; i++)
         steps = sm_json_append(steps, json_real((double)stats->step_nanoseconds[i] * 1e-9));
     /* clang-format off */
-    sm_json_print(arena, stream, json_pack("{si si si si ss so sI sI}",
+    json_t *report = json_pack("{si si si si ss so sI sI}",
         "format_version", SM_REPORT_FORMAT_VERSION,
         "ranks", stats->ranks,
         "devices", stats->devices,
@@ -40,6 +40,7 @@ void sm_stats_report_json(sm_arena *arena, FILE *stream, const sm_stats *stats)
         "isa", stats->isa,
         "step_seconds", steps,
         "bytes_sent_per_device", (json_int_t)stats->bytes_sent,
-        "max_rss_bytes", (json_int_t)stats->max_rss_bytes));
+        "max_rss_bytes", (json_int_t)stats->max_rss_bytes);
     /* clang-format on */
+    return sm_json_print(stream, report, err);
 }

@@ -18,6 +18,6 @@ typedef struct {
 
 /* One line, with the median step. */
 void sm_stats_report_text(sm_arena *arena, FILE *stream, const sm_stats *stats);
-void sm_stats_report_json(sm_arena *arena, FILE *stream, const sm_stats *stats);
+sm_status sm_stats_report_json(FILE *stream, const sm_stats *stats, sm_error *err);
 
 #endif
