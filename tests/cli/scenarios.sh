@@ -1,0 +1,110 @@
+# shellcheck shell=bash disable=SC2154
+# Tests that take more than one command. run.sh calls each test_* function, from the project's root.
+
+mlp=configs/examples/mlp
+run_mlp=(run "$mlp/step.hlo" --inputs "$mlp/inputs.npz")
+
+# The number after "KEY": in a JSON file.
+number() {
+    sed -n "s/^ *\"$2\": \([0-9.e+-]*\),\?$/\1/p" "$1" | head -n 1
+}
+
+test_example_matches_jax_under_another_spec() {
+    launch 2 "${run_mlp[@]}" --spec $mlp/three-way.json --expect $mlp/expected.npz
+}
+
+test_plan_summary() {
+    same "$(<tests/cli/plan.txt)" "$(launch 0 plan tests/cli/gather.hlo --machine tests/cli/slow.json)"
+}
+
+test_plan_json() {
+    same "$(<tests/cli/plan.json)" \
+        "$(launch 0 plan tests/cli/gather.hlo --machine tests/cli/slow.json --json -)"
+}
+
+test_machines_by_name_equal_their_files() {
+    local file
+    for file in configs/machines/*.json; do
+        launch 0 plan tests/cli/gather.hlo --machine "$file" --json "$work/file.json"
+        launch 0 plan tests/cli/gather.hlo --machine "$(basename "$file" .json)" \
+            --json "$work/name.json"
+        same "$(grep _seconds "$work/file.json")" "$(grep _seconds "$work/name.json")"
+    done
+}
+
+test_dump_writes_each_pass() {
+    launch 0 plan $mlp/step.hlo --dump "$work/passes"
+    grep -q tanh "$work"/passes/00-*.txt
+    grep -q tanh "$work"/passes/02-*.txt
+}
+
+test_stats_count_the_planned_bytes() {
+    launch 0 plan $mlp/step.hlo --json "$work/plan.json"
+    launch 2 "${run_mlp[@]}" --repeat 3 --threads 2 --isa portable --stats - >"$work/stats.json"
+    same '{' "$(head -n 1 "$work/stats.json")"
+    same '}' "$(tail -n 1 "$work/stats.json")"
+    same "$(number "$work/plan.json" bytes_sent_per_device)" \
+        "$(number "$work/stats.json" bytes_sent_per_device)"
+    same '2 4 2' "$(for key in ranks devices threads; do number "$work/stats.json" $key; done | xargs)"
+    same 3 "$(grep -c '^    [0-9]' "$work/stats.json")"
+    grep -q '"isa": "portable"' "$work/stats.json"
+}
+
+# Tiles written in place, merged first, or sent down a pipe must make the same file.
+test_outputs_do_not_depend_on_ranks() {
+    local program=tests/programs/tilings/program.hlo
+    launch 0 run $program --outputs "$work/alone.npz"
+    launch 3 run $program --outputs "$work/ranks.npz" --expect "$work/alone.npz" --tolerance 0
+    launch 3 run $program --outputs - >"$work/piped.npz"
+    cmp "$work/alone.npz" "$work/ranks.npz"
+    cmp "$work/alone.npz" "$work/piped.npz"
+}
+
+test_outputs_replace_their_own_input() {
+    local program=tests/programs/donated/program.hlo
+    cp tests/data/tensors/x.npy "$work/x"
+    chmod 640 "$work/x"
+    ln -s x "$work/link"
+    launch 2 run $program --inputs "0=$work/link" --outputs "$work/link"
+    launch 0 run $program --inputs "$work/x" | grep 'min 3, mean 49, max 95'
+    same '640 link x' "$(stat -c %a "$work/x") $(cd "$work" && shopt -s dotglob && echo *)"
+    test -L "$work/link"
+}
+
+test_old_output_survives_a_full_disk() {
+    local status=0
+    echo old >"$work/out.npz"
+    ulimit -f 4
+    launch 0 "${run_mlp[@]}" --outputs "$work/out.npz" 2>"$scratch/stderr" || status=$?
+    same "1 shardmill: $work/out.npz: cannot write: File too large" "$status $(<"$scratch/stderr")"
+    same 'out.npz old' "$(ls -A "$work") $(<"$work/out.npz")"
+}
+
+test_warnings_are_printed_once() {
+    launch 2 "${run_mlp[@]}" --inputs tests/data/tensors/scale.npz 2>"$work/stderr"
+    same 'shardmill: warning: skipped x, rate: the program has no such input' "$(<"$work/stderr")"
+}
+
+# Two ranks are given different words, as if their machines held different files.
+refused_by_second_rank() {
+    local message=$1 status=0
+    shift
+    launch 1 "${run_mlp[@]}" : -n 1 "${shardmill[@]}" "$@" 2>"$work/stderr" || status=$?
+    same "2 1" "$status $(wc -l <"$work/stderr")"
+    grep "$message" "$work/stderr"
+}
+
+test_one_rank_lacks_a_file() {
+    refused_by_second_rank 'absent.npz: cannot open' run $mlp/step.hlo --inputs absent.npz
+}
+
+test_ranks_derive_different_plans() {
+    refused_by_second_rank 'rank 1 has another plan' "${run_mlp[@]}" --spec $mlp/three-way.json
+}
+
+test_help() {
+    local command
+    for command in plan run tiles; do
+        launch 0 "$command" --help | grep "^Usage: shardmill $command "
+    done
+}
