@@ -1,6 +1,7 @@
 /* Making up calls of kernels, and running them in awkward layouts. */
 #include "tests/support/kernels.h"
 
+#include <complex.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -149,6 +150,14 @@ void kernel_copy(kernel_case *c, char *element, int operand, const int64_t *inde
 int64_t kernel_attr_at(const kernel_case *c, sm_attr_key key, int i)
 {
     return sm_attr_list(&c->node, key).at[i];
+}
+
+double complex kernel_complex(const sm_view *view, const int64_t *index)
+{
+    sm_type part = sm_type_component(view->type);
+    const char *element = view->data + sm_view_offset(view, index);
+    double imaginary = part == view->type ? 0 : sm_scalar_real(part, element + sm_type_size(part));
+    return sm_scalar_real(part, element) + I * imaginary;
 }
 
 /* An allocation of its own, so that the sanitizer sees past its ends. */

@@ -9,7 +9,7 @@
 
 #include "exec/kernel.h"
 
-enum { KERNEL_OPERANDS = 8, KERNEL_RESULTS = 3, KERNEL_ATTRS = 10 };
+enum { KERNEL_OPERANDS = 8, KERNEL_RESULTS = 6, KERNEL_ATTRS = 10 };
 
 typedef struct kernel_case kernel_case;
 
@@ -72,6 +72,9 @@ const void *kernel_read(kernel_case *c, int operand, const int64_t *index);
 double kernel_value(kernel_case *c, int operand, const int64_t *index);
 void kernel_copy(kernel_case *c, char *element, int operand, const int64_t *index);
 int64_t kernel_attr_at(const kernel_case *c, sm_attr_key key, int i);
+
+/* An element of any real or complex view. */
+double _Complex kernel_complex(const sm_view *view, const int64_t *index);
 
 /* Runs the kernel on the needed boxes, and gives the results for `boxes` as dense views. */
 sm_view *kernel_run(kernel_case *c, const sm_box *boxes);
