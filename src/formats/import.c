@@ -131,11 +131,3 @@ int64_t sm_import_mesh_devices(const sm_shardy_scope *scope)
     }
     return most;
 }
-
-void sm_import_warn_of_hoisted_constant(sm_graph *graph, const sm_port *input)
-{
-    sm_graph_warn(
-        graph, input->origin,
-        "this input is a constant that JAX left out of the file; to keep all constants "
-        "in, export after jax.config.update(\"jax_embedded_constants_max_bytes\", 2**31)");
-}

@@ -37,9 +37,6 @@ sm_status sm_import_boundary(const sm_emitter *e, sm_op op, sm_value *value, con
 /* The size of the largest mesh that has axes, or 0. */
 int64_t sm_import_mesh_devices(const sm_shardy_scope *scope);
 
-/* For an input that stands for an array that the exported function closed over. */
-void sm_import_warn_of_hoisted_constant(sm_graph *graph, const sm_port *input);
-
 /* A custom call that is no sharding annotation. Tokens are left out. */
 typedef struct {
     const char *target;

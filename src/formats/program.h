@@ -10,4 +10,8 @@ sm_status sm_program_parse(sm_arena *arena, const char *file, sm_bytes content, 
 
 sm_status sm_program_read(sm_arena *arena, const char *path, sm_graph **out, sm_error *err);
 
+/* JAX makes a large array that a function closes over an input, before the arguments. Readers give
+ * such an input's origin this scope, which is its mark in MLIR. */
+#define SM_HOISTED_CONSTANT "jax.const"
+
 #endif

@@ -32,14 +32,13 @@ static void replicas_show_in_groups_without_a_channel(void **state)
         hlo_graph(*state, sm_format(*state, "%s, channel_id=1 }", start))->replica_count, 1);
 }
 
-static void a_constant_that_jax_left_out_is_pointed_out(void **state)
+static void a_constant_that_jax_left_out_is_marked(void **state)
 {
     static const char start[] = "e { Arg_0.1 = f32[999] parameter(0)";
     const sm_graph *graph =
         hlo_graph(*state, sm_format(*state, "%s x = f32[] parameter(1) }", start));
-    assert_int_equal(graph->warnings.count, 1);
-    assert_holds(graph->warnings.at[0], "jax_embedded_constants_max_bytes");
-    assert_int_equal(hlo_graph(*state, sm_format(*state, "%s }", start))->warnings.count, 0);
+    assert_string_equal(graph->inputs.at[0].origin->scope, SM_HOISTED_CONSTANT);
+    assert_null(hlo_graph(*state, sm_format(*state, "%s }", start))->inputs.at[0].origin->scope);
 }
 
 static void an_op_has_the_users_line_and_whole_scope(void **state)
@@ -213,7 +212,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         arena_test(parameters_are_named_and_tokens_dropped),
         arena_test(replicas_show_in_groups_without_a_channel),
-        arena_test(a_constant_that_jax_left_out_is_pointed_out),
+        arena_test(a_constant_that_jax_left_out_is_marked),
         arena_test(an_op_has_the_users_line_and_whole_scope),
         arena_test(an_elided_constant_has_no_literal),
         arena_test(a_shared_value_is_not_annotated_in_place),

@@ -5,6 +5,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "formats/program.h"
+
 static bool is_result_mark(const sm_hlo_instruction *hlo)
 {
     return sm_hlo_calls(hlo, "xla.sdy.FuncResultSharding");
@@ -129,15 +131,19 @@ static sm_status import_parameter(const sm_hlo_scope *scope, int number, int fir
     return SM_OK;
 }
 
-/* JAX puts large constants before the arguments, and names only the arguments. */
-static void find_hoisted_constants(sm_graph *graph)
+/* In HLO they show only in that JAX names its arguments, and not them. */
+static void mark_hoisted_constants(sm_graph *graph)
 {
+    sm_port *inputs = graph->inputs.at;
     int count = 0;
-    while (count < graph->inputs.count && !graph->inputs.at[count].origin->scope &&
-           !strncmp(graph->inputs.at[count].name, "Arg_", strlen("Arg_")))
+    while (count < graph->inputs.count && !inputs[count].origin->scope &&
+           !strncmp(inputs[count].name, "Arg_", strlen("Arg_")))
         count++;
-    if (count && count < graph->inputs.count)
-        sm_import_warn_of_hoisted_constant(graph, &graph->inputs.at[0]);
+    for (int i = 0; i < count && count < graph->inputs.count; i++) {
+        sm_origin *origin = SM_COPY(graph->arena, inputs[i].origin, 1);
+        origin->scope = SM_HOISTED_CONSTANT;
+        inputs[i].origin = origin;
+    }
 }
 
 sm_status sm_hlo_import_inputs(const sm_hlo_scope *scope, sm_error *err)
@@ -152,7 +158,7 @@ sm_status sm_hlo_import_inputs(const sm_hlo_scope *scope, sm_error *err)
         SM_TRY(mark_donated(module, module->donors.at[i], first, donated, err));
     for (int i = 0; i < count; i++)
         SM_TRY(import_parameter(scope, i, first[i], donated, err));
-    find_hoisted_constants(scope->at.graph);
+    mark_hoisted_constants(scope->at.graph);
     return SM_OK;
 }
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "formats/hlo/importer.h"
+#include "formats/program.h"
 #include "formats/stablehlo/importer.h"
 
 /* How many ops inlining may add to those that the file spells out. */
@@ -162,6 +163,8 @@ static sm_status import_input(const sm_mlir_scope *scope, const sm_mlir_value *a
     sm_origin origin = {.name = sm_copy_text(arena, argument->name.data, argument->name.size),
                         .scope = place.name,
                         .at = argument->at};
+    if (sm_mlir_find(&argument->attrs, SM_HOISTED_CONSTANT))
+        origin.scope = SM_HOISTED_CONSTANT;
     sm_bytes name = sm_bytes_of(place.name ? place.name : origin.name);
     SM_TRY(sm_mlir_get_text(&argument->attrs, "jax.arg_info", &name, err));
     int64_t donor = 0;

@@ -7,6 +7,7 @@
 
 #include "base/map.h"
 #include "base/names.h"
+#include "formats/program.h"
 
 /* The first two ports that have some name; `second` is -1 if there is only one. */
 typedef struct {
@@ -116,6 +117,13 @@ static const char *surplus_names(const matcher *m)
 
 static sm_status refuse_missing(const matcher *m, int port, sm_error *err)
 {
+    const sm_origin *first = m->ports[0].origin;
+    if (first->scope && !strcmp(first->scope, SM_HOISTED_CONSTANT))
+        return sm_fail(err, SM_BAD_INPUT, first->at,
+                       "no tensor is given for %s; the first input is a constant that JAX left out "
+                       "of the file, so export again after "
+                       "jax.config.update(\"jax_embedded_constants_max_bytes\", 2**31)",
+                       role(m, port));
     int others = 0;
     for (int i = port + 1; i < m->values.count; i++)
         others += !m->chosen[i];
