@@ -65,11 +65,6 @@ static term times(term x, double y)
     return multiply(x, number(x, y));
 }
 
-static term less_from(double x, term y)
-{
-    return subtract(number(y, x), y);
-}
-
 static term over(double x, term y)
 {
     return divide(number(y, x), y);
@@ -256,7 +251,7 @@ sm_value *sm_special_erfc(const sm_emitter *e, sm_value *const *x)
     term scaled = plus(multiply(u, polynomial(plus(add(u, u), -1), tables[is_double])), 1);
     scaled = divide(scaled, plus(add(size, size), 1));
     term tail = multiply(scaled, apply(SM_OP_EXP, apply(SM_OP_NEGATE, multiply(size, size))));
-    term mirrored = less_from(2, tail);
+    term mirrored = subtract(number(tail, 2), tail);
     return typed_like(choose(is(signed_x, SM_LT, 0), mirrored, tail), x[0]);
 }
 
@@ -282,8 +277,7 @@ sm_value *sm_special_erf_inv(const sm_emitter *e, sm_value *const *x)
     return typed_like(multiply(y, except(ratio, is(w, SM_EQ, INFINITY), INFINITY)), x[0]);
 }
 
-/* The gamma function's relatives. Each steps its argument up by SHIFT through a recurrence, to
- * where an asymptotic series in the Bernoulli numbers has converged. */
+/* Hurwitz's zeta function and its relatives */
 
 enum { SHIFT = 10, BERNOULLI_COUNT = 10 };
 
@@ -291,22 +285,6 @@ enum { SHIFT = 10, BERNOULLI_COUNT = 10 };
 static const double bernoulli[BERNOULLI_COUNT] = {
     1.0 / 6,       -1.0 / 30, 1.0 / 42,      -1.0 / 30,     5.0 / 66,
     -691.0 / 2730, 7.0 / 6,   -3617.0 / 510, 43867.0 / 798, -174611.0 / 330};
-
-/* The sum over k of B2k / (2k z^(2k - 2)), with each term also divided by 2k - 1 if `integrated`.
- */
-static term bernoulli_series(term z, bool integrated)
-{
-    double c[BERNOULLI_COUNT];
-    for (int k = 1; k <= BERNOULLI_COUNT; k++)
-        c[BERNOULLI_COUNT - k] = bernoulli[k - 1] / (2 * k * (integrated ? 2 * k - 1 : 1));
-    return polynomial(over(1, multiply(z, z)), (coefficients)ALL_OF(c));
-}
-
-/* pi times the distance from the nearest integer, with its sign. */
-static term reduced_angle(term x)
-{
-    return times(subtract(x, apply(SM_OP_ROUND_EVEN, x)), M_PI);
-}
 
 static term is_integer(term x)
 {
@@ -319,39 +297,7 @@ static term is_pole(term x)
     return combine(SM_OP_AND, whole, is(x, SM_LE, 0));
 }
 
-static term log_gamma(term x)
-{
-    term negative = is(x, SM_LT, 0);
-    term y = choose(negative, less_from(1, x), x), small = is(y, SM_LT, SHIFT), skipped = y;
-    for (int k = 1; k < SHIFT; k++)
-        skipped = multiply(skipped, plus(y, k));
-    term z = choose(small, plus(y, SHIFT), y);
-
-    term series = divide(bernoulli_series(z, true), z), power = plus(z, -0.5);
-    term stirling = multiply(power, plus(apply(SM_OP_LOG, z), -1));
-    stirling = plus(add(stirling, series), (log(2 * M_PI) - 1) / 2);
-    term result = choose(small, subtract(stirling, apply(SM_OP_LOG, skipped)), stirling);
-    result = except(result, is(apply(SM_OP_ABS, plus(y, -1.5)), SM_EQ, 0.5), 0); /* at 1 and 2 */
-
-    term log_sine = apply(SM_OP_LOG, apply(SM_OP_ABS, apply(SM_OP_SIN, reduced_angle(x))));
-    result = choose(negative, less_from(log(M_PI), add(log_sine, result)), result);
-    return except(result, is(y, SM_EQ, INFINITY), INFINITY);
-}
-
-static term digamma(term x)
-{
-    term negative = is(x, SM_LT, 0);
-    term y = choose(negative, less_from(1, x), x), z = plus(y, SHIFT);
-    term less = divide(plus(divide(bernoulli_series(z, false), z), 0.5), z);
-    for (int k = SHIFT - 1; k >= 0; k--)
-        less = add(less, over(1, plus(y, k)));
-    term result = subtract(apply(SM_OP_LOG, z), less);
-    result =
-        choose(negative, subtract(result, over(M_PI, apply(SM_OP_TAN, reduced_angle(x)))), result);
-    return except(result, is_pole(x), NAN);
-}
-
-/* The sum over k >= 0 of (q + k)^-s, by Euler and Maclaurin. */
+/* The sum over k >= 0 of (q + k)^-s: SHIFT terms, and the rest by Euler and Maclaurin. */
 static term zeta(term s, term q)
 {
     term exponent = apply(SM_OP_NEGATE, s), a = plus(q, SHIFT);
@@ -376,16 +322,6 @@ static term zeta(term s, term q)
     return except(sum, is(s, SM_EQ, 1), INFINITY);
 }
 
-sm_value *sm_special_lgamma(const sm_emitter *e, sm_value *const *x)
-{
-    return typed_like(log_gamma(in_type(e, x[0], SM_F64)), x[0]);
-}
-
-sm_value *sm_special_digamma(const sm_emitter *e, sm_value *const *x)
-{
-    return typed_like(digamma(in_type(e, x[0], SM_F64)), x[0]);
-}
-
 sm_value *sm_special_zeta(const sm_emitter *e, sm_value *const *x)
 {
     term s = in_type(e, x[0], SM_F64);
@@ -396,10 +332,10 @@ sm_value *sm_special_zeta(const sm_emitter *e, sm_value *const *x)
 sm_value *sm_special_polygamma(const sm_emitter *e, sm_value *const *x)
 {
     term n = in_type(e, x[0], SM_F64), at = in_type(e, x[1], SM_F64), order = plus(n, 1);
-    term factorial = apply(SM_OP_EXP, log_gamma(order));
+    term factorial = apply(SM_OP_EXP, apply(SM_OP_LGAMMA, order));
     term result = multiply(factorial, zeta(order, at)), negated = apply(SM_OP_NEGATE, result);
     result = choose(is_integer(times(n, 0.5)), negated, result);
-    term first = digamma(at);
+    term first = apply(SM_OP_DIGAMMA, at);
     result = choose(is(n, SM_EQ, 0), first, result);
     term natural = apply(SM_OP_ABS, apply(SM_OP_FLOOR, n));
     return typed_like(except(result, compare(n, SM_NE, natural), NAN), x[0]);

@@ -16,7 +16,7 @@ sm_special sm_special_next_after; /* (x, towards) */
 sm_special sm_special_erfc, sm_special_erf_inv;
 
 /* These work in f64, where short series are accurate enough for every type. */
-sm_special sm_special_lgamma, sm_special_digamma, sm_special_bessel_i1e;
+sm_special sm_special_bessel_i1e;
 sm_special sm_special_polygamma; /* (n, x) */
 sm_special sm_special_zeta;      /* (s, q): Hurwitz's */
 

@@ -134,11 +134,11 @@ static sm_status parse_generic(sm_mlir_parser *p, sm_mlir_op *op, sm_error *err)
 sm_status sm_mlir_parse_signature(sm_mlir_parser *p, sm_mlir_op *op, int64_t named, sm_error *err)
 {
     sm_mlir_types types = {0};
-    SM_TRY(sm_mlir_scan_types(p->file, &p->s, &types, err));
+    SM_TRY(sm_mlir_scan_types(p->file, &p->s, true, &types, err));
     int first = (int)sm_max(types.count - named, 0);
     if (sm_scan_accept(&p->s, "->")) {
         first = types.count;
-        SM_TRY(sm_mlir_scan_types(p->file, &p->s, &types, err));
+        SM_TRY(sm_mlir_scan_types(p->file, &p->s, false, &types, err));
     }
     sm_mlir_value *results = SM_NEW(p->s.arena, sm_mlir_value, types.count - first);
     for (int i = first; i < types.count; i++) {

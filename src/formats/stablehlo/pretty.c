@@ -153,7 +153,7 @@ sm_status sm_mlir_parse_while(sm_mlir_parser *p, sm_mlir_op *op, sm_error *err)
     }
     sm_mlir_types types = {0};
     if (sm_scan_accept(s, ":"))
-        SM_TRY(sm_mlir_scan_types(p->file, s, &types, err));
+        SM_TRY(sm_mlir_scan_types(p->file, s, true, &types, err));
     if (types.count != state.count)
         return sm_fail(err, SM_BAD_INPUT, op->at, "the loop has %d values, but %d types",
                        state.count, types.count);

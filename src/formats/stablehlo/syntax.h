@@ -126,8 +126,9 @@ typedef SM_LIST(const sm_mlir_type *) sm_mlir_types;
 sm_status sm_mlir_scan_type(sm_mlir_file *file, sm_scanner *s, const sm_mlir_type **out,
                             sm_error *err);
 
-/* One or more between commas, or any number in parentheses. Appends them. */
-sm_status sm_mlir_scan_types(sm_mlir_file *file, sm_scanner *s, sm_mlir_types *out, sm_error *err);
+/* Appends one type, or any number in parentheses. A `bare_list` needs none around it. */
+sm_status sm_mlir_scan_types(sm_mlir_file *file, sm_scanner *s, bool bare_list, sm_mlir_types *out,
+                             sm_error *err);
 
 /* attributes.c. Those that take a scanner by value read an attribute's value. */
 

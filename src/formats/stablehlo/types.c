@@ -142,7 +142,8 @@ sm_status sm_mlir_scan_type(sm_mlir_file *file, sm_scanner *s, const sm_mlir_typ
     return scan_type(file, s, 0, out, err);
 }
 
-sm_status sm_mlir_scan_types(sm_mlir_file *file, sm_scanner *s, sm_mlir_types *out, sm_error *err)
+sm_status sm_mlir_scan_types(sm_mlir_file *file, sm_scanner *s, bool bare_list, sm_mlir_types *out,
+                             sm_error *err)
 {
     bool wrapped = sm_scan_accept(s, "(");
     if (wrapped && sm_scan_accept(s, ")"))
@@ -151,6 +152,6 @@ sm_status sm_mlir_scan_types(sm_mlir_file *file, sm_scanner *s, sm_mlir_types *o
         const sm_mlir_type *type;
         SM_TRY(scan_type(file, s, 0, &type, err));
         SM_PUSH(s->arena, *out, type);
-    } while (sm_scan_accept(s, ","));
+    } while ((wrapped || bare_list) && sm_scan_accept(s, ","));
     return wrapped ? sm_scan_expect(s, ")", err) : SM_OK;
 }
