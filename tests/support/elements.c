@@ -206,7 +206,8 @@ static const struct {
     [SM_OP_CEIL] = {ceil, NULL},       [SM_OP_ERF] = {erf, NULL},
     [SM_OP_EXPM1] = {expm1, NULL},     [SM_OP_FLOOR] = {floor, NULL},
     [SM_OP_LOG1P] = {log1p, NULL},     [SM_OP_ROUND_AWAY] = {round, NULL},
-    [SM_OP_ROUND_EVEN] = {rint, NULL},
+    [SM_OP_ROUND_EVEN] = {rint, NULL}, [SM_OP_EXP2] = {exp2, NULL},
+    [SM_OP_LOG2] = {log2, NULL},       [SM_OP_LGAMMA] = {lgamma, NULL},
 };
 
 static double real_maximum(double x, double y)
@@ -277,6 +278,10 @@ static number complex_op(sm_op op, number x, number y)
         return cexpl(clogl(x) / 3);
     case SM_OP_EXPM1:
         return cexpl(x) - 1;
+    case SM_OP_EXP2:
+        return cexpl(x * logl(2));
+    case SM_OP_LOG2:
+        return clogl(x) / logl(2);
     case SM_OP_LOG1P:
         return clogl(1 + x);
     case SM_OP_RSQRT:
@@ -378,6 +383,13 @@ static element pair(sm_type part, element real, element imaginary)
     return real;
 }
 
+static element fused(sm_type type, const element *xs)
+{
+    double x = sm_scalar_real(type, xs[0].bytes), y = sm_scalar_real(type, xs[1].bytes);
+    double z = sm_scalar_real(type, xs[2].bytes);
+    return element_of(type, type == SM_F64 ? fma(x, y, z) : fmaf((float)x, (float)y, (float)z));
+}
+
 element element_evaluate(const sm_node *node, const element *xs)
 {
     sm_type made = node->results[0]->shape.type;
@@ -397,6 +409,8 @@ element element_evaluate(const sm_node *node, const element *xs)
         return xs[0].bytes[0] ? xs[1] : xs[2];
     case SM_OP_COMPLEX:
         return pair(type, xs[0], xs[1]);
+    case SM_OP_FMA:
+        return fused(type, xs);
     case SM_OP_CLAMP:
         return element_combine(SM_OP_MINIMUM, type,
                                element_combine(SM_OP_MAXIMUM, type, xs[0], xs[1]), xs[2]);

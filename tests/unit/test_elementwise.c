@@ -17,7 +17,7 @@ static int allowed_ulps(sm_op op, sm_type type)
         [SM_OP_ERF] = true,   [SM_OP_EXP] = true,   [SM_OP_EXPM1] = true,    [SM_OP_LOG] = true,
         [SM_OP_LOG1P] = true, [SM_OP_RSQRT] = true, [SM_OP_LOGISTIC] = true, [SM_OP_SIN] = true,
         [SM_OP_SINH] = true,  [SM_OP_TAN] = true,   [SM_OP_TANH] = true,     [SM_OP_ATAN2] = true,
-        [SM_OP_POWER] = true};
+        [SM_OP_POWER] = true, [SM_OP_EXP2] = true,  [SM_OP_LOG2] = true};
     if (sm_type_kind(type) == SM_KIND_COMPLEX)
         return 4;
     return !approximate[op] ? 0 : sm_type_bits(type) < 32 ? 1 : 4;
@@ -112,6 +112,8 @@ static void ops_match_their_definitions(void **state)
 {
     uint64_t seed = 1;
     for (sm_op op = 0; sm_op_describe(op)->elementwise; op++) {
+        if (op == SM_OP_DIGAMMA) /* the C library has none to compare with */
+            continue;
         int variants = op == SM_OP_COMPARE || op == SM_OP_REDUCE_PRECISION ? 30 : 1;
         for (sm_type type = 0; type < SM_TYPE_COUNT; type++)
             for (int i = 0; i < variants; i++)
@@ -162,6 +164,20 @@ static void f32_functions_hold_over_their_whole_range(void **state)
                    (char *[3]){(char *)bits}, count);
 }
 
+static void digamma_has_its_known_values(void **state)
+{
+    const double euler = 0.57721566490153286, half = -euler - 2 * M_LN2;
+    double x[] = {1, 0.5, -0.5, 0.25, 4, 1e15}, got[SM_COUNT(x)];
+    const double want[] = {-euler,          half,     half + 2, half - M_LN2 - M_PI_2,
+                           11. / 6 - euler, log(1e15)};
+    sm_builder builder = scalar_function(sm_graph_create(*state, "test"));
+    sm_value *operand = scalar_parameter(&builder, SM_F64);
+    const sm_node *node = scalar_node(&builder, &(uint64_t){0}, SM_OP_DIGAMMA, &operand, SM_F64);
+    run_node(*state, sm_isa_best(), node, (char *[3]){(char *)x}, (char *)got, 0, SM_COUNT(x));
+    for (int i = 0; i < SM_COUNT(x); i++)
+        assert_true(fabs(got[i] - want[i]) < 1e-14);
+}
+
 /* Rounding by way of the nearest f32 would make a tie of this, and round it down. */
 static void f64_rounds_once_to_narrow_floats(void **state)
 {
@@ -179,6 +195,7 @@ int main(void)
         arena_test(casts_match_their_definitions),
         arena_test(direct_conversions_match_their_definitions),
         arena_test(f32_functions_hold_over_their_whole_range),
+        arena_test(digamma_has_its_known_values),
         cmocka_unit_test(f64_rounds_once_to_narrow_floats),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -12,6 +12,7 @@ enum { ABSENT = -1 };
 typedef struct {
     sm_type type;
     int stored, lane, raw;
+    bool own_nans; /* as ROUND's `detail` */
 } forms;
 
 int sm_formula_add(sm_formula *formula, const sm_term *term)
@@ -39,17 +40,19 @@ static int number(sm_formula *f, sm_type lane, double value)
 
 static forms from_lane(sm_type type, int term)
 {
-    return (forms){type, sm_lane_type(type) == type ? term : ABSENT, term, term};
+    return (forms){type, sm_lane_type(type) == type ? term : ABSENT, term, term, false};
 }
 
 static forms from_raw(sm_type type, int term)
 {
-    return sm_lane_type(type) == type ? from_lane(type, term) : (forms){type, ABSENT, ABSENT, term};
+    return sm_lane_type(type) == type ? from_lane(type, term)
+                                      : (forms){type, ABSENT, ABSENT, term, false};
 }
 
 static forms from_stored(sm_type type, int term)
 {
-    return sm_lane_type(type) == type ? from_lane(type, term) : (forms){type, term, ABSENT, ABSENT};
+    return sm_lane_type(type) == type ? from_lane(type, term)
+                                      : (forms){type, term, ABSENT, ABSENT, false};
 }
 
 static int lane_of(sm_formula *f, forms *x)
@@ -57,14 +60,14 @@ static int lane_of(sm_formula *f, forms *x)
     sm_type lane = sm_lane_type(x->type);
     if (x->lane == ABSENT)
         x->lane = x->raw == ABSENT ? unary(f, SM_STEP_WIDEN, x->type, lane, x->stored, 0)
-                                   : unary(f, SM_STEP_ROUND, x->type, lane, x->raw, 0);
+                                   : unary(f, SM_STEP_ROUND, x->type, lane, x->raw, x->own_nans);
     return x->lane;
 }
 
 static int stored_of(sm_formula *f, forms *x)
 {
     if (x->stored == ABSENT)
-        x->stored = unary(f, SM_STEP_NARROW, x->type, x->type, x->raw, 0);
+        x->stored = unary(f, SM_STEP_NARROW, x->type, x->type, x->raw, x->own_nans);
     return x->stored;
 }
 
@@ -187,7 +190,10 @@ static forms plain(sm_formula *f, sm_op op, forms *const *xs, int count, sm_type
         term.in[0] = lane_of(f, xs[0]);
     for (int i = 1; i < count; i++)
         term.in[i] = lane_of(f, xs[i]);
-    return (stays_in_type(op, made) ? from_lane : from_raw)(made, sm_formula_add(f, &term));
+    forms result = (stays_in_type(op, made) ? from_lane : from_raw)(made, sm_formula_add(f, &term));
+    result.own_nans =
+        op == SM_OP_ADD || op == SM_OP_SUBTRACT || op == SM_OP_MULTIPLY || op == SM_OP_DIVIDE;
+    return result;
 }
 
 static forms lower(sm_formula *f, const sm_node *node, forms *const *xs)

@@ -107,20 +107,40 @@ ALWAYS_INLINE float own_erf(float x)
     return copysignf(choose(size > 1, far, multiply_add(near, size, size)), x);
 }
 
-/* Returns false if the op is not one of them. */
-static bool run_own_maths(const sm_step *step, const sm_block *block)
+ALWAYS_INLINE void apply(float (*function)(float), float *to, const float *from, int64_t count)
 {
-    if (step->code == SM_OP_EXP)
-        EACH_X(float, float, own_exp(x));
-    else if (step->code == SM_OP_TANH)
-        EACH_X(float, float, own_tanh(x));
-    else if (step->code == SM_OP_LOGISTIC)
-        EACH_X(float, float, own_logistic(x));
-    else if (step->code == SM_OP_LOG)
-        EACH_X(float, float, own_log(x));
-    else if (step->code == SM_OP_ERF)
-        EACH_X(float, float, own_erf(x));
+    INDEPENDENT
+    for (int64_t i = 0; i < count; i++)
+        to[i] = function(from[i]);
+}
+
+/* Returns false if the op is not one of them. */
+ALWAYS_INLINE bool apply_own_maths(int op, float *to, const float *from, int64_t count)
+{
+    if (op == SM_OP_EXP)
+        apply(own_exp, to, from, count);
+    else if (op == SM_OP_TANH)
+        apply(own_tanh, to, from, count);
+    else if (op == SM_OP_LOGISTIC)
+        apply(own_logistic, to, from, count);
+    else if (op == SM_OP_LOG)
+        apply(own_log, to, from, count);
+    else if (op == SM_OP_ERF)
+        apply(own_erf, to, from, count);
     else
         return false;
     return true;
+}
+
+static bool map_own_maths(int op, float *to, const float *from, int64_t count)
+{
+    return apply_own_maths(op, to, from, count);
+}
+
+/* With a fixed count the loop is unrolled, and its vectors' long chains of dependent instructions
+ * are interleaved. */
+static __attribute__((noinline)) void apply_own_maths_to_group(int op, float *lanes)
+{
+    for (int half = 0; half < 2; half++, lanes += GROUP / 2)
+        apply_own_maths(op, lanes, lanes, GROUP / 2);
 }

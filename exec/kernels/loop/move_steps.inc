@@ -1,29 +1,42 @@
 /* Steps that move elements without looking at them. */
 
+ALWAYS_INLINE vector_f32 repeat_element(const char *element, int size)
+{
+    uint32_t words[SM_MAX_ELEMENT_SIZE / 4] = {0};
+    memcpy(words, element, (size_t)size);
+    if (size <= 4)
+        return (vector_f32)((vector_u32){0} + words[0] * (size == 1   ? 0x1010101
+                                                          : size == 2 ? 0x10001
+                                                                      : 1));
+    vector_u32 pattern = {0};
+    for (int lane = 0; lane < GROUP_LANES; lane++)
+        pattern[lane] = words[lane % (size / 4)];
+    return (vector_f32)pattern;
+}
+
 /* Each row is filled in whole vectors, of which the last may overlap the one before. */
 ALWAYS_INLINE void spread(const sm_step *step, const sm_block *block, int size)
 {
     const char *from = (const char *)INPUT(0) + block->first_row * size;
     char *to = OUTPUT;
-    const int64_t rows = block->rows, bytes = block->width * size;
+    const int64_t rows = block->rows;
+    const int64_t bytes = (step->detail ? sm_min(block->width, GROUP) : block->width) * size;
     for (int64_t r = 0; r < rows; r++, from += size, to += bytes) {
-        char pattern[VECTOR_BYTES];
-        for (int at = 0; at < VECTOR_BYTES; at += size)
-            memcpy(pattern + at, from, (size_t)size);
+        const vector_f32 pattern = repeat_element(from, size);
         if (bytes < VECTOR_BYTES) {
             for (int64_t at = 0; at < bytes; at += size)
-                memcpy(to + at, pattern, (size_t)size);
+                memcpy(to + at, from, (size_t)size);
             continue;
         }
         for (int64_t at = 0; at + VECTOR_BYTES < bytes; at += VECTOR_BYTES)
-            memcpy(to + at, pattern, VECTOR_BYTES);
-        memcpy(to + bytes - VECTOR_BYTES, pattern, VECTOR_BYTES);
+            *(unaligned_f32 *)(to + at) = pattern;
+        *(unaligned_f32 *)(to + bytes - VECTOR_BYTES) = pattern;
     }
 }
 
 static void run_move(const sm_step *step, const sm_block *block)
 {
-    int size = sm_type_size(step->type);
+    const int size = step->type == SM_F32 ? 4 : sm_type_size(step->type);
     if (step->code == SM_STEP_COPY)
         memmove(OUTPUT, INPUT(0), (size_t)(block->count * size));
     else if (size == 4)

@@ -35,9 +35,9 @@ static sm_program compile(sm_arena *arena, sm_arena *temporary, const sm_call *c
     sm_pace *paces = SM_NEW(temporary, sm_pace, t->operand_count);
     for (int i = 0; i < t->operand_count; i++)
         paces[i] = t->streams[i].pace;
-    sm_program_options options = {call->cpu->isa, paces, t->elements == 1, 0};
+    sm_program_options options = {call->cpu->isa, paces, t->elements == 1, t->flat, 0};
     if (t->axes[SM_COLUMNS].reduced)
-        options.fold = t->axes[SM_ROWS].reduced ? SM_STEP_FOLD_ALL : SM_STEP_FOLD_ROWS;
+        options.fold = t->flat && !t->axes[SM_ROWS].reduced ? SM_STEP_FOLD_ROWS : SM_STEP_FOLD_ALL;
     return sm_program_assemble(arena, &formula, &options);
 }
 
@@ -47,7 +47,7 @@ static void divide_work(sm_loop *loop, int threads)
     loop->jobs = loop->reduced_tiles = 1;
     for (int d = 0; d < t->axis_count; d++)
         *(t->axes[d].reduced ? &loop->reduced_tiles : &loop->jobs) *= t->axes[d].tile_count;
-    int64_t cost = loop->program.blocks.count + t->stream_count;
+    int64_t cost = loop->program.cost + t->stream_count;
     int64_t worthwhile = sm_max(t->elements / sm_ceil_div(TASK_WORK, cost), 1);
     loop->parts = sm_clamp(sm_min(worthwhile, ENOUGH_JOBS) / loop->jobs, 1, loop->reduced_tiles);
     int64_t wanted = threads > 1 ? threads * TASKS_PER_THREAD : 1;
@@ -81,14 +81,17 @@ static sm_access plan_totals(sm_arena *arena, sm_loop *loop, const sm_stream *st
 
 static sm_access plan_access(sm_loop *loop, const sm_stream *stream)
 {
-    if (!stream->staged)
-        return (sm_access){.row_step = stream->stride[SM_ROWS],
-                           .column_step = stream->stride[SM_COLUMNS]};
     const sm_loop_axis *axes = loop->tiling.axes;
-    int64_t row_bytes = (stream->pace == SM_PER_ROW ? 1 : axes[SM_COLUMNS].tile) * stream->size;
-    return (sm_access){.buffer = reserve(&loop->thread_bytes, axes[SM_ROWS].tile * row_bytes),
-                       .row_step = row_bytes,
-                       .column_step = stream->size};
+    sm_access access = {.row_step = stream->stride[SM_ROWS],
+                        .column_step = stream->stride[SM_COLUMNS]};
+    if (stream->staged) {
+        access.column_step = stream->size;
+        access.row_step = (stream->pace == SM_PER_ROW ? 1 : axes[SM_COLUMNS].tile) * stream->size;
+        access.buffer = reserve(&loop->thread_bytes, axes[SM_ROWS].tile * access.row_step);
+    }
+    if (stream->pace == SM_PER_ROW)
+        access.row_step = access.column_step = 0; /* SPREAD finds the row */
+    return access;
 }
 
 static void plan_scratch(sm_arena *arena, sm_loop *loop, sm_isa isa)

@@ -4,9 +4,11 @@
 #include <limits.h>
 #include <string.h>
 
+#include "exec/kernels/loop/chain.h"
+
 enum { NONE = -1, FOREVER = INT_MAX, LINE = 64, SMALLEST_BLOCK = 256, LARGEST_BLOCK = 1024 };
 
-typedef enum { ONCE, SPREAD, ROWS, BLOCKS, STAGE_COUNT } stage;
+typedef enum { ONCE, SPREAD, TILE, ROW, BLOCKS, STAGE_COUNT } stage;
 
 typedef struct {
     bool needed;
@@ -15,6 +17,8 @@ typedef struct {
     int position; /* in its stage */
     int last_use; /* a position in its stage, or FOREVER */
     int slot;
+    bool uniform;    /* it is spread from one element over the whole block */
+    bool read_whole; /* by a step outside any chain */
 } term_facts;
 
 typedef struct {
@@ -50,17 +54,27 @@ static void mark_needed(assembler *a)
             a->facts[term_at(a, i)->in[j]].needed = true;
 }
 
+static term_facts new_facts(sm_pace pace, int position, int last_use, int slot)
+{
+    return (term_facts){true, pace, NONE, position, last_use, slot, false, false};
+}
+
 /* Puts a term at the end of a stage. What it reads from other stages is kept for good. */
 static void schedule(assembler *a, int index, stage where)
 {
-    static const sm_pace paces[] = {SM_PER_CALL, SM_PER_CALL, SM_PER_ROW, SM_PER_ELEMENT};
+    static const sm_pace paces[] = {SM_PER_CALL, SM_PER_CALL, SM_PER_ROW, SM_PER_ELEMENT,
+                                    SM_PER_ELEMENT};
     const sm_term *term = term_at(a, index);
     int position = a->order[where].count;
-    a->facts[index] = (term_facts){true, paces[where], NONE, position, position, NONE};
+    bool spreads = where == SPREAD || where == ROW;
+    bool chained = where == BLOCKS && sm_chain_accepts(term->code, term->type, term->detail);
+    a->facts[index] = new_facts(paces[where], position, spreads ? FOREVER : position, NONE);
+    a->facts[index].uniform = where == SPREAD || (where == ROW && !a->options->flat);
     for (int j = 0; j < term->in_count; j++) {
         term_facts *in = &a->facts[term->in[j]];
-        bool is_near = where != SPREAD && in->pace == paces[where] && in->last_use != FOREVER;
+        bool is_near = !spreads && in->pace == paces[where] && in->last_use != FOREVER;
         in->last_use = is_near ? position : FOREVER;
+        in->read_whole |= !chained;
     }
     SM_PUSH(a->formula->arena, a->order[where], index);
 }
@@ -81,13 +95,13 @@ static int at_pace(assembler *a, int index, sm_pace pace)
         return index;
     if (facts->spread == NONE)
         facts->spread =
-            add_move(a, SM_STEP_SPREAD, index, facts->pace == SM_PER_CALL ? SPREAD : BLOCKS);
+            add_move(a, SM_STEP_SPREAD, index, facts->pace == SM_PER_CALL ? SPREAD : ROW);
     return facts->spread;
 }
 
 static void schedule_term(assembler *a, int index)
 {
-    static const stage stages[] = {ONCE, ROWS, BLOCKS};
+    static const stage stages[] = {ONCE, TILE, BLOCKS};
     sm_term term = *term_at(a, index);
     sm_pace pace = a->options->single ? SM_PER_ELEMENT : SM_PER_CALL;
     for (int j = 0; j < term.in_count; j++)
@@ -109,10 +123,10 @@ static void schedule_terms(assembler *a, sm_arena *arena, sm_program *program)
         const sm_term *term = term_at(a, i);
         if (term->code == SM_STEP_INPUT) {
             sm_pace pace = a->options->paces ? a->options->paces[i] : SM_PER_ELEMENT;
-            a->facts[i] = (term_facts){a->facts[i].needed, pace, NONE, NONE, NONE, i};
+            a->facts[i] = new_facts(pace, NONE, NONE, i);
         } else if (a->facts[i].needed && term->code == SM_STEP_CONSTANT) {
             int slot = program->port_count + program->constant_count;
-            a->facts[i] = (term_facts){true, SM_PER_CALL, NONE, NONE, FOREVER, slot};
+            a->facts[i] = new_facts(SM_PER_CALL, NONE, FOREVER, slot);
             memcpy(program->constants[program->constant_count++], term->constant,
                    sizeof term->constant);
         } else if (a->facts[i].needed) {
@@ -138,7 +152,7 @@ static void schedule_reduction(assembler *a, const sm_formula_output *output, in
 static bool can_write_output(const assembler *a, int index)
 {
     const term_facts *facts = &a->facts[index];
-    if (facts->pace != SM_PER_ELEMENT || facts->slot != NONE)
+    if (facts->pace != SM_PER_ELEMENT || facts->last_use == FOREVER || facts->slot != NONE)
         return false;
     for (int i = 0; i < a->formula->input_count; i++)
         if (a->facts[i].pace == SM_PER_ELEMENT && size_of(a, i) == size_of(a, index) &&
@@ -170,8 +184,13 @@ static void schedule_outputs(assembler *a)
     }
 }
 
+static bool is_cut_short(const assembler *a, int index)
+{
+    return a->facts[index].uniform && !a->facts[index].read_whole;
+}
+
 /* The first register of the right size that is free at the term's position. One that the term
- * itself is the last to read will do, unless the term spreads it. */
+ * itself is the last to read will do. */
 static int take_register(assembler *a, int index, stage where)
 {
     int size = size_of(a, index), position = a->facts[index].position, found = 0;
@@ -183,27 +202,49 @@ static int take_register(assembler *a, int index, stage where)
     if (found == a->registers.count)
         SM_PUSH(a->formula->arena, a->registers, (register_facts){.size = size});
     a->registers.at[found].holder = index;
-    a->registers.at[found].in_blocks |= where == SPREAD || where == BLOCKS;
+    a->registers.at[found].in_blocks |= where != ONCE && where != TILE && !is_cut_short(a, index);
     return a->first_register + found;
+}
+
+static sm_step_context make_step(assembler *a, int index, stage where)
+{
+    const sm_term *term = term_at(a, index);
+    term_facts *facts = &a->facts[index];
+    if (facts->slot == NONE)
+        facts->slot = take_register(a, index, where);
+    int detail = term->code == SM_STEP_SPREAD ? is_cut_short(a, index) : term->detail;
+    sm_step_context made = {.step = sm_step_make(a->options->isa, term->code, term->type, detail),
+                            .in_count = term->in_count};
+    made.step.out = facts->slot;
+    for (int j = 0; j < term->in_count; j++) {
+        const term_facts *in = &a->facts[term->in[j]];
+        made.step.in[j] = in->slot;
+        made.uniform[j] = in->uniform;
+        made.dies[j] = in->last_use == facts->position && in->slot >= a->first_register;
+    }
+    return made;
 }
 
 static sm_steps emit_stage(assembler *a, sm_arena *arena, stage where)
 {
-    sm_step *steps = SM_NEW(arena, sm_step, a->order[where].count);
-    for (int i = 0; i < a->order[where].count; i++) {
-        int index = a->order[where].at[i];
-        const sm_term *term = term_at(a, index);
-        if (a->facts[index].slot == NONE)
-            a->facts[index].slot = take_register(a, index, where);
-        steps[i] = sm_step_make(a->options->isa, term->code, term->type, term->detail);
-        steps[i].out = a->facts[index].slot;
-        for (int j = 0; j < term->in_count; j++)
-            steps[i].in[j] = a->facts[term->in[j]].slot;
+    int count = a->order[where].count;
+    if (count == 0)
+        return (sm_steps){0};
+    sm_arena *temporary = a->formula->arena;
+    sm_step_context *made = SM_NEW(temporary, sm_step_context, count);
+    sm_step *steps = SM_NEW(temporary, sm_step, count);
+    for (int i = 0; i < count; i++) {
+        made[i] = make_step(a, a->order[where].at[i], where);
+        steps[i] = made[i].step;
     }
-    for (register_facts *r = a->registers.at; r && r < a->registers.at + a->registers.count; r++)
+    for (int i = 0; i < a->registers.count; i++) {
+        register_facts *r = &a->registers.at[i];
         if (r->holder != NONE && a->facts[r->holder].last_use != FOREVER)
             r->holder = NONE;
-    return (sm_steps){steps, a->order[where].count};
+    }
+    if (where == BLOCKS && !a->options->single)
+        count = sm_chain_steps(arena, temporary, a->options->isa, made, count, steps);
+    return (sm_steps){SM_COPY(arena, steps, count), count};
 }
 
 static void measure(const assembler *a, sm_arena *arena, sm_program *program)
@@ -237,8 +278,10 @@ sm_program sm_program_assemble(sm_arena *arena, sm_formula *formula,
     a.first_register = program.port_count + program.constant_count;
     program.once = emit_stage(&a, arena, ONCE);
     program.spread = emit_stage(&a, arena, SPREAD);
-    program.rows = emit_stage(&a, arena, ROWS);
+    program.tile = emit_stage(&a, arena, TILE);
+    program.row = emit_stage(&a, arena, ROW);
     program.blocks = emit_stage(&a, arena, BLOCKS);
+    program.cost = a.order[BLOCKS].count;
     measure(&a, arena, &program);
     return program;
 }

@@ -11,6 +11,7 @@ typedef struct {
     sm_isa isa;
     const sm_pace *paces; /* of each input; NULL if all are SM_PER_ELEMENT */
     bool single;          /* no block has more than one element */
+    bool flat;            /* blocks may have several rows */
     /* How a reduced output takes a block: SM_STEP_FOLD_ALL, SM_STEP_FOLD_ROWS, or 0 if it has an
      * accumulator for each element. */
     int fold;
@@ -26,9 +27,11 @@ typedef struct {
 typedef struct {
     sm_steps once;   /* on one element, */
     sm_steps spread; /* which these repeat over a register */
-    sm_steps rows;   /* on one element for each row of a tile */
+    sm_steps tile;   /* on one element for each row of a tile */
+    sm_steps row;    /* which these repeat, for one row or for a flat tile */
     sm_steps blocks; /* on each block */
     int port_count, constant_count, register_count;
+    int cost; /* operations on each element */
     char (*constants)[SM_MAX_ELEMENT_SIZE];
     int64_t *register_starts; /* in bytes for each element of a block, as are these: */
     int64_t register_bytes;
@@ -53,8 +56,8 @@ void sm_program_begin(const sm_program *program, int64_t capacity, char **slots)
 
 static inline void sm_steps_run(sm_steps steps, const sm_block *block)
 {
-    for (const sm_step *step = steps.at; step < steps.at + steps.count; step++)
-        step->run(step, block);
+    for (int i = 0; i < steps.count; i++)
+        steps.at[i].run(&steps.at[i], block);
 }
 
 #endif

@@ -32,6 +32,17 @@ ALWAYS_INLINE VECTOR NAME(gather_vector)(bool multiply, VECTOR total, const REAL
     return multiply ? total * x : total + x;
 }
 
+ALWAYS_INLINE REAL NAME(join_lanes)(bool multiply, VECTOR x)
+{
+    REAL lanes[LANES];
+    memcpy(lanes, &x, sizeof lanes);
+#pragma GCC unroll 4
+    for (int64_t half = LANES / 2; half > 0; half /= 2)
+        for (int64_t j = 0; j < half; j++)
+            lanes[j] = multiply ? lanes[j] * lanes[j + half] : lanes[j] + lanes[j + half];
+    return lanes[0];
+}
+
 /* The sum or product of a row. Four vectors gather it, to hide latency and to lose less. */
 ALWAYS_INLINE REAL NAME(gather_row)(bool multiply, const REAL *row, int64_t width)
 {
@@ -47,13 +58,7 @@ ALWAYS_INLINE REAL NAME(gather_row)(bool multiply, const REAL *row, int64_t widt
         }
         for (; i + LANES <= width; i += LANES)
             a = NAME(gather_vector)(multiply, a, row + i);
-        a = multiply ? (a * b) * (c * d) : (a + b) + (c + d);
-        REAL lanes[LANES];
-        memcpy(lanes, &a, sizeof lanes);
-        for (int64_t half = LANES / 2; half > 0; half /= 2)
-            for (int64_t j = 0; j < half; j++)
-                lanes[j] = multiply ? lanes[j] * lanes[j + half] : lanes[j] + lanes[j + half];
-        total = lanes[0];
+        total = NAME(join_lanes)(multiply, multiply ? (a * b) * (c * d) : (a + b) + (c + d));
     }
     for (int64_t left = width % LANES; left > 0; left--)
         total = multiply ? total * row[width - left] : total + row[width - left];
@@ -316,7 +321,7 @@ static void NAME(run_unary)(const sm_step *step, const sm_block *block)
         NAME(convert)(step, block);
         break;
     default:
-        if (!IS_F32 || !run_own_maths(step, block))
+        if (!IS_F32 || !map_own_maths(step->code, OUTPUT, INPUT(0), block->count))
             NAME(run_library)(step, block);
     }
 }

@@ -135,26 +135,44 @@ static void stage_operand(walker *w, int s)
     if (repeats && cursor->staged == cursor->memory)
         return;
     cursor->staged = cursor->memory;
-    copy_plane(stream, buffer_plane(w, s), memory_plane(w, s),
-               repeats ? t->axes[SM_ROWS].tile : w->rows,
+    plane to = buffer_plane(w, s);
+    if (stream->pace == SM_PER_ROW)
+        to.row_step = stream->size;
+    copy_plane(stream, to, memory_plane(w, s), repeats ? t->axes[SM_ROWS].tile : w->rows,
                stream->pace == SM_PER_ROW ? 1 : w->columns);
 }
 
-static void run_blocks(const walker *w)
+static void run_flat_tile(const walker *w)
 {
-    const sm_loop *loop = w->loop;
-    const sm_tiling *t = &loop->tiling;
-    sm_block block = {.rows = 1, .slots = w->slots};
-    for (int64_t row = 0; row < w->rows; row++) {
-        for (int64_t column = 0; column < w->columns; column += t->block) {
-            for (int s = 0; s < t->stream_count; s++)
-                if (t->streams[s].pace == SM_PER_ELEMENT)
-                    w->slots[s] = w->cursors[s].start + row * loop->accesses[s].row_step +
-                                  column * loop->accesses[s].column_step;
-            block.first_row = row;
-            block.count = block.width = sm_min(t->block, w->columns - column);
-            sm_steps_run(loop->program.blocks, &block);
+    const sm_block block = {w->rows * w->columns, w->rows, w->columns, 0, w->slots};
+    sm_steps_run(w->loop->program.row, &block);
+    sm_steps_run(w->loop->program.blocks, &block);
+}
+
+/* The slots point at the tile's start. */
+static void run_rows(const walker *w)
+{
+    const sm_program *program = &w->loop->program;
+    const sm_access *accesses = w->loop->accesses;
+    const int64_t limit = w->loop->tiling.block, columns = w->columns;
+    const int64_t last_column = (columns - 1) / limit * limit;
+    const int streams = w->loop->tiling.stream_count;
+    char **slots = w->slots;
+    sm_block block = {.rows = 1, .slots = slots};
+    for (;;) {
+        block.count = block.width = sm_min(limit, columns);
+        sm_steps_run(program->row, &block);
+        for (int64_t column = 0; column < last_column; column += limit) {
+            sm_steps_run(program->blocks, &block);
+            for (int s = 0; s < streams; s++)
+                slots[s] += limit * accesses[s].column_step;
         }
+        block.count = block.width = columns - last_column;
+        sm_steps_run(program->blocks, &block);
+        if (++block.first_row == w->rows)
+            break;
+        for (int s = 0; s < streams; s++)
+            slots[s] += accesses[s].row_step - last_column * accesses[s].column_step;
     }
 }
 
@@ -168,12 +186,11 @@ static void run_tile(walker *w)
             stage_operand(w, s);
         w->slots[s] = w->cursors[s].start;
     }
-    sm_steps_run(program->rows, &(sm_block){w->rows, 1, w->rows, 0, w->slots});
+    sm_steps_run(program->tile, &(sm_block){w->rows, 1, w->rows, 0, w->slots});
     if (t->flat)
-        sm_steps_run(program->blocks,
-                     &(sm_block){w->rows * w->columns, w->rows, w->columns, 0, w->slots});
+        run_flat_tile(w);
     else
-        run_blocks(w);
+        run_rows(w);
     for (int s = t->operand_count; s < t->stream_count; s++)
         if (t->streams[s].staged)
             copy_plane(&t->streams[s], memory_plane(w, s), buffer_plane(w, s), w->rows, w->columns);

@@ -21,6 +21,8 @@ static sm_step_runner *find_runner(const sm_step_set *set, int code, sm_type typ
 {
     if (code == SM_STEP_COPY || code == SM_STEP_SPREAD)
         return set->move;
+    if (code == SM_STEP_CHAIN)
+        return set->chain;
     switch (type) {
     case SM_S32:
         return set->s32;

@@ -25,10 +25,14 @@ enum {
 
     /* The type of these is the one in memory. */
     SM_STEP_WIDEN,
-    SM_STEP_ROUND,
+    SM_STEP_ROUND, /* `detail` is set, here and in NARROW, if a NaN came from the type itself */
     SM_STEP_NARROW,
     SM_STEP_COPY,
-    SM_STEP_SPREAD, /* fills row r of the block with element first_row + r */
+    /* Fills row r of the block with element first_row + r. If `detail` is set, only chains read it,
+     * and it stops after their first group. */
+    SM_STEP_SPREAD,
+
+    SM_STEP_CHAIN, /* see chain.h; its output is a sum, or negative */
 
     /* These name values, and are never run. */
     SM_STEP_INPUT,
@@ -51,6 +55,7 @@ typedef struct {
 } sm_block;
 
 typedef struct sm_step sm_step;
+typedef struct sm_link sm_link;
 typedef void sm_step_runner(const sm_step *step, const sm_block *block);
 
 /* The output may be the same memory as an input whose elements have the same size. */
@@ -59,11 +64,12 @@ struct sm_step {
     int code, detail;
     sm_type type;   /* of the last input */
     int out, in[3]; /* slots */
+    const sm_link *links;
 };
 
 /* One instruction set's runners. Each passes the codes that it lacks on to a more general one. */
 typedef struct {
-    sm_step_runner *s32, *u32, *s64, *u64, *f32, *f64, *resize, *move;
+    sm_step_runner *s32, *u32, *s64, *u64, *f32, *f64, *resize, *move, *chain;
 } sm_step_set;
 
 extern const sm_step_set sm_steps_portable, sm_steps_neon, sm_steps_avx2, sm_steps_avx512;

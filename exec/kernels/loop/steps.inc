@@ -5,7 +5,8 @@
  * SLEEF_F32, SLEEF_F64  SLEEF's name for a function, unless the C library is to be used. The "finz"
  *                       variants are those whose lanes do not affect each other. */
 #if !defined(__clang__) && !defined(__SANITIZE_ADDRESS__)
-#pragma GCC optimize("O3", "no-trapping-math", "fp-contract=off")
+#pragma GCC optimize("O3", "no-trapping-math", "fp-contract=off", "schedule-insns", \
+                     "sched-pressure")
 #endif
 
 #include <float.h>
@@ -14,10 +15,11 @@
 #include <sleef.h>
 #endif
 
+#include "base/arith.h"
+#include "exec/kernels/loop/chain.h"
 #include "exec/kernels/loop/each.h"
 
-typedef float vector_f32 __attribute__((vector_size(VECTOR_BYTES)));
-typedef double vector_f64 __attribute__((vector_size(VECTOR_BYTES)));
+#include "exec/kernels/loop/vectors.inc"
 
 #include "exec/kernels/loop/maths.inc"
 #include "exec/kernels/loop/move_steps.inc"
@@ -49,6 +51,8 @@ typedef double vector_f64 __attribute__((vector_size(VECTOR_BYTES)));
 #define SLEEF SLEEF_F64
 #include "exec/kernels/loop/real_steps.inc" // NOLINT(readability-duplicate-include)
 
+#include "exec/kernels/loop/chain_steps.inc"
+
 const sm_step_set STEP_SET = {
     .s32 = run_signed_32,
     .u32 = run_unsigned_32,
@@ -58,4 +62,5 @@ const sm_step_set STEP_SET = {
     .f64 = run_real_f64,
     .resize = run_resize,
     .move = run_move,
+    .chain = run_chain,
 };

@@ -1,0 +1,222 @@
+/* Turns runs of steps into chains. */
+#include "exec/kernels/loop/chain.h"
+
+enum { NONE = -1, MOST_LINKS_PER_STEP = 5 };
+
+/* The link for a step when the held group is its input i; SM_LINK_END if there is none. */
+typedef struct {
+    sm_link_code holding[3];
+} link_choice;
+
+static const link_choice real_links[SM_STEP_CHAIN] = {
+    [SM_OP_ADD] = {{SM_LINK_ADD, SM_LINK_ADD}},
+    [SM_OP_SUBTRACT] = {{SM_LINK_SUBTRACT, SM_LINK_SUBTRACT_FROM}},
+    [SM_OP_MULTIPLY] = {{SM_LINK_MULTIPLY, SM_LINK_MULTIPLY}},
+    [SM_OP_DIVIDE] = {{SM_LINK_DIVIDE, SM_LINK_DIVIDE_INTO}},
+    [SM_OP_MAXIMUM] = {{SM_LINK_MAXIMUM, SM_LINK_MAXIMUM}},
+    [SM_OP_MINIMUM] = {{SM_LINK_MINIMUM, SM_LINK_MINIMUM}},
+    [SM_OP_NEGATE] = {{SM_LINK_NEGATE}},
+    [SM_OP_ABS] = {{SM_LINK_ABS}},
+    [SM_OP_EXP] = {{SM_LINK_FUNCTION}},
+    [SM_OP_TANH] = {{SM_LINK_FUNCTION}},
+    [SM_OP_LOGISTIC] = {{SM_LINK_FUNCTION}},
+    [SM_OP_LOG] = {{SM_LINK_FUNCTION}},
+    [SM_OP_ERF] = {{SM_LINK_FUNCTION}},
+    [SM_STEP_LT] = {{SM_LINK_LESS, SM_LINK_GREATER}},
+    [SM_STEP_LE] = {{SM_LINK_AT_MOST, SM_LINK_AT_LEAST}},
+    [SM_STEP_EQ] = {{SM_LINK_EQUAL, SM_LINK_EQUAL}},
+    [SM_OP_SELECT] = {{SM_LINK_CHOOSE, SM_LINK_KEEP_IF, SM_LINK_KEEP_UNLESS}},
+    [SM_STEP_COPY] = {{SM_LINK_STORE}},
+};
+
+static const link_choice integer_links[SM_STEP_CHAIN] = {
+    [SM_OP_ADD] = {{SM_LINK_ADD_INTEGER, SM_LINK_ADD_INTEGER}},
+    [SM_OP_AND] = {{SM_LINK_AND, SM_LINK_AND}},
+    [SM_OP_OR] = {{SM_LINK_OR, SM_LINK_OR}},
+    [SM_OP_XOR] = {{SM_LINK_XOR, SM_LINK_XOR}},
+    [SM_OP_SELECT] = {{SM_LINK_CHOOSE, SM_LINK_KEEP_IF, SM_LINK_KEEP_UNLESS}},
+    [SM_STEP_COPY] = {{SM_LINK_STORE}},
+};
+
+static const link_choice bf16_links[SM_STEP_CHAIN] = {
+    [SM_STEP_WIDEN] = {{SM_LINK_LOAD_BF16}},
+    [SM_STEP_ROUND] = {{SM_LINK_ROUND_BF16}},
+    [SM_STEP_NARROW] = {{SM_LINK_STORE_BF16}},
+};
+
+static link_choice find_links(int code, sm_type type, int detail)
+{
+    if (type == SM_F32 && code == SM_STEP_FOLD_ALL && detail == SM_OP_ADD)
+        return (link_choice){{SM_LINK_SUM}};
+    if (type == SM_F32)
+        return real_links[code];
+    if (type == SM_S32 || type == SM_U32)
+        return integer_links[code];
+    if (type == SM_BF16)
+        return bf16_links[code];
+    bool is_byte = type == SM_PRED || type == SM_U8;
+    return (link_choice){{is_byte && code == SM_STEP_WIDEN ? SM_LINK_LOAD_BYTES : SM_LINK_END}};
+}
+
+bool sm_chain_accepts(int code, sm_type type, int detail)
+{
+    return find_links(code, type, detail).holding[0] != SM_LINK_END;
+}
+
+static sm_link_code link_for(const sm_step *step, int held_input)
+{
+    return find_links(step->code, step->type, step->detail).holding[held_input];
+}
+
+typedef struct {
+    sm_link *links;
+    int count;
+    int held;     /* the slot whose value the group has, or NONE */
+    bool unsaved; /* the slot itself lacks that value */
+    int total;    /* the slot of the chain's sum, or NONE */
+} chain;
+
+static sm_link_operand operand(const sm_step_context *s, int input)
+{
+    return (sm_link_operand){s->step.in[input], s->uniform[input] ? 0 : -1};
+}
+
+static sm_link *append(chain *c, sm_link_code code)
+{
+    c->links[c->count] = (sm_link){.code = code};
+    return &c->links[c->count++];
+}
+
+static void save(chain *c)
+{
+    if (c->unsaved)
+        append(c, SM_LINK_STORE)->y = (sm_link_operand){c->held, -1};
+    c->unsaved = false;
+}
+
+static void now_holds(chain *c, int slot)
+{
+    c->held = slot;
+    c->unsaved = true;
+}
+
+static int count_reads(const sm_step_context *s, int slot)
+{
+    int reads = 0;
+    for (int i = 0; i < s->in_count; i++)
+        reads += s->step.in[i] == slot;
+    return reads;
+}
+
+static bool is_square(const sm_step_context *s)
+{
+    return s->step.code == SM_OP_MULTIPLY && s->step.in[0] == s->step.in[1];
+}
+
+/* Makes the group hold one of the step's inputs, and returns which. */
+static int hold_input(chain *c, const sm_step_context *s)
+{
+    for (int i = 0; i < s->in_count; i++) {
+        if (s->step.in[i] != c->held)
+            continue;
+        if (s->dies[i] && (count_reads(s, c->held) == 1 || is_square(s)))
+            c->unsaved = false;
+        save(c);
+        return i;
+    }
+    save(c);
+    append(c, SM_LINK_LOAD)->y = operand(s, 0);
+    c->held = s->step.in[0];
+    return 0;
+}
+
+/* Takes a product together with the step that adds it to the held group or subtracts it. */
+static bool join_product(chain *c, const sm_step_context *product, const sm_step_context *sum)
+{
+    const sm_step *step = &sum->step;
+    bool adds = step->code == SM_OP_ADD;
+    int other = adds && step->in[0] == product->step.out, own = !other;
+    if (product->step.code != SM_OP_MULTIPLY || step->type != SM_F32 ||
+        product->step.type != SM_F32 || (!adds && step->code != SM_OP_SUBTRACT))
+        return false;
+    if (step->in[other] != c->held || step->in[own] != product->step.out || !sum->dies[own] ||
+        c->held == product->step.out || count_reads(product, c->held) > 0)
+        return false;
+    hold_input(c, sum);
+    sm_link *link = append(c, adds ? SM_LINK_ADD_PRODUCT : SM_LINK_SUBTRACT_PRODUCT);
+    link->y = operand(product, 0);
+    link->z = operand(product, 1);
+    now_holds(c, step->out);
+    return true;
+}
+
+static void join_step(chain *c, const sm_step_context *s)
+{
+    const sm_step *step = &s->step;
+    if (step->code == SM_STEP_WIDEN) {
+        save(c);
+        append(c, link_for(step, 0))->y = operand(s, 0);
+        now_holds(c, step->out);
+        return;
+    }
+    int held = hold_input(c, s);
+    sm_link_code code = is_square(s) ? SM_LINK_SQUARE : link_for(step, held);
+    if (code == SM_LINK_ROUND_BF16 || code == SM_LINK_STORE_BF16) {
+        append(c, step->detail ? SM_LINK_ROUND_BF16_RESULT : SM_LINK_ROUND_BF16);
+        now_holds(c, step->out);
+    }
+    if (code == SM_LINK_STORE || code == SM_LINK_STORE_BF16) {
+        append(c, code)->y = (sm_link_operand){step->out, -1};
+        c->held = code == SM_LINK_STORE ? step->out : NONE;
+        c->unsaved = false;
+    } else if (code == SM_LINK_SUM) {
+        append(c, code);
+        c->total = step->out;
+    } else if (code != SM_LINK_ROUND_BF16) {
+        sm_link *link = append(c, code);
+        link->function = (sm_op)step->code;
+        if (s->in_count > 1)
+            link->y = operand(s, held == 0);
+        if (s->in_count > 2)
+            link->z = operand(s, held == 2 ? 1 : 2);
+        now_holds(c, step->out);
+    }
+}
+
+/* Takes as many steps as it can, and returns their number. */
+static int fill_chain(chain *c, const sm_step_context *steps, int count)
+{
+    int taken = 0;
+    for (; taken < count; taken++) {
+        sm_link_code code = link_for(&steps[taken].step, 0);
+        if (code == SM_LINK_END || (code == SM_LINK_SUM && c->total != NONE))
+            break;
+        if (taken + 1 < count && join_product(c, &steps[taken], &steps[taken + 1]))
+            taken++;
+        else
+            join_step(c, &steps[taken]);
+    }
+    save(c);
+    append(c, SM_LINK_END);
+    return taken;
+}
+
+int sm_chain_steps(sm_arena *arena, sm_arena *temporary, sm_isa isa, const sm_step_context *steps,
+                   int count, sm_step *out)
+{
+    sm_link *links = SM_NEW(temporary, sm_link, MOST_LINKS_PER_STEP * count + 1);
+    int written = 0;
+    for (int done = 0; done < count; written++) {
+        chain c = {.links = links, .held = NONE, .total = NONE};
+        int taken = fill_chain(&c, steps + done, count - done);
+        if (taken == 0) {
+            out[written] = steps[done++].step;
+            continue;
+        }
+        out[written] = sm_step_make(isa, SM_STEP_CHAIN, SM_F32, 0);
+        out[written].out = c.total;
+        out[written].links = SM_COPY(arena, links, c.count);
+        done += taken;
+    }
+    return written;
+}

@@ -1,0 +1,82 @@
+/* Chains: runs of steps on 32-bit lanes that are done as one.
+ *
+ * A step on its own loads its inputs and stores its output. A chain holds a group of eight vectors
+ * in machine registers and takes it through all its links before it turns to the next group. Most
+ * values then never reach memory, and waiting for memory overlaps with arithmetic. Links round just
+ * as steps do. */
+#ifndef SM_EXEC_KERNELS_LOOP_CHAIN_H
+#define SM_EXEC_KERNELS_LOOP_CHAIN_H
+
+#include "exec/kernels/loop/step.h"
+
+/* x is the held group, and y and z are the link's operands. Each leaves its result in x. */
+// clang-format off
+#define SM_LINKS(X) \
+    X(END) \
+    X(LOAD) \
+    X(LOAD_BF16) \
+    X(LOAD_BYTES) \
+    X(STORE) /* into y */ \
+    X(STORE_BF16) /* the upper halves */ \
+    X(SUM) /* into the chain's output; at most one in a chain */ \
+    X(ADD) \
+    X(SUBTRACT) \
+    X(SUBTRACT_FROM) \
+    X(MULTIPLY) \
+    X(DIVIDE) \
+    X(DIVIDE_INTO) \
+    X(MAXIMUM) \
+    X(MINIMUM) \
+    X(ADD_PRODUCT) /* x + y * z */ \
+    X(SUBTRACT_PRODUCT) \
+    X(SQUARE) \
+    X(NEGATE) \
+    X(ABS) \
+    X(ROUND_BF16) \
+    X(ROUND_BF16_RESULT) /* of arithmetic on bf16, in which a NaN has no low bits */ \
+    X(FUNCTION) /* of maths.inc */ \
+    X(LESS) \
+    X(AT_MOST) \
+    X(GREATER) \
+    X(AT_LEAST) \
+    X(EQUAL) \
+    X(CHOOSE) /* x ? y : z */ \
+    X(KEEP_IF) /* y ? x : z */ \
+    X(KEEP_UNLESS) /* y ? z : x */ \
+    X(ADD_INTEGER) \
+    X(AND) \
+    X(OR) \
+    X(XOR)
+// clang-format on
+
+#define SM_LINK_ENUMERATOR(id) SM_LINK_##id,
+typedef enum { SM_LINKS(SM_LINK_ENUMERATOR) } sm_link_code;
+#undef SM_LINK_ENUMERATOR
+
+typedef struct {
+    int slot;
+    int moves; /* -1, or 0 if it is uniform, so that its first group serves for all */
+} sm_link_operand;
+
+struct sm_link {
+    sm_link_code code;
+    sm_op function;
+    sm_link_operand y, z;
+};
+
+/* A step, with what a chain needs to know of its inputs. */
+typedef struct {
+    sm_step step;
+    int in_count;
+    bool uniform[3]; /* all its elements are equal */
+    bool dies[3];    /* it is in a register, which no later step reads */
+} sm_step_context;
+
+bool sm_chain_accepts(int code, sm_type type, int detail);
+
+/* Writes the steps to `out`, with a CHAIN step for each run of accepted ones. Returns their number.
+ */
+int sm_chain_steps(sm_arena *arena, sm_arena *temporary, sm_isa isa, const sm_step_context *steps,
+                   int count, sm_step *out);
+
+#endif
