@@ -1,5 +1,6 @@
 /* Makes a step of each node that has work to do at run time. */
 #include "exec/binder.h"
+#include "exec/host/cluster.h"
 
 static const sm_gate *gate_for(const sm_binder *b, sm_block *block, const sm_axis *axis)
 {
@@ -24,7 +25,8 @@ static sm_status add_task(const sm_binder *b, sm_step *step, int device, const s
         sm_keep_view(b, &views[i], &parts[i]);
     sm_task task = {.device = device,
                     .call = {node, views, views + node->operand_count, &b->executable->cpu}};
-    SM_TRY(sm_kernel_prepare(b->arena, &task.call, &task.kernel, err));
+    if (node->op != SM_OP_HOST)
+        SM_TRY(sm_kernel_prepare(b->arena, &task.call, &task.kernel, err));
     b->executable->scratch_bytes = sm_max(b->executable->scratch_bytes, task.kernel.scratch_bytes);
     SM_PUSH(b->arena, step->tasks, task);
     return SM_OK;
@@ -52,8 +54,23 @@ static sm_status add_cells(const sm_binder *b, sm_step *step, int device, sm_pat
     return SM_OK;
 }
 
+/* The one that tells which instances a node runs for, or NULL if it runs just once. */
+static const sm_placement *leading_placement(const sm_node *node)
+{
+    const sm_placement *finest = node->result_count ? node->results[0]->placement : NULL;
+    for (int i = 0; !node->result_count && i < node->operand_count; i++) {
+        const sm_placement *placement = node->operands[i]->placement;
+        if (!finest || sm_axis_size(placement->manual) > sm_axis_size(finest->manual))
+            finest = placement;
+    }
+    return finest;
+}
+
 static bool has_work(const sm_node *node, int device)
 {
+    if (node->op == SM_OP_HOST)
+        return leading_placement(node) ? sm_placement_holds(leading_placement(node), device)
+                                       : device == 0;
     bool work = !node->result_count && device == 0;
     for (int i = 0; i < node->result_count; i++)
         work |= sm_placement_elements(node->results[i]->placement, device) > 0;
@@ -83,7 +100,7 @@ static sm_predicate bind_predicate(const sm_binder *b, const sm_value *value)
     sm_predicate predicate = {value, SM_NEW(b->arena, const sm_view *, count),
                               SM_NEW(b->arena, int64_t, count)};
     for (int i = 0; i < count; i++) {
-        int device = instances ? instances->members[instances->first[i]] : 0;
+        int device = sm_axis_first_member(instances, i);
         if (!sm_owns_device(b->executable, device))
             continue;
         sm_view *view = SM_NEW(b->arena, sm_view, 1);
@@ -145,8 +162,10 @@ static sm_status bind_node(const sm_binder *b, const sm_node *node, sm_block *bl
     if (sm_op_is_control(node->op))
         return bind_control(b, step, block->active != NULL, err);
     step->gate =
-        node->result_count ? gate_for(b, block, node->results[0]->placement->manual) : NULL;
-    if (node->op == SM_OP_EXCHANGE || node->op == SM_OP_SETTLE) {
+        leading_placement(node) ? gate_for(b, block, leading_placement(node)->manual) : NULL;
+    if (node->op == SM_OP_HOST)
+        SM_TRY(sm_check_cluster(x, node->cluster, err));
+    else if (node->op == SM_OP_EXCHANGE || node->op == SM_OP_SETTLE || node->cluster) {
         sm_bind_exchange(b, step);
         return SM_OK;
     }

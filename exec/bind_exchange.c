@@ -138,8 +138,9 @@ void sm_bind_exchange(const sm_binder *b, sm_step *step)
     sm_devices *devices = b->executable->plan->devices;
     const sm_value *operand = step->node->operands[0], *result = step->node->results[0];
     const sm_placement *from = operand->placement, *to = result->placement;
-    step->traffic = sm_exchange_traffic(devices, from, to, result->shape.type);
-    bool in_two = step->traffic->pattern == SM_PATTERN_ALL_REDUCE && to->rank &&
+    if (!step->node->cluster)
+        step->traffic = sm_exchange_traffic(devices, from, to, result->shape.type);
+    bool in_two = step->traffic && step->traffic->pattern == SM_PATTERN_ALL_REDUCE && to->rank &&
                   to->largest * sm_type_size(result->shape.type) * (from->partial->size - 1) >
                       SMALL_REDUCTION_BYTES;
     if (!in_two) {

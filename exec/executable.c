@@ -60,8 +60,8 @@ sm_slot *sm_slot_of(const sm_executable *executable, const sm_value *value, int 
 }
 
 sm_status sm_executable_bind(sm_arena *arena, const sm_plan *plan, sm_world *world,
-                             sm_device_map map, const sm_cpu *cpu, sm_executable **out,
-                             sm_error *err)
+                             sm_device_map map, const sm_cpu *cpu, const sm_plugins *plugins,
+                             sm_executable **out, sm_error *err)
 {
     sm_span devices = sm_devices_of_rank(map, sm_world_rank(world));
     sm_executable *x = SM_NEW(arena, sm_executable, 1);
@@ -71,6 +71,9 @@ sm_status sm_executable_bind(sm_arena *arena, const sm_plan *plan, sm_world *wor
                          .first_device = (int)devices.start,
                          .device_count = (int)sm_span_length(devices),
                          .cpu = *cpu,
+                         .plugins = plugins,
+                         .arena = arena,
+                         .open_outputs = SM_NEW(arena, sm_host_tensor, plan->open_outputs.count),
                          .sent = SM_NEW(arena, int64_t, sm_span_length(devices))};
     SM_TRY(allocate_devices(arena, x, err));
     sm_binder b = {arena, sm_arena_child(arena), x, NULL};
@@ -99,14 +102,57 @@ bool sm_executable_consumes(const sm_executable *executable, int input)
     return executable->plan->graph->inputs.at[input].donated;
 }
 
+static const sm_host_tensor *open_output(const sm_executable *x, int output)
+{
+    for (int i = 0; i < x->plan->open_outputs.count; i++)
+        if (x->plan->open_outputs.at[i].output == output)
+            return &x->open_outputs[i];
+    return NULL;
+}
+
+const sm_shape *sm_executable_output_shape(const sm_executable *executable, int output)
+{
+    const sm_host_tensor *open = open_output(executable, output);
+    return open ? &open->shape : sm_plan_output_shape(executable->plan, output);
+}
+
 bool sm_executable_output(const sm_executable *executable, int output, int device, sm_view *out)
 {
+    const sm_host_tensor *open = open_output(executable, output);
+    if (open) {
+        sm_box box = sm_box_whole(&open->shape);
+        *out = sm_view_dense(open->shape.type, &box, (void *)open->data);
+        return device == 0 && sm_box_elements(&box) > 0;
+    }
     const sm_value *value = executable->plan->graph->body->results.at[output];
     const sm_axis *tiles = value->placement->tiles, *manual = value->placement->manual;
     if (!tile_of(executable, value, device, out) ||
         sm_axis_coord(manual, device) != sm_axis_coord(manual, 0))
         return false;
-    return device == (tiles ? tiles->members[tiles->first[tiles->coord[device]]] : 0);
+    return device == sm_axis_first_member(tiles, sm_axis_coord(tiles, device));
+}
+
+void sm_executable_observe(sm_executable *executable, sm_observer *observe, void *context)
+{
+    executable->observe = observe;
+    executable->observer_context = context;
+}
+
+void sm_show_results(sm_executable *executable, const sm_step *step)
+{
+    sm_executable *x = executable;
+    sm_observation *seen = &x->progress;
+    seen->step++;
+    for (int i = 0; !step->blocks && i < step->node->result_count; i++) {
+        const sm_value *value = seen->value = step->node->results[i];
+        if (!value->stands_for || value->placement->partial ||
+            x->plan->memory->storage[value->id].kind != SM_STORED)
+            continue;
+        for (seen->device = x->first_device; sm_owns_device(x, seen->device); seen->device++)
+            if (sm_gate_is_open(step->gate, seen->device) &&
+                tile_of(x, value, seen->device, &seen->tile))
+                x->observe(x->observer_context, seen);
+    }
 }
 
 int64_t sm_executable_bytes_sent(const sm_executable *executable)

@@ -4,16 +4,16 @@
 
 #include "base/view.h"
 #include "collectives/device_map.h"
-#include "exec/cpu.h"
+#include "exec/host/plugins.h"
 #include "partition/plan.h"
 
 typedef struct sm_executable sm_executable;
 
 /* Allocates the devices' memory and prepares every kernel and channel. Local, so it can fail on
- * some ranks only: follow it with sm_world_agree. */
+ * some ranks only: follow it with sm_world_agree. `plugins` may be NULL. */
 sm_status sm_executable_bind(sm_arena *arena, const sm_plan *plan, sm_world *world,
-                             sm_device_map map, const sm_cpu *cpu, sm_executable **out,
-                             sm_error *err);
+                             sm_device_map map, const sm_cpu *cpu, const sm_plugins *plugins,
+                             sm_executable **out, sm_error *err);
 
 /* Where one of this rank's devices keeps its tile of an input, for the caller to fill. The view is
  * dense. False if the device holds nothing to read. */
@@ -26,8 +26,26 @@ bool sm_executable_consumes(const sm_executable *executable, int input);
  * tiles for which it is true cover the output once. */
 bool sm_executable_output(const sm_executable *executable, int output, int device, sm_view *out);
 
-/* Runs the program once. Collective. */
-void sm_executable_run(sm_executable *executable);
+/* An output's shape in the last run. */
+const sm_shape *sm_executable_output_shape(const sm_executable *executable, int output);
+
+/* Runs the program once. Collective. Only host code can fail, and then all ranks do. */
+sm_status sm_executable_run(sm_executable *executable, sm_error *err);
+
+/* A tile that a step has just written. Terms of a partial value are not shown. */
+typedef struct {
+    const sm_value *value;
+    int device;
+    sm_view tile;   /* dense */
+    int64_t step;   /* counts the steps of a run, alike on all ranks */
+    uint64_t trips; /* a hash of how far the loops around it have come */
+} sm_observation;
+
+typedef void sm_observer(void *context, const sm_observation *seen);
+
+/* Has later runs show `observe` each tile that stands for a value of the program. NULL ends that.
+ */
+void sm_executable_observe(sm_executable *executable, sm_observer *observe, void *context);
 
 /* The most that one of this rank's devices sent in the last run. */
 int64_t sm_executable_bytes_sent(const sm_executable *executable);

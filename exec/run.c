@@ -1,24 +1,19 @@
-/* Runs the steps. Nothing here allocates or fails.
+/* Runs the steps. Only host code allocates or fails.
  *
  * In a manual region, devices may disagree about a branch or a loop. Running them one after another
  * would deadlock, so all go through every block that any of them needs, and the others sit out. */
 #include <string.h>
 
 #include "base/scalar.h"
-#include "exec/steps.h"
+#include "exec/host/cluster.h"
 
-static void run_block(sm_executable *x, const sm_block *block);
-
-static bool is_open(const sm_gate *gate, int device)
-{
-    return !gate || gate->open[gate->axis->coord[device]];
-}
+static sm_status run_block(sm_executable *x, const sm_block *block, sm_error *err);
 
 static void run_tasks(const sm_executable *x, const sm_step *step)
 {
     for (int i = 0; i < step->tasks.count; i++) {
         const sm_task *task = &step->tasks.at[i];
-        if (is_open(step->gate, task->device))
+        if (sm_gate_is_open(step->gate, task->device))
             task->kernel.run(task->kernel.state, &task->call, x->scratch);
     }
 }
@@ -30,9 +25,18 @@ static void run_exchange(sm_executable *x, const sm_step *step)
         sm_channel_start(step->channels.at[i], x->scratch);
         sm_channel_wait(step->channels.at[i]);
     }
-    for (int i = 0; i < x->device_count; i++)
-        if (is_open(step->gate, x->first_device + i))
+    for (int i = 0; step->traffic && i < x->device_count; i++)
+        if (sm_gate_is_open(step->gate, x->first_device + i))
             x->sent[i] += step->traffic->bytes[x->first_device + i];
+}
+
+static sm_status run_host(sm_executable *x, const sm_step *step, sm_error *err)
+{
+    sm_status status = SM_OK;
+    for (int i = 0; status == SM_OK && i < step->tasks.count; i++)
+        if (sm_gate_is_open(step->gate, step->tasks.at[i].device))
+            status = sm_run_cluster(x, &step->tasks.at[i], err);
+    return sm_world_agree(x->world, status, err);
 }
 
 static void agree(const sm_executable *x, const sm_predicate *predicate)
@@ -89,26 +93,44 @@ static void trade_places(sm_trade *trade)
     trade->traded = !trade->traded;
 }
 
-static bool loop_goes_on(sm_executable *x, const sm_step *step, int64_t trips)
+static sm_status loop_goes_on(sm_executable *x, const sm_step *step, int64_t trips, bool *again,
+                              sm_error *err)
 {
     const sm_block *condition = &step->blocks[0], *body = &step->blocks[1];
-    if (sm_attr_present(step->node, SM_ATTR_TRIP_COUNT))
-        return trips < sm_attr_int(step->node, SM_ATTR_TRIP_COUNT);
+    if (sm_attr_present(step->node, SM_ATTR_TRIP_COUNT)) {
+        *again = trips < sm_attr_int(step->node, SM_ATTR_TRIP_COUNT);
+        return SM_OK;
+    }
     activate(x, step, condition, body, -1);
-    run_block(x, condition);
+    SM_TRY(run_block(x, condition, err));
     agree(x, &step->predicate);
-    return activate(x, step, body, condition, 1);
+    *again = activate(x, step, body, condition, 1);
+    return SM_OK;
 }
 
-static void run_while(sm_executable *x, const sm_step *step, const sm_block *outer)
+static sm_status run_trips(sm_executable *x, const sm_step *step, sm_error *err)
 {
-    activate(x, step, &step->blocks[1], outer, -1);
-    for (int64_t trips = 0; loop_goes_on(x, step, trips); trips++) {
-        run_block(x, &step->blocks[1]);
+    uint64_t outer = x->progress.trips;
+    for (int64_t trips = 0;; trips++) {
+        x->progress.trips = x->observe ? sm_hash(outer, &trips, sizeof trips) : 0;
+        bool again;
+        SM_TRY(loop_goes_on(x, step, trips, &again, err));
+        if (!again)
+            return SM_OK;
+        SM_TRY(run_block(x, &step->blocks[1], err));
         for (int i = 0; i < step->trades.count; i++)
-            if (is_open(step->trades.at[i].gate, step->trades.at[i].device))
+            if (sm_gate_is_open(step->trades.at[i].gate, step->trades.at[i].device))
                 trade_places(&step->trades.at[i]);
     }
+}
+
+static sm_status run_while(sm_executable *x, const sm_step *step, const sm_block *outer,
+                           sm_error *err)
+{
+    activate(x, step, &step->blocks[1], outer, -1);
+    uint64_t outer_trips = x->progress.trips;
+    sm_status status = run_trips(x, step, err);
+    x->progress.trips = outer_trips;
     for (int i = 0; i < step->trades.count; i++) {
         sm_trade *trade = &step->trades.at[i];
         if (trade->traded) {
@@ -116,33 +138,55 @@ static void run_while(sm_executable *x, const sm_step *step, const sm_block *out
             trade_places(trade);
         }
     }
+    return status;
 }
 
-static void run_conditional(sm_executable *x, const sm_step *step, const sm_block *outer)
+static sm_status run_conditional(sm_executable *x, const sm_step *step, const sm_block *outer,
+                                 sm_error *err)
 {
     agree(x, &step->predicate);
     for (int r = 0; r < step->node->region_count; r++)
         if (activate(x, step, &step->blocks[r], outer, r))
-            run_block(x, &step->blocks[r]);
+            SM_TRY(run_block(x, &step->blocks[r], err));
+    return SM_OK;
 }
 
-static void run_block(sm_executable *x, const sm_block *block)
+static sm_status run_step(sm_executable *x, const sm_step *step, const sm_block *block,
+                          sm_error *err)
 {
-    for (int i = 0; i < block->steps.count; i++) {
-        const sm_step *step = block->steps.at[i];
-        if (step->node->op == SM_OP_WHILE)
-            run_while(x, step, block);
-        else if (step->node->op == SM_OP_CONDITIONAL)
-            run_conditional(x, step, block);
-        else if (step->traffic)
-            run_exchange(x, step);
-        else
-            run_tasks(x, step);
+    switch (step->node->op) {
+    case SM_OP_WHILE:
+        return run_while(x, step, block, err);
+    case SM_OP_CONDITIONAL:
+        return run_conditional(x, step, block, err);
+    case SM_OP_HOST:
+        return run_host(x, step, err);
+    default:
+        run_exchange(x, step);
+        run_tasks(x, step);
+        return SM_OK;
     }
 }
 
-void sm_executable_run(sm_executable *executable)
+static sm_status run_block(sm_executable *x, const sm_block *block, sm_error *err)
 {
-    memset(executable->sent, 0, (size_t)executable->device_count * sizeof *executable->sent);
-    run_block(executable, &executable->body);
+    for (int i = 0; i < block->steps.count; i++) {
+        SM_TRY(run_step(x, block->steps.at[i], block, err));
+        if (x->observe)
+            sm_show_results(x, block->steps.at[i]);
+    }
+    return SM_OK;
+}
+
+sm_status sm_executable_run(sm_executable *executable, sm_error *err)
+{
+    sm_executable *x = executable;
+    memset(x->sent, 0, (size_t)x->device_count * sizeof *x->sent);
+    if (x->run_arena)
+        sm_arena_destroy(x->run_arena);
+    x->run_arena = x->plan->clusters.count ? sm_arena_child(x->arena) : NULL;
+    SM_TRY(run_block(x, &x->body, err));
+    for (int i = 0; i < x->plan->open_outputs.count; i++)
+        sm_world_broadcast(x->world, 0, &x->open_outputs[i].shape, sizeof(sm_shape));
+    return SM_OK;
 }

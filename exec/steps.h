@@ -59,9 +59,9 @@ struct sm_step {
 
     SM_LIST(sm_task) tasks;
 
-    /* EXCHANGE and SETTLE */
+    /* EXCHANGE, SETTLE, SEND and RECEIVE */
     SM_LIST(sm_channel *) channels;
-    const sm_traffic *traffic;
+    const sm_traffic *traffic; /* NULL if it is not between devices */
 
     /* WHILE and CONDITIONAL */
     sm_block *blocks; /* one for each region */
@@ -75,14 +75,28 @@ struct sm_executable {
     sm_device_map map;
     int first_device, device_count; /* this rank's */
     sm_cpu cpu;
-    sm_slot *slots; /* by buffer, then device */
+    const sm_plugins *plugins;
+    sm_arena *arena;
+    sm_arena *run_arena;          /* for what host code makes in one run */
+    sm_host_tensor *open_outputs; /* one for each of the plan's; the data is on rank 0 */
+    sm_slot *slots;               /* by buffer, then device */
     sm_block body;
     char *scratch; /* for one kernel or channel at a time */
     int64_t scratch_bytes;
-    int64_t *sent; /* by device, from the first of this rank's */
+    sm_observer *observe;
+    void *observer_context;
+    sm_observation progress; /* its step and trips */
+    int64_t *sent;           /* by device, from the first of this rank's */
 };
 
 sm_slot *sm_slot_of(const sm_executable *executable, const sm_value *value, int device);
+
+void sm_show_results(sm_executable *executable, const sm_step *step);
+
+static inline bool sm_gate_is_open(const sm_gate *gate, int device)
+{
+    return !gate || gate->open[gate->axis->coord[device]];
+}
 
 static inline bool sm_owns_device(const sm_executable *executable, int device)
 {

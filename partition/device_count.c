@@ -12,11 +12,6 @@ typedef struct {
 static sm_status visit_annotation(census *c, const sm_sharding *sharding, const sm_shape *shape,
                                   const sm_origin *origin, sm_error *err)
 {
-    if (!sm_shape_is_static(shape))
-        return sm_fail_at(err, SM_UNSUPPORTED, origin,
-                          "%s has a size that is not known until run time; export it with fixed "
-                          "shapes",
-                          sm_shape_text(shape).text);
     if (!sharding)
         return SM_OK;
     if (c->partitions && sm_sharding_check(sharding, shape, c->partitions, err) != SM_OK)
@@ -42,10 +37,17 @@ static sm_status visit_node(void *context, sm_node *node, sm_error *err)
 
 static sm_status visit_graph(census *c, const sm_graph *graph, sm_error *err)
 {
-    for (int i = 0; i < graph->inputs.count; i++)
-        SM_TRY(visit_annotation(c, graph->inputs.at[i].sharding,
-                                &graph->body->parameters.at[i]->shape, graph->inputs.at[i].origin,
-                                err));
+    for (int i = 0; i < graph->inputs.count; i++) {
+        const sm_port *input = &graph->inputs.at[i];
+        const sm_shape *shape = &graph->body->parameters.at[i]->shape;
+        if (!sm_shape_is_static(shape))
+            return sm_fail_at(
+                err, SM_UNSUPPORTED, input->origin,
+                "%s has a size that is not known until run time; export it with fixed "
+                "shapes",
+                sm_shape_text(shape).text);
+        SM_TRY(visit_annotation(c, input->sharding, shape, input->origin, err));
+    }
     SM_TRY(sm_region_walk(graph->body, visit_node, c, err));
     for (int i = 0; i < graph->outputs.count; i++)
         SM_TRY(visit_annotation(c, graph->outputs.at[i].sharding,

@@ -236,7 +236,8 @@ static sm_status expand_node(const expander *x, sm_node *node, sm_value **out, s
         *out = collectives[node->op](x, node, &groups);
     else if (node->op == SM_OP_PARTITION_ID || node->op == SM_OP_REPLICA_ID)
         *out = device_id(x, node);
-    else if (node->op == SM_OP_RESHAPE)
+    else if (node->op == SM_OP_RESHAPE && sm_shape_is_static(&node->operands[0]->shape) &&
+             sm_shape_is_static(&node->results[0]->shape))
         *out = reshape_in_two(x, node);
     return SM_OK;
 }

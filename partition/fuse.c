@@ -34,6 +34,7 @@ typedef struct {
     sm_devices *devices;
     sm_graph *plan;
     value_facts *facts;
+    int largest_group;
 } fuser;
 
 static sm_monoid reduction_of(const sm_node *node)
@@ -119,7 +120,7 @@ static bool can_feed_reduction(const fuser *f, const sm_node *node)
 
 static bool can_join(const fuser *f, const walk *w, const sm_node *node, const group *g)
 {
-    if (!g || reduction_of(node) || g->nodes.count == LARGEST_GROUP)
+    if (!g || reduction_of(node) || g->nodes.count == f->largest_group)
         return false;
     const sm_node *last = g->nodes.at[0];
     const sm_placement *placement = node->results[0]->placement;
@@ -215,7 +216,7 @@ static void append_fusion(const fuser *f, sm_region *region, const group *g)
 
 static bool is_live(const fuser *f, const sm_node *node)
 {
-    bool live = node->has_side_effect || sm_op_is_control(node->op);
+    bool live = sm_node_has_effect(node);
     for (int i = 0; i < node->result_count; i++)
         live |= f->facts[node->results[i]->id].used;
     return live;
@@ -253,10 +254,11 @@ static void fuse_region(const fuser *f, const walk *outer, sm_region *region)
     }
 }
 
-void sm_fuse(sm_devices *devices, sm_graph *plan)
+void sm_fuse(sm_devices *devices, sm_graph *plan, bool merge)
 {
     sm_arena *temporary = sm_arena_child(plan->arena);
-    const fuser f = {temporary, devices, plan, SM_NEW(temporary, value_facts, plan->value_count)};
+    const fuser f = {temporary, devices, plan, SM_NEW(temporary, value_facts, plan->value_count),
+                     merge ? LARGEST_GROUP : 1};
     fuse_region(&f, NULL, plan->body);
     sm_arena_destroy(temporary);
 }

@@ -6,7 +6,7 @@
 #include "sharding/placement.h"
 
 /* Afterwards every elementwise op and every reduction by a monoid is inside a FUSION, and no node
- * is dead. */
-void sm_fuse(sm_devices *devices, sm_graph *plan);
+ * is dead. Without `merge`, each has a FUSION of its own. */
+void sm_fuse(sm_devices *devices, sm_graph *plan, bool merge);
 
 #endif

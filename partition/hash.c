@@ -39,6 +39,8 @@ static uint64_t hash_node(sm_devices *devices, uint64_t hash, const sm_node *nod
     for (int i = 0; i < node->attr_count; i++)
         hash = sm_hash(hash, node->attrs[i].value.at,
                        (size_t)node->attrs[i].value.count * sizeof(int64_t));
+    for (int n = 0; node->op == SM_OP_HOST && n < node->cluster->nodes.count; n++)
+        hash = hash_node(devices, hash, node->cluster->nodes.at[n]);
     if (node->literal)
         hash = sm_hash(hash, node->literal, (size_t)sm_shape_bytes(&node->results[0]->shape));
     for (int r = 0; r < node->region_count; r++)

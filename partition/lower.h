@@ -20,9 +20,14 @@ typedef struct {
     bool flops_known;
 } sm_lowered;
 
-/* Each op is split in the way that is cheapest for it alone, which now and then makes later ones
- * dearer. With `conform`, results stay as propagation wished them. */
+/* How each op's work is split. */
+typedef enum {
+    SM_CHEAPEST,  /* for the op alone, which now and then makes later ones dearer */
+    SM_AS_WISHED, /* so that its results stay as propagation left them */
+    SM_UNSPLIT
+} sm_strategy;
+
 sm_lowered sm_lower(sm_arena *arena, const sm_program *program, const sm_wishes *wishes,
-                    bool conform);
+                    sm_strategy strategy);
 
 #endif

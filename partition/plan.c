@@ -7,6 +7,7 @@
 #include "partition/fuse.h"
 #include "partition/lower.h"
 #include "partition/memory.h"
+#include "partition/outside.h"
 #include "partition/schedule.h"
 #include "partition/summary.h"
 
@@ -30,10 +31,13 @@ static sm_status prepare(sm_program *program, const sm_plan_options *options, sm
     SM_TRY(sm_find_instances(program, err));
     SM_TRY(sm_expand(program, err));
     SM_TRY(sm_find_instances(program, err));
+    SM_TRY(dump(options, "expand", program->graph, err));
+    SM_TRY(sm_extract_host_clusters(program, options, err));
+    SM_TRY(sm_find_instances(program, err));
     program->uses = sm_find_uses(program->arena, program->graph);
     program->rules = SM_NEW(program->arena, const sm_rule *, program->graph->node_count);
     SM_TRY(sm_region_walk(program->graph->body, find_rule, program, err));
-    return dump(options, "expand", program->graph, err);
+    return dump(options, "outside", program->graph, err);
 }
 
 static bool same_wishes(const sm_graph *graph, const sm_wishes *a, const sm_wishes *b)
@@ -61,8 +65,8 @@ static sm_lowered partition(sm_arena *arena, const sm_program *program, sm_wishe
         sm_wishes wishes = sm_propagate(program->arena, program, preference);
         if (best.graph && same_wishes(program->graph, &wishes, chosen))
             continue;
-        for (int conform = 0; conform < 2; conform++)
-            if (improves(&best, sm_lower(sm_arena_child(arena), program, &wishes, conform)))
+        for (sm_strategy strategy = SM_CHEAPEST; strategy <= SM_AS_WISHED; strategy++)
+            if (improves(&best, sm_lower(sm_arena_child(arena), program, &wishes, strategy)))
                 *chosen = wishes;
     }
     return best;
@@ -87,10 +91,34 @@ static sm_status dump_wishes(const sm_plan_options *options, const sm_graph *gra
     return dump(options, "propagate", graph, err);
 }
 
+static sm_status note_instances(void *context, sm_node *node, sm_error *err)
+{
+    (void)err;
+    sm_plan *plan = context;
+    plan->has_instances |=
+        node->boundary || sm_op_describe(node->op)->collective || node->op == SM_OP_PARTITION_ID;
+    return SM_OK;
+}
+
+static void find_open_outputs(sm_arena *arena, const sm_graph *graph, sm_plan *plan)
+{
+    for (int i = 0; i < graph->outputs.count; i++)
+        if (!sm_shape_is_static(&graph->body->results.at[i]->shape))
+            SM_PUSH(arena, plan->open_outputs, (sm_open_output){i, graph->body->results.at[i]});
+}
+
+const sm_shape *sm_plan_output_shape(const sm_plan *plan, int output)
+{
+    for (int i = 0; i < plan->open_outputs.count; i++)
+        if (plan->open_outputs.at[i].output == output)
+            return &plan->open_outputs.at[i].value->shape;
+    return &plan->graph->body->results.at[output]->shape;
+}
+
 static sm_status finish(sm_arena *arena, sm_plan *plan, const sm_plan_options *options,
                         sm_error *err)
 {
-    sm_fuse(plan->devices, plan->graph);
+    sm_fuse(plan->devices, plan->graph, !options->unsharded);
     SM_TRY(dump(options, "fuse", plan->graph, err));
     const sm_uses *uses = sm_find_uses(arena, plan->graph);
     const sm_storage *storage = sm_find_storage(arena, plan->devices, plan->graph, uses);
@@ -107,18 +135,24 @@ sm_status sm_plan_create(sm_arena *arena, const sm_graph *program, const sm_plan
 {
     sm_plan *plan = SM_NEW(arena, sm_plan, 1);
     SM_TRY(dump(options, "import", program, err));
-    SM_TRY(sm_count_devices(program, options->device_count, options->default_device_count,
-                            &plan->device_count, err));
+    plan->device_count = options->device_count;
+    if (!options->unsharded)
+        SM_TRY(sm_count_devices(program, options->device_count, options->default_device_count,
+                                &plan->device_count, err));
     plan->devices = sm_devices_create(arena, plan->device_count);
     sm_program ready = {.arena = sm_arena_child(arena),
                         .devices = plan->devices,
                         .partitions = plan->device_count / program->replica_count};
     SM_TRY(sm_simplify(arena, program, options->evaluate, &ready.graph, err));
     SM_TRY(dump(options, "simplify", ready.graph, err));
+    plan->has_instances = program->replica_count > 1;
+    SM_TRY(sm_region_walk(ready.graph->body, note_instances, plan, err));
+    find_open_outputs(arena, ready.graph, plan);
     SM_TRY(prepare(&ready, options, err));
 
-    sm_wishes wishes;
-    sm_lowered lowered = partition(arena, &ready, &wishes);
+    sm_wishes wishes = options->unsharded ? sm_wish_whole(ready.arena, &ready) : (sm_wishes){0};
+    sm_lowered lowered = options->unsharded ? sm_lower(arena, &ready, &wishes, SM_UNSPLIT)
+                                            : partition(arena, &ready, &wishes);
     SM_TRY(dump_wishes(options, ready.graph, &wishes, err));
     sm_arena_destroy(ready.arena);
     plan->graph = lowered.graph;

@@ -7,10 +7,19 @@
 
 #include "ir/simplify.h"
 
+/* What runs a custom call. */
+typedef enum { SM_BY_NOBODY, SM_BY_KERNEL, SM_BY_PLUGIN } sm_server;
+
 typedef struct {
     int device_count;         /* 0: what the program implies */
     int default_device_count; /* if it implies none */
-    sm_evaluator evaluate;    /* for folding constants */
+    /* Ignores the annotations and fuses nothing, to give a run to compare with. Manual regions
+     * still need their devices. */
+    bool unsharded;
+    sm_evaluator evaluate; /* for folding constants */
+    /* If NULL, kernels serve every target. */
+    sm_server (*server_of)(const void *context, const char *target);
+    const void *server_context;
     /* Called with the graph after each pass, if not NULL. Print it with sm_plan_print. */
     sm_status (*dump)(void *context, const char *pass, const sm_graph *graph, sm_error *err);
     void *dump_context;
@@ -29,6 +38,35 @@ typedef struct {
     const char *reason;
 } sm_collective;
 
+/* At the head a cluster needs only inputs, and at the tail only outputs need it, so no device
+ * waits for either in mid-run. */
+typedef enum { SM_IN_MID_RUN, SM_AT_HEAD, SM_AT_TAIL } sm_host_phase;
+
+/* Ops that run together on a host. Its nodes and values are those of the simplified program. */
+typedef struct sm_host_cluster {
+    int number;
+    sm_host_phase phase;
+    SM_LIST(sm_node *) nodes;
+    SM_LIST(const char *) reasons; /* for each node; NULL for a constant that the rest need */
+    sm_values inputs, outputs;     /* the HOST node's operands and results */
+} sm_host_cluster;
+
+/* A tensor that goes between devices and a host. */
+typedef struct {
+    const sm_host_cluster *cluster;
+    const char *key; /* pairs its two ends */
+    bool to_host;
+    int64_t count; /* the trips of the loops around it */
+    const char *value;
+    sm_shape shape;
+} sm_host_transfer;
+
+/* An output whose sizes depend on data. The graph has an empty tensor for it. */
+typedef struct {
+    int output;
+    const sm_value *value; /* among a cluster's outputs */
+} sm_open_output;
+
 /* Each is that of the worst device. */
 typedef struct {
     int64_t bytes_sent, temp_bytes, peak_bytes, input_bytes, output_bytes;
@@ -41,15 +79,22 @@ typedef struct {
 typedef struct {
     sm_graph *graph; /* its ports and warnings are the program's */
     int device_count;
+    bool has_instances; /* manual regions or replicas */
     struct sm_devices *devices;
     struct sm_memory_plan *memory;
     SM_LIST(sm_collective) collectives;
+    SM_LIST(const sm_host_cluster *) clusters;
+    SM_LIST(sm_host_transfer) transfers;
+    SM_LIST(sm_open_output) open_outputs;
     sm_plan_summary summary;
     uint64_t hash; /* equal on ranks that derived the same plan */
 } sm_plan;
 
 sm_status sm_plan_create(sm_arena *arena, const sm_graph *program, const sm_plan_options *options,
                          sm_plan **out, sm_error *err);
+
+/* With SM_DYNAMIC for the sizes that depend on data. */
+const sm_shape *sm_plan_output_shape(const sm_plan *plan, int output);
 
 /* A placement as text: "[2,1] x2 copies". The value is one of plan->graph's. */
 const char *sm_plan_placement_text(sm_arena *arena, const sm_plan *plan, const sm_value *value);

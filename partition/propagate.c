@@ -37,7 +37,7 @@ typedef struct {
     const sm_program *program;
     sm_devices *devices;
     sm_preference preference;
-    slot *slots;
+    slot *slots, *outputs;
     SM_LIST(link *) links, queue;
     sm_map groups;
     int priority, next_priority;
@@ -226,6 +226,8 @@ static void step_rule(propagator *p, const sm_node *node, bool forwards, bool ba
 static void step(propagator *p, link *l, stage s)
 {
     const sm_node *node = l->node;
+    if (node && node->op == SM_OP_HOST)
+        return;
     if (!node)
         step_tie(p, l);
     else if (node->op == SM_OP_RESHAPE)
@@ -412,7 +414,7 @@ static sm_status seed_node(void *context, sm_node *node, sm_error *err)
     return SM_OK;
 }
 
-static void link_graph(propagator *p, slot *outputs)
+static void link_graph(propagator *p)
 {
     const sm_graph *graph = p->program->graph;
     for (int i = 0; i < graph->inputs.count; i++)
@@ -420,14 +422,14 @@ static void link_graph(propagator *p, slot *outputs)
     sm_region_walk(graph->body, link_node, p, NULL);
     for (int i = 0; i < graph->outputs.count; i++) {
         const sm_value *value = graph->body->results.at[i];
-        outputs[i].placement = slot_of(p, value)->placement;
+        p->outputs[i].placement = slot_of(p, value)->placement;
         link *l = add_link(p, NULL, true);
         attach(p, l, slot_of(p, value));
-        attach(p, l, &outputs[i]);
+        attach(p, l, &p->outputs[i]);
     }
 }
 
-static void seed_graph(propagator *p, slot *outputs)
+static void seed_graph(propagator *p)
 {
     const sm_graph *graph = p->program->graph;
     for (int i = 0; i < graph->inputs.count; i++) {
@@ -436,34 +438,56 @@ static void seed_graph(propagator *p, slot *outputs)
     }
     sm_region_walk(graph->body, seed_node, p, NULL);
     for (int i = 0; i < graph->outputs.count; i++)
-        seed_value(p, &outputs[i], graph->outputs.at[i].sharding,
+        seed_value(p, &p->outputs[i], graph->outputs.at[i].sharding,
                    &graph->body->results.at[i]->shape);
 }
 
-sm_wishes sm_propagate(sm_arena *arena, const sm_program *program, sm_preference preference)
+static propagator start(sm_arena *arena, const sm_program *program, sm_preference preference)
 {
-    const sm_graph *graph = program->graph;
     sm_arena *temporary = sm_arena_child(arena);
     propagator p = {.arena = temporary,
                     .program = program,
                     .devices = program->devices,
                     .preference = preference,
-                    .slots = SM_NEW(temporary, slot, graph->value_count),
+                    .slots = SM_NEW(temporary, slot, program->graph->value_count),
+                    .outputs = SM_NEW(temporary, slot, program->graph->outputs.count),
                     .groups = {.arena = temporary}};
-    slot *outputs = SM_NEW(temporary, slot, graph->outputs.count);
-    link_graph(&p, outputs);
-    for (; p.priority < INT_MAX; p.priority = p.next_priority) {
-        p.next_priority = INT_MAX;
-        seed_graph(&p, outputs);
-        settle(&p);
-    }
+    link_graph(&p);
+    return p;
+}
 
+static sm_wishes wishes_of(sm_arena *arena, const propagator *p)
+{
+    const sm_graph *graph = p->program->graph;
     sm_wishes wishes = {SM_NEW(arena, const sm_placement *, graph->value_count),
                         SM_NEW(arena, const sm_placement *, graph->outputs.count)};
     for (int v = 0; v < graph->value_count; v++)
-        wishes.values[v] = p.slots[v].placement;
+        wishes.values[v] = p->slots[v].placement;
     for (int i = 0; i < graph->outputs.count; i++)
-        wishes.outputs[i] = graph->outputs.at[i].sharding ? outputs[i].placement : NULL;
-    sm_arena_destroy(temporary);
+        wishes.outputs[i] = graph->outputs.at[i].sharding ? p->outputs[i].placement : NULL;
+    return wishes;
+}
+
+sm_wishes sm_propagate(sm_arena *arena, const sm_program *program, sm_preference preference)
+{
+    propagator p = start(arena, program, preference);
+    for (; p.priority < INT_MAX; p.priority = p.next_priority) {
+        p.next_priority = INT_MAX;
+        seed_graph(&p);
+        settle(&p);
+    }
+    sm_wishes wishes = wishes_of(arena, &p);
+    sm_arena_destroy(p.arena);
+    return wishes;
+}
+
+sm_wishes sm_wish_whole(sm_arena *arena, const sm_program *program)
+{
+    const sm_graph *graph = program->graph;
+    propagator p = start(arena, program, SM_FOLLOW_DATA);
+    sm_wishes wishes = wishes_of(arena, &p);
+    for (int i = 0; i < graph->outputs.count; i++)
+        wishes.outputs[i] = p.outputs[i].placement;
+    sm_arena_destroy(p.arena);
     return wishes;
 }

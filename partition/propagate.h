@@ -21,4 +21,7 @@ typedef enum {
 
 sm_wishes sm_propagate(sm_arena *arena, const sm_program *program, sm_preference preference);
 
+/* Every value whole, whatever the annotations say. */
+sm_wishes sm_wish_whole(sm_arena *arena, const sm_program *program);
+
 #endif

@@ -19,6 +19,7 @@ struct task {
     SM_LIST(block *) reads;
     int waits_for;
     int64_t growth; /* if it ran now */
+    bool due;       /* its turn in the program has come */
     bool taken;
 };
 
@@ -81,7 +82,7 @@ static void link_region(const scheduler *s, const sm_region *region)
             link_value(s, node->results[i]);
             s->tasks[node->id].growth += s->storage[node->results[i]->id].bytes;
         }
-        if (!node->has_side_effect && !sm_op_is_control(node->op))
+        if (!sm_node_has_effect(node))
             continue;
         if (last_effect)
             add_edge(s, last_effect, node);
@@ -92,7 +93,7 @@ static void link_region(const scheduler *s, const sm_region *region)
 static void consider(scheduler *s, task *t)
 {
     enum { NEGLIGIBLE_BYTES = 16 };
-    if (t->taken || t->waits_for || t->growth > NEGLIGIBLE_BYTES)
+    if (t->taken || t->waits_for || (!t->due && (t->growth > NEGLIGIBLE_BYTES || t->node->cluster)))
         return;
     t->taken = true;
     SM_PUSH(s->arena, s->urgent, t);
@@ -142,7 +143,7 @@ static void schedule_region(scheduler *s, sm_region *region)
         consider(s, &s->tasks[nodes[n]->id]);
     run_urgent(s, region);
     for (int n = 0; n < count; n++) {
-        s->tasks[nodes[n]->id].growth = 0;
+        s->tasks[nodes[n]->id].due = true;
         consider(s, &s->tasks[nodes[n]->id]);
         run_urgent(s, region);
     }

@@ -56,6 +56,17 @@ static const char *producer_name(const sm_graph *graph, const sm_value *value)
     return value->node->origin->name ? value->node->origin->name : sm_op_name(value->node->op);
 }
 
+/* The op in a host cluster that gives one of its results. */
+static const char *result_name(const sm_value *result)
+{
+    const sm_host_cluster *cluster = result->node->cluster;
+    for (int n = 0; n < cluster->nodes.count; n++)
+        for (int i = 0; i < cluster->nodes.at[n]->result_count; i++)
+            if (cluster->nodes.at[n]->results[i] == cluster->outputs.at[result->index])
+                return cluster->nodes.at[n]->origin->name;
+    return NULL;
+}
+
 static const char *reason_for(const surveyor *s, const sm_node *node, const sm_collective *c)
 {
     const sm_placement *from = node->operands[0]->placement;
@@ -89,6 +100,21 @@ static void survey_exchange(const surveyor *s, const sm_node *node, const tally 
                        .to = placement_text(devices, result->placement)};
     c.reason = reason_for(s, node, &c);
     SM_PUSH(s->arena, s->plan->collectives, c);
+}
+
+static void survey_host(const surveyor *s, const sm_node *node, const tally *t)
+{
+    if (node->op == SM_OP_HOST) {
+        SM_PUSH(s->arena, s->plan->clusters, node->cluster);
+        return;
+    }
+    const sm_value *value = node->operands[0];
+    bool to_host = node->op == SM_OP_SEND;
+    const char *key = sm_format(s->arena, "host%d.%s.%d", node->cluster->number,
+                                to_host ? "args" : "results", s->plan->transfers.count);
+    const char *name = to_host ? producer_name(s->plan->graph, value) : result_name(value);
+    SM_PUSH(s->arena, s->plan->transfers,
+            (sm_host_transfer){node->cluster, key, to_host, t->count, name, value->shape});
 }
 
 /* An op that works in place on part of a tensor, or looks up part of one, touches only that. */
@@ -156,6 +182,8 @@ static void survey_region(const surveyor *s, const sm_region *region, tally *t)
             survey_conditional(s, node, t);
         else if (node->op == SM_OP_EXCHANGE || node->op == SM_OP_SETTLE)
             survey_exchange(s, node, t);
+        else if (node->cluster)
+            survey_host(s, node, t);
         else
             t->memory_traffic += (double)t->count * bytes_touched(s->plan->memory, node);
     }

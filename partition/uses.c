@@ -28,3 +28,12 @@ sm_node *sm_user_within(const sm_region *region, const sm_use *use)
         user = at->owner;
     return user;
 }
+
+bool sm_node_has_effect(const sm_node *node)
+{
+    bool effect = node->has_side_effect;
+    for (int r = 0; sm_op_is_control(node->op) && r < node->region_count; r++)
+        for (int n = 0; !effect && n < node->regions[r]->nodes.count; n++)
+            effect = sm_node_has_effect(node->regions[r]->nodes.at[n]);
+    return effect;
+}

@@ -18,4 +18,7 @@ sm_uses *sm_find_uses(sm_arena *arena, const sm_graph *graph);
 /* The node of `region` that holds a use, perhaps deep in its own regions. NULL for a result. */
 sm_node *sm_user_within(const sm_region *region, const sm_use *use);
 
+/* Whether the node, or one in its regions, has a side effect. */
+bool sm_node_has_effect(const sm_node *node);
+
 #endif

@@ -46,6 +46,11 @@ static inline int sm_axis_coord(const sm_axis *axis, int device)
     return axis ? axis->coord[device] : 0;
 }
 
+static inline int sm_axis_first_member(const sm_axis *axis, int coord)
+{
+    return axis ? axis->members[axis->first[coord]] : 0;
+}
+
 /* Whether some device has each pair of coordinates, so that one tensor can use both axes. */
 bool sm_axes_independent(sm_devices *devices, const sm_axis *a, const sm_axis *b);
 

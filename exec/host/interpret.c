@@ -148,10 +148,8 @@ static sm_status run_constant(const step *s)
 static sm_status run_custom_call(const step *s)
 {
     const sm_interpreter *interpreter = s->interpreter;
-    const sm_target *target;
-    int options[SM_MOST_OPTIONS];
-    if (!interpreter->foreign ||
-        sm_target_find(interpreter->arena, s->node, &target, options, s->err) != SM_UNSUPPORTED)
+
+    if (!interpreter->foreign || sm_target_is_known(s->node->target))
         return run_kernel(s, s->node, NULL);
     for (int i = 0; i < s->node->result_count; i++)
         s->results[i].shape = s->node->results[i]->shape;

@@ -276,16 +276,18 @@ sm_work sm_choose_work(const sm_lowering *l, const sm_node *node)
 {
     const sm_rule *rule = l->program->rules[node->id];
     sm_work base = sm_work_whole(l->devices, rule);
+    if (l->strategy == SM_UNSPLIT)
+        return base;
     chooser c = {l, node, rule, manual_of(l, node), .best = base, .best_price = INFINITY};
     find_sources(&c);
-    if (l->conforms && c.source_count)
+    if (l->strategy == SM_AS_WISHED && c.source_count)
         base = c.sources[0].alone;
     combine_sources(&c, &base, MOST_COMBINED);
     if (c.best_traffic > 0 || c.source_count != 1 || c.best_price == INFINITY)
         try_work(&c, &base);
     for (int i = 0; i < node->operand_count; i++)
         try_waiting(&c, i);
-    int rounds = l->conforms ? 0 : IMPROVING_ROUNDS;
+    int rounds = l->strategy == SM_AS_WISHED ? 0 : IMPROVING_ROUNDS;
     while (rounds-- > 0 && c.best_traffic > 0 && improve(&c))
         continue;
     return c.best;

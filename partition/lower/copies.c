@@ -45,6 +45,8 @@ sm_value *sm_use_copy(sm_lowering *l, sm_tensor *tensor, const sm_placement *pla
 
 void sm_add_copy(sm_lowering *l, sm_tensor *tensor, sm_value *value, bool kept)
 {
+    if (!value->stands_for)
+        value->stands_for = tensor->stands_for;
     if (kept)
         l->keeping_budget = sm_max(l->keeping_budget - gathered_bytes(tensor, value->placement), 0);
     SM_PUSH(l->arena, tensor->copies, (sm_copy_of){value, l->scope, l->products, kept});

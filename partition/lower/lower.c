@@ -42,6 +42,9 @@ void sm_define(sm_lowering *l, const sm_value *source, sm_value *value)
 {
     sm_tensor *tensor = sm_tensor_of(l, source);
     sm_tensor_start(l, tensor, value);
+    tensor->stands_for = source->id + 1;
+    if (!value->stands_for)
+        value->stands_for = tensor->stands_for;
     tensor->one_user = l->program->uses[source->id].count == 1;
 }
 
@@ -100,7 +103,7 @@ static void lower_constraint(sm_lowering *l, const sm_node *node)
 {
     const sm_value *result = node->results[0];
     sm_tensor *operand = sm_tensor_of(l, node->operands[0]), *tensor = sm_tensor_of(l, result);
-    if (leaves_all_open(result)) {
+    if (leaves_all_open(result) || l->strategy == SM_UNSPLIT) {
         *tensor = *operand;
         tensor->copies.capacity = tensor->copies.count; /* so that neither appends to the other's */
         tensor->one_user &= l->program->uses[result->id].count == 1;
@@ -112,6 +115,7 @@ static void lower_constraint(sm_lowering *l, const sm_node *node)
         if (!operand->copies.at[i].value->placement->partial)
             SM_PUSH(l->arena, tensor->copies, operand->copies.at[i]);
     tensor->one_user &= operand->one_user;
+    tensor->on_host = operand->on_host;
 }
 
 static void lower_barrier(sm_lowering *l, const sm_node *node)
@@ -149,6 +153,7 @@ static void (*const special[SM_OP_COUNT])(sm_lowering *l, const sm_node *node) =
     [SM_OP_WHILE] = sm_lower_while,       [SM_OP_CONDITIONAL] = sm_lower_conditional,
     [SM_OP_CONSTRAIN] = lower_constraint, [SM_OP_BARRIER] = lower_barrier,
     [SM_OP_TO_LOCAL] = lower_boundary,    [SM_OP_TO_GLOBAL] = lower_boundary,
+    [SM_OP_HOST] = sm_lower_host,
 };
 
 static bool keeps_weight(const sm_node *node)
@@ -196,20 +201,24 @@ static void lower_output(sm_lowering *l, int i)
     const sm_value *value = graph->body->results.at[i];
     sm_tensor *tensor = sm_tensor_of(l, value);
     const sm_placement *placement = l->wishes->outputs[i];
-    if (!placement)
+    sm_value *on_host =
+        placement || !value->node || !value->node->cluster ? NULL : tensor->on_host.value;
+    if (on_host)
+        placement = on_host->placement;
+    else if (!placement)
         placement =
             tensor->home->partial || tensor->recipe ? l->wishes->values[value->id] : tensor->home;
     l->origin = graph->outputs.at[i].origin;
     if (placement->manual)
         sm_graph_warn(l->plan, l->origin,
                       "output %d may differ between replicas or devices; device 0's is kept", i);
-    sm_region_add_result(
-        l->plan, l->plan->body,
-        sm_emit_plain(l, SM_OP_COPY, sm_supply(l, tensor, placement), &value->shape, placement));
+    sm_value *source = on_host ? on_host : sm_supply(l, tensor, placement);
+    sm_region_add_result(l->plan, l->plan->body,
+                         sm_emit_plain(l, SM_OP_COPY, source, &value->shape, placement));
 }
 
 sm_lowered sm_lower(sm_arena *arena, const sm_program *program, const sm_wishes *wishes,
-                    bool conform)
+                    sm_strategy strategy)
 {
     const sm_graph *graph = program->graph;
     sm_graph *plan = sm_graph_create_like(arena, graph);
@@ -222,7 +231,7 @@ sm_lowered sm_lower(sm_arena *arena, const sm_program *program, const sm_wishes 
                      .plan = plan,
                      .tensors = SM_NEW(temporary, sm_tensor, graph->value_count),
                      .scope = &top,
-                     .conforms = conform,
+                     .strategy = strategy,
                      .flops_known = true};
     lower_inputs(&l);
     sm_lower_region(&l, graph->body);

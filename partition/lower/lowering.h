@@ -8,6 +8,7 @@
 #define SM_PARTITION_LOWER_LOWERING_H
 
 #include "partition/lower.h"
+#include "partition/plan.h"
 
 /* A region of the plan that is being filled. */
 typedef struct sm_scope {
@@ -28,9 +29,11 @@ typedef struct {
 /* A value of the program, with every form in which the plan has it so far. */
 typedef struct {
     sm_shape shape;
+    int stands_for; /* as in sm_value */
     sm_scope *scope;
     const sm_placement *home; /* exact; where it is, or would most cheaply be */
     SM_LIST(sm_copy_of) copies;
+    sm_copy_of on_host;
     const sm_node *recipe; /* if it is computed on demand */
     int recipe_size;       /* how many ops that may take */
     bool anywhere;         /* any device can have any part of it without traffic */
@@ -48,7 +51,7 @@ typedef struct {
     sm_tensor *tensors; /* by value id */
     sm_scope *scope;
     const sm_origin *origin; /* of the op that data is being fetched for */
-    bool conforms;           /* every op is split as its result's wish says */
+    sm_strategy strategy;
     int products;
     int64_t keeping_budget; /* bytes */
     bool flops_known;
@@ -128,11 +131,12 @@ bool sm_is_accumulator(const sm_lowering *l, const sm_node *loop, int i);
 /* Makes such state partial if the node adds a partial value to it. */
 void sm_open_accumulator(sm_lowering *l, const sm_node *node);
 
-/* staged.c and control.c: ops that become more than one node. */
+/* staged.c, control.c and host.c: ops that become more than one node. */
 
 void sm_lower_staged(sm_lowering *l, const sm_node *node, const sm_work *work);
 void sm_lower_while(sm_lowering *l, const sm_node *node);
 void sm_lower_conditional(sm_lowering *l, const sm_node *node);
+void sm_lower_host(sm_lowering *l, const sm_node *node);
 
 /* lower.c */
 

@@ -82,6 +82,7 @@ bool sm_defer(sm_lowering *l, const sm_node *node)
         return false;
     const sm_value *result = node->results[0];
     sm_tensor tensor = {.shape = result->shape,
+                        .stands_for = result->id + 1,
                         .scope = l->scope,
                         .recipe = node,
                         .recipe_size = 1,

@@ -22,6 +22,7 @@ sm_status sm_job_find_cpu(sm_job *job, sm_error *err)
 
 sm_status sm_job_read_program(sm_job *job, sm_error *err)
 {
+    SM_TRY(sm_planning_load_plugins(job->arena, &job->request->planning, &job->plugins, err));
     return sm_planning_read(job->arena, &job->request->planning, &job->program, err);
 }
 
@@ -29,7 +30,8 @@ sm_status sm_job_plan(sm_job *job, sm_error *err)
 {
     const sm_planning *planning = &job->request->planning;
     int ranks = sm_world_size(job->world);
-    SM_TRY(sm_planning_plan(job->arena, planning, job->program, ranks, &job->plan, err));
+    SM_TRY(sm_planning_plan(job->arena, planning, job->program, &job->plugins, ranks, &job->plan,
+                            err));
     if (sm_device_map_create(job->plan->device_count, ranks, &job->map, err) != SM_OK)
         return sm_error_wrap(err, SM_NOWHERE, "%s", planning->program);
     return SM_OK;
@@ -39,8 +41,9 @@ sm_status sm_job_compare_plans(sm_job *job, sm_error *err)
 {
     /* The options that decide which collective calls a rank makes must agree as well. */
     const sm_request *request = job->request;
-    uint64_t mine[] = {job->plan->hash, (uint64_t)request->repeat, request->outputs != NULL,
-                       request->expect != NULL, sm_is_standard_output(request->stats)};
+    uint64_t mine[] = {job->plan->hash,          (uint64_t)request->repeat,
+                       request->outputs != NULL, request->expect != NULL,
+                       request->verify,          sm_is_standard_output(request->stats)};
     uint64_t *first = SM_COPY(job->arena, mine, SM_COUNT(mine));
     sm_world_broadcast(job->world, 0, first, sizeof mine);
     if (memcmp(first, mine, sizeof mine) == 0)
@@ -53,7 +56,7 @@ sm_status sm_job_compare_plans(sm_job *job, sm_error *err)
 
 sm_status sm_job_bind(sm_job *job, sm_error *err)
 {
-    return sm_executable_bind(job->arena, job->plan, job->world, job->map, &job->cpu,
+    return sm_executable_bind(job->arena, job->plan, job->world, job->map, &job->cpu, &job->plugins,
                               &job->executable, err);
 }
 

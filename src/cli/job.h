@@ -14,6 +14,7 @@ typedef struct {
     sm_words inputs;
     const char *outputs, *stats, *expect, *isa;
     double tolerance; /* negative: each type's usual one */
+    bool verify;
     int repeat;
     int threads; /* 0: one for each of the rank's cores */
 } sm_request;
@@ -29,6 +30,7 @@ typedef struct {
 
     sm_topology topology;
     sm_cpu cpu;
+    sm_plugins plugins;
     sm_graph *program;
     sm_tensor_match inputs, expected;
     sm_plan *plan;
@@ -63,6 +65,9 @@ sm_stage sm_job_open_tensors, sm_job_read_inputs, sm_job_verify_inputs;
 
 /* job_steps.c */
 sm_stage sm_job_run_steps, sm_job_write_stats;
+
+/* job_verify.c */
+sm_stage sm_job_verify;
 
 /* job_results.c */
 sm_stage sm_job_check_results, sm_job_print_results;

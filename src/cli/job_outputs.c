@@ -113,7 +113,7 @@ static joiner start_joining(const sm_job *job)
     j.shapes = SM_NEW(job->arena, sm_shape, j.count);
     j.tiles = SM_NEW(job->arena, sm_tiles, j.count);
     for (int output = 0; output < j.count; output++) {
-        j.shapes[output] = job->plan->graph->body->results.at[output]->shape;
+        j.shapes[output] = *sm_executable_output_shape(job->executable, output);
         j.tiles[output] = sm_job_tiles(job->arena, job, SM_OUTPUT_SIDE, output);
     }
     j.writer = sm_npz_writer_create(job->arena, j.shapes, j.count);

@@ -8,7 +8,7 @@
 
 static const sm_shape *output_shape(const sm_job *job, int output)
 {
-    return &job->plan->graph->body->results.at[output]->shape;
+    return sm_executable_output_shape(job->executable, output);
 }
 
 typedef struct {
@@ -22,6 +22,8 @@ static sm_status compare_own_tiles(void *context, sm_error *err)
     const sm_job *job = c->job;
     for (int output = 0; output < job->program->outputs.count; output++) {
         sm_arena *scratch = sm_arena_child(job->arena);
+        SM_TRY(sm_tensor_check(job->expected.tensors[output], output_shape(job, output),
+                               sm_format(scratch, "output %d", output), err));
         sm_tiles got = sm_job_tiles(scratch, job, SM_OUTPUT_SIDE, output);
         sm_tiles expected = sm_tiles_like(scratch, got);
         SM_TRY(sm_tensor_read(scratch, job->expected.tensors[output], expected.at, expected.count,
@@ -105,6 +107,8 @@ sm_status sm_job_print_results(sm_job *job, sm_error *err)
     if (!job->speaks || sm_is_standard_output(request->outputs))
         return SM_OK;
     sm_stats_report_text(job->arena, stdout, &job->stats);
+    if (request->verify)
+        puts("The outputs match those of an unsharded run");
     if (request->expect)
         printf("The outputs match %s: the largest relative error is %.2g\n", request->expect,
                job->worst_error);

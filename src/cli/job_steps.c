@@ -46,13 +46,14 @@ static int64_t nanoseconds_now(void)
     return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
-static int64_t timed_step(sm_job *job)
+static sm_status timed_step(sm_job *job, int step, sm_error *err)
 {
     sm_world_barrier(job->world);
     int64_t start = nanoseconds_now();
-    sm_executable_run(job->executable);
+    SM_TRY(sm_executable_run(job->executable, err));
     sm_world_barrier(job->world);
-    return nanoseconds_now() - start;
+    job->stats.step_nanoseconds[step] = nanoseconds_now() - start;
+    return SM_OK;
 }
 
 sm_status sm_job_run_steps(sm_job *job, sm_error *err)
@@ -60,12 +61,12 @@ sm_status sm_job_run_steps(sm_job *job, sm_error *err)
     stepper s = {.job = job};
     SM_TRY(sm_world_agree(job->world, sm_arena_protect(job->arena, prepare, &s, err), err));
     sm_stats *stats = &job->stats;
-    stats->step_nanoseconds[0] = timed_step(job);
+    SM_TRY(timed_step(job, 0, err));
     stats->bytes_sent = sm_executable_bytes_sent(job->executable);
     for (int step = 1; step < stats->step_count; step++) {
         for (int i = 0; i < s.refills.count; i++)
             sm_view_copy(&s.refills.at[i].tile, &s.refills.at[i].original);
-        stats->step_nanoseconds[step] = timed_step(job);
+        SM_TRY(timed_step(job, step, err));
     }
     sm_world_max(job->world, stats->step_nanoseconds, stats->step_count);
     sm_world_max(job->world, &stats->bytes_sent, 1);

@@ -17,7 +17,7 @@ static void print_help(const sm_usage *usage)
            usage->about);
     for (int i = 0; i < usage->option_count; i++) {
         const sm_option *option = &usage->options[i];
-        int used = printf("  %s %s", option->name, option->value);
+        int used = printf("  %s %s", option->name, option->flag ? "" : option->value);
         printf("%*s%s\n", used < HELP_COLUMN ? HELP_COLUMN - used : 1, "", option->help);
     }
     printf("%-*s%s\n", HELP_COLUMN, "  -h, --help", "print this help");
@@ -97,6 +97,11 @@ static sm_status read_option(sm_arena *arena, const sm_usage *usage, int argc, c
     seen[index] = true;
 
     const char *equals = strchr(word, '=');
+    if (option->flag) {
+        *option->flag = true;
+        return equals ? sm_fail(err, SM_BAD_INPUT, SM_NOWHERE, "%s takes no value", option->name)
+                      : SM_OK;
+    }
     if (equals)
         return store(arena, option, equals + 1, err);
     /* "--outputs --stats" is a forgotten value, not a file named --stats. */

@@ -14,6 +14,7 @@ typedef struct {
     const char *name;  /* --devices */
     const char *value; /* N, for the help */
     const char *help;
+    bool *flag;        /* takes no value */
     const char **text; /* may be empty */
     const char **path; /* may not */
     sm_words *list;    /* of paths */

@@ -12,6 +12,7 @@ sm_status sm_command_plan(int argc, char **argv, sm_arena *arena, sm_error *err)
     const sm_option options[] = {
         sm_devices_option(&planning),
         sm_spec_option(&planning),
+        sm_plugin_option(&planning),
         {"--machine", "NAME|FILE", "what to model the time on (default: " SM_DEFAULT_MACHINE ")",
          .path = &machine_word},
         {"--json", "FILE", "write the whole report; - is standard output", .path = &json},
@@ -30,9 +31,11 @@ sm_status sm_command_plan(int argc, char **argv, sm_arena *arena, sm_error *err)
     sm_machine machine;
     sm_graph *program;
     sm_plan *plan;
+    sm_plugins plugins = {0};
     SM_TRY(sm_machine_load(arena, machine_word, &machine, err));
+    SM_TRY(sm_planning_load_plugins(arena, &planning, &plugins, err));
     SM_TRY(sm_planning_read(arena, &planning, &program, err));
-    SM_TRY(sm_planning_plan(arena, &planning, program, 1, &plan, err));
+    SM_TRY(sm_planning_plan(arena, &planning, program, &plugins, 1, &plan, err));
     if (json) {
         sm_destination *file;
         SM_TRY(sm_destination_open(arena, json, &file, err));

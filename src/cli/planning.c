@@ -24,6 +24,21 @@ sm_option sm_spec_option(sm_planning *planning)
                        .path = &planning->spec};
 }
 
+sm_option sm_plugin_option(sm_planning *planning)
+{
+    return (sm_option){"--plugin", "FILE",
+                       "a shared library that serves custom calls; may be repeated",
+                       .list = &planning->plugins};
+}
+
+sm_status sm_planning_load_plugins(sm_arena *arena, const sm_planning *planning, sm_plugins *out,
+                                   sm_error *err)
+{
+    for (int i = 0; i < planning->plugins.count; i++)
+        SM_TRY(sm_plugins_load(arena, out, planning->plugins.at[i], err));
+    return SM_OK;
+}
+
 sm_status sm_planning_read(sm_arena *arena, const sm_planning *planning, sm_graph **out,
                            sm_error *err)
 {
@@ -55,12 +70,14 @@ static sm_status dump_pass(void *context, const char *pass, const sm_graph *grap
 }
 
 sm_status sm_planning_plan(sm_arena *arena, const sm_planning *planning, const sm_graph *program,
-                           int ranks, sm_plan **out, sm_error *err)
+                           const sm_plugins *plugins, int ranks, sm_plan **out, sm_error *err)
 {
     dumper dumping = {.arena = arena, .folder = planning->dump};
     sm_plan_options options = {.device_count = planning->devices,
                                .default_device_count = ranks,
                                .evaluate = sm_kernel_evaluate,
+                               .server_of = sm_server_of,
+                               .server_context = plugins,
                                .dump = planning->dump ? dump_pass : NULL,
                                .dump_context = &dumping};
     return sm_plan_create(arena, program, &options, out, err);

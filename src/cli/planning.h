@@ -3,18 +3,23 @@
 #define SM_CLI_PLANNING_H
 
 #include "cli/options.h"
-#include "partition/plan.h"
+#include "exec/host/plugins.h"
 
 typedef struct {
     const char *program;
     const char *spec; /* or NULL */
     const char *dump; /* a folder, or NULL */
     int devices;      /* or 0 */
+    sm_words plugins;
 } sm_planning;
 
 /* Rows for a command's table of options. */
 sm_option sm_devices_option(sm_planning *planning);
 sm_option sm_spec_option(sm_planning *planning);
+sm_option sm_plugin_option(sm_planning *planning);
+
+sm_status sm_planning_load_plugins(sm_arena *arena, const sm_planning *planning, sm_plugins *out,
+                                   sm_error *err);
 
 /* Reads the program, and applies the spec to it. */
 sm_status sm_planning_read(sm_arena *arena, const sm_planning *planning, sm_graph **out,
@@ -22,7 +27,7 @@ sm_status sm_planning_read(sm_arena *arena, const sm_planning *planning, sm_grap
 
 /* `ranks` is the device count if neither the user nor the program gives one. */
 sm_status sm_planning_plan(sm_arena *arena, const sm_planning *planning, const sm_graph *program,
-                           int ranks, sm_plan **out, sm_error *err);
+                           const sm_plugins *plugins, int ranks, sm_plan **out, sm_error *err);
 
 void sm_planning_warn(const sm_plan *plan);
 

@@ -41,6 +41,7 @@ static sm_stage *const stages[] = {
     warn,
     /* The outputs take their name only when nothing else can fail. */
     sm_job_run_steps,
+    sm_job_verify,
     sm_job_check_results,
     sm_job_write_outputs,
     sm_job_write_stats,
@@ -95,8 +96,8 @@ static sm_status check_request(const sm_request *request, sm_error *err)
     if (request->outputs && request->stats && !strcmp(request->outputs, request->stats))
         return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE, "--outputs and --stats both name '%s'",
                        request->stats);
-    if (request->tolerance >= 0 && !request->expect)
-        return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE, "--tolerance needs --expect");
+    if (request->tolerance >= 0 && !request->expect && !request->verify)
+        return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE, "--tolerance needs --expect or --verify");
     return SM_OK;
 }
 
@@ -110,10 +111,13 @@ sm_status sm_command_run(int argc, char **argv, sm_arena *arena, sm_error *err)
         {"--outputs", "FILE", "write the results as an .npz file, instead of summarising them",
          .path = &request.outputs},
         {"--expect", "FILE", "fail unless the results match these", .path = &request.expect},
-        {"--tolerance", "X", "the relative error that --expect allows (default: by type)",
+        {"--verify", NULL, "fail unless an unsharded run agrees; names the first op that differs",
+         .flag = &request.verify},
+        {"--tolerance", "X", "the relative error that these two allow (default: by type)",
          .real = &request.tolerance},
         sm_devices_option(&request.planning),
         sm_spec_option(&request.planning),
+        sm_plugin_option(&request.planning),
         {"--repeat", "K", "run K times from the same inputs, for timing", .count = &request.repeat,
          .most = MOST_REPEATS},
         {"--stats", "FILE", "write times, traffic and memory as JSON; - is standard output",

@@ -83,11 +83,8 @@ static sm_status skip_inspection(const sm_emitter *e, const sm_custom_call *call
 static sm_status skip_callback(const sm_emitter *e, const sm_custom_call *call, sm_value **results,
                                sm_error *err)
 {
-    (void)results;
     if (call->result_count)
-        return sm_fail_at(err, SM_UNSUPPORTED, e->origin,
-                          "this Python callback gives a result, but the file does not hold its "
-                          "code; compute the value in JAX, or pass it in as an argument");
+        return keep_as_call(e, call, results, err); /* a plugin may serve it */
     warn_of_callback(e);
     return SM_OK;
 }
@@ -197,9 +194,7 @@ static importer *find_importer(const char *target)
     for (int i = 0; i < SM_COUNT(importers); i++)
         if (!strcmp(target, importers[i].target))
             return importers[i].import;
-    /* JAX has a name for each platform and calling convention. */
-    bool is_callback = !strncmp(target, "xla_", 4) && strstr(target, "_python_");
-    return is_callback ? skip_callback : keep_as_call;
+    return sm_is_python_callback(target) ? skip_callback : keep_as_call;
 }
 
 bool sm_import_takes_function(const char *target)

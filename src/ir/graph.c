@@ -179,6 +179,12 @@ sm_monoid sm_region_monoid(const sm_region *function)
     return SM_NO_MONOID;
 }
 
+bool sm_is_python_callback(const char *target)
+{
+    /* JAX has a name for each platform and calling convention. */
+    return !strncmp(target, "xla_", 4) && strstr(target, "_python_");
+}
+
 bool sm_op_is_control(sm_op op)
 {
     return op == SM_OP_WHILE || op == SM_OP_CONDITIONAL;

@@ -21,6 +21,7 @@ typedef struct {
     int index;                     /* among its node's results or its region's parameters */
     const sm_sharding *sharding;   /* the user's annotation, or NULL */
     const sm_placement *placement; /* set by the partitioner */
+    int stands_for;                /* in a plan: 1 + the id of the program's value, or 0 */
 } sm_value;
 
 typedef SM_LIST(sm_value *) sm_values;
@@ -58,7 +59,8 @@ struct sm_node {
     /* TO_LOCAL, TO_GLOBAL: the sharding of the global side. Its manual subgroup is that of the
      * regions further out. */
     const sm_sharding *boundary;
-    const sm_placement *blocks; /* the same, resolved by the partitioner */
+    const sm_placement *blocks;            /* the same, resolved by the partitioner */
+    const struct sm_host_cluster *cluster; /* HOST, and the SEND or RECEIVE made for it */
 };
 
 /* Nodes in an order in which they can run. The regions of WHILE and CONDITIONAL use values from
@@ -118,6 +120,9 @@ sm_region *sm_region_clone(sm_graph *graph, const sm_region *function);
 /* The monoid if the scalar function is just that op on its two parameters; else SM_NO_MONOID. */
 sm_monoid sm_region_monoid(const sm_region *function);
 sm_op sm_monoid_op(sm_monoid monoid);
+
+/* Whether a custom call's target stands for a Python function, whose code is in no file. */
+bool sm_is_python_callback(const char *target);
 
 bool sm_op_is_control(sm_op op); /* WHILE or CONDITIONAL */
 

@@ -202,7 +202,7 @@ enum { SM_VARIADIC = -1 };
     /* (x, starts, sizes) STRIDES. A slice that leaves x is an error. */              \
     X(SIZED_SLICE, "sized-slice", 3, INTEGER)
 
-/* Ops that only a plan holds. partition/plan.h and exec/kernel.h describe them. */
+/* Ops that only a plan holds. partition/{lower,outside}.h and exec/kernel.h describe them. */
 #define SM_PLAN_OPS(X)                              \
     X(FUSION, "fusion", SM_VARIADIC, ANY)           \
     X(REDUCE_TILE, "reduce-tile", SM_VARIADIC, ANY) \
@@ -210,7 +210,10 @@ enum { SM_VARIADIC = -1 };
     X(CROP, "crop", 1, ANY)                         \
     X(RELABEL, "relabel", 1, ANY)                   \
     X(EXCHANGE, "exchange", 1, ANY)                 \
-    X(SETTLE, "settle", 1, ANY)
+    X(SETTLE, "settle", 1, ANY) \
+ X(HOST, "host", SM_VARIADIC, ANY) \
+ X(SEND, "send", 1, ANY) \
+ X(RECEIVE, "receive", 1, ANY)
 
 #define SM_OPS(X) \
     SM_ELEMENTWISE_OPS(X) SM_STRUCTURED_OPS(X) SM_COLLECTIVE_OPS(X) SM_HOST_OPS(X) SM_PLAN_OPS(X)

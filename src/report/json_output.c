@@ -30,3 +30,19 @@ sm_status sm_json_print(FILE *stream, json_t *report, sm_error *err)
     json_decref(report);
     return SM_OK;
 }
+
+json_t *sm_json_sizes(const sm_shape *shape)
+{
+    json_t *sizes = json_array();
+    for (int d = 0; d < shape->rank; d++)
+        sizes = sm_json_append(sizes, shape->dim[d] == SM_DYNAMIC ? json_null()
+                                                                  : json_integer(shape->dim[d]));
+    return sizes;
+}
+
+json_t *sm_json_place(sm_arena *arena, sm_loc at)
+{
+    if (at.file && at.line)
+        return sm_json_string(arena, sm_format(arena, "%s:%d", at.file, at.line));
+    return sm_json_string(arena, at.file);
+}

@@ -7,6 +7,7 @@
 #include <stdio.h>
 
 #include "base/arena.h"
+#include "base/shape.h"
 
 enum { SM_REPORT_FORMAT_VERSION = 1 };
 
@@ -18,5 +19,11 @@ json_t *sm_json_append(json_t *list, json_t *item);
 
 /* Prints a report and releases it. NULL is how jansson says that memory ran out. */
 sm_status sm_json_print(FILE *stream, json_t *report, sm_error *err);
+
+/* A size that depends on data is null. */
+json_t *sm_json_sizes(const sm_shape *shape);
+
+/* "file:line", or null. */
+json_t *sm_json_place(sm_arena *arena, sm_loc at);
 
 #endif

@@ -3,16 +3,8 @@
 
 #include <math.h>
 
+#include "report/host_report.h"
 #include "report/json_output.h"
-
-static json_t *sizes_json(const sm_shape *shape)
-{
-    json_t *sizes = json_array();
-    for (int d = 0; d < shape->rank; d++)
-        sizes = sm_json_append(sizes, shape->dim[d] == SM_DYNAMIC ? json_null()
-                                                                  : json_integer(shape->dim[d]));
-    return sizes;
-}
 
 /* A count, exactly where JSON's integers can hold it. */
 static json_t *count_json(double count)
@@ -33,20 +25,14 @@ static json_t *ports_json(sm_arena *arena, const sm_plan *plan, const sm_port *p
             "index", i,
             "name", sm_json_string(arena, ports[i].name),
             "type", sm_type_name(value->shape.type),
-            "shape", sizes_json(&value->shape),
+            "shape", sm_json_sizes(ports == plan->graph->outputs.at ? sm_plan_output_shape(plan, i)
+                                                                    : &value->shape),
             "annotation", sm_json_string(arena, annotation),
             "placement", sm_json_string(arena, sm_plan_placement_text(arena, plan, value)),
             "donated", ports[i].donated));
         /* clang-format on */
     }
     return list;
-}
-
-static json_t *place_json(sm_arena *arena, sm_loc at)
-{
-    if (at.file && at.line)
-        return sm_json_string(arena, sm_format(arena, "%s:%d", at.file, at.line));
-    return sm_json_string(arena, at.file);
 }
 
 static json_t *collectives_json(sm_arena *arena, const sm_plan *plan, const sm_machine *machine)
@@ -63,10 +49,10 @@ static json_t *collectives_json(sm_arena *arena, const sm_plan *plan, const sm_m
             "count_known", c->count_known,
             "op", sm_json_string(arena, c->origin->name),
             "scope", sm_json_string(arena, c->origin->scope),
-            "source", place_json(arena, c->origin->source),
+            "source", sm_json_place(arena, c->origin->source),
             "reason", sm_json_string(arena, c->reason),
             "type", sm_type_name(c->shape.type),
-            "shape", sizes_json(&c->shape),
+            "shape", sm_json_sizes(&c->shape),
             "from", sm_json_string(arena, c->from),
             "to", sm_json_string(arena, c->to),
             "seconds", sm_collective_seconds(c, machine)));
@@ -101,7 +87,7 @@ sm_status sm_plan_report_json(sm_arena *arena, FILE *stream, const sm_plan *plan
     for (int i = 0; i < graph->warnings.count; i++)
         warnings = sm_json_append(warnings, sm_json_string(arena, graph->warnings.at[i]));
     /* clang-format off */
-    json_t *report = json_pack("{si so si so s{so sf sf sf} so so so s[] s[] so}",
+    json_t *report = json_pack("{si so si so s{so sf sf sf} so so so so so so}",
         "format_version", SM_REPORT_FORMAT_VERSION,
         "program", sm_json_string(arena, graph->file),
         "devices", plan->device_count,
@@ -114,8 +100,8 @@ sm_status sm_plan_report_json(sm_arena *arena, FILE *stream, const sm_plan *plan
         "inputs", ports_json(arena, plan, graph->inputs.at, graph->body->parameters),
         "outputs", ports_json(arena, plan, graph->outputs.at, graph->body->results),
         "collectives", collectives_json(arena, plan, machine),
-        "transfers",
-        "host_clusters",
+        "transfers", sm_transfers_json(arena, plan),
+        "host_clusters", sm_host_clusters_json(arena, plan),
         "warnings", warnings);
     /* clang-format on */
     return sm_json_print(stream, report, err);

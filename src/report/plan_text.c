@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "report/host_report.h"
 #include "report/table.h"
 #include "report/units.h"
 
@@ -54,7 +55,10 @@ static void print_ports(sm_arena *arena, FILE *stream, const sm_plan *plan, cons
         int i = order[row].index;
         sm_table_add(&table, "%d", i);
         sm_table_add(&table, "%s", ports[i].name ? ports[i].name : "");
-        sm_table_add(&table, "%s", sm_shape_text(&values.at[i]->shape).text);
+        sm_table_add(&table, "%s",
+                     sm_shape_text(ports == plan->graph->outputs.at ? sm_plan_output_shape(plan, i)
+                                                                    : &values.at[i]->shape)
+                         .text);
         sm_table_add(&table, "%s", sm_plan_placement_text(arena, plan, values.at[i]));
         sm_table_add(&table, "%s", ports[i].donated ? "donated" : "");
     }
@@ -131,5 +135,6 @@ void sm_plan_report_text(sm_arena *arena, FILE *stream, const sm_plan *plan,
     print_ports(arena, stream, plan, "Outputs", graph->outputs.at, graph->body->results,
                 OUTPUT_ROWS);
     print_collectives(arena, stream, plan);
+    sm_host_report_text(arena, stream, plan);
     print_totals(stream, plan, machine);
 }

@@ -27,7 +27,7 @@ static sm_status prepare(sm_arena *arena, trial *t, sm_error *err)
     t->devices = sm_devices_of_rank(map, sm_world_rank(t->world));
     sm_cpu *cpu = SM_NEW(arena, sm_cpu, 1);
     *cpu = sm_cpu_plain(sm_isa_best());
-    return sm_executable_bind(arena, t->plan, t->world, map, cpu, &t->executable, err);
+    return sm_executable_bind(arena, t->plan, t->world, map, cpu, NULL, &t->executable, err);
 }
 
 static void fill_input(const trial *t, int input)
@@ -85,7 +85,7 @@ sm_status sharding_changes_nothing(sm_arena *arena, const random_program *progra
         for (int i = 0; i < program->inputs.count; i++)
             if (!run || sm_executable_consumes(t.executable, i))
                 fill_input(&t, i);
-        sm_executable_run(t.executable);
+        SM_TRY(sm_executable_run(t.executable, err));
         for (int i = 0; i < program->graph->outputs.count; i++)
             if (check_output(arena, &t, i, err) != SM_OK)
                 return sm_error_wrap(err, SM_NOWHERE, "run %d", run + 1);

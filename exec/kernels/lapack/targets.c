@@ -2,6 +2,7 @@
 #include "exec/kernels/lapack/targets.h"
 
 #include <limits.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/scanner.h"
@@ -107,14 +108,15 @@ static const sm_target xla_targets[] = {
 static const sm_target cholesky = {"cholesky", sm_run_cholesky, "Tnn", "=0"};
 static const sm_target triangular_solve = {"triangular-solve", sm_run_trsm, "Tpp Tmn", "=1"};
 
-static const sm_target *find_row(sm_arena *arena, const char *name, const sm_target *rows,
-                                 int count, bool is_lapack)
+/* A row's name lists several, which for LAPACK's lack their common beginning and end. */
+static const sm_target *find_row(const char *name, const sm_target *rows, int count, bool is_lapack)
 {
     for (int i = 0; i < count; i++) {
         for (const char *word = rows[i].name; *word; word += strspn(word, " ")) {
             int length = (int)strcspn(word, " ");
-            if (!strcmp(name,
-                        sm_format(arena, is_lapack ? "lapack_%.*s_ffi" : "%.*s", length, word)))
+            char full[64];
+            snprintf(full, sizeof full, is_lapack ? "lapack_%.*s_ffi" : "%.*s", length, word);
+            if (!strcmp(name, full))
                 return &rows[i];
             word += length;
         }
@@ -184,6 +186,17 @@ static const sm_target *find_op(const sm_node *node, int *options)
     return &triangular_solve;
 }
 
+static const sm_target *find_target(const char *name)
+{
+    const sm_target *target = find_row(name, lapack_targets, SM_COUNT(lapack_targets), true);
+    return target ? target : find_row(name, xla_targets, SM_COUNT(xla_targets), false);
+}
+
+bool sm_target_is_known(const char *name)
+{
+    return find_target(name) != NULL;
+}
+
 sm_status sm_target_find(sm_arena *arena, const sm_node *node, const sm_target **out, int *options,
                          sm_error *err)
 {
@@ -191,9 +204,7 @@ sm_status sm_target_find(sm_arena *arena, const sm_node *node, const sm_target *
         *out = find_op(node, options);
         return SM_OK;
     }
-    *out = find_row(arena, node->target, lapack_targets, SM_COUNT(lapack_targets), true);
-    if (!*out)
-        *out = find_row(arena, node->target, xla_targets, SM_COUNT(xla_targets), false);
+    *out = find_target(node->target);
     if (!*out)
         return sm_fail_at(err, SM_UNSUPPORTED, node->origin,
                           "there is no kernel for the custom call '%s', so this program can be "

@@ -20,6 +20,8 @@ typedef struct {
     bool needs_square_work;
 } sm_target;
 
+bool sm_target_is_known(const char *name);
+
 /* Finds the target, and fills in `options`. */
 sm_status sm_target_find(sm_arena *arena, const sm_node *node, const sm_target **out, int *options,
                          sm_error *err);
