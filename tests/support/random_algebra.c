@@ -53,6 +53,27 @@ void step_dot(generator *g)
     offer(g, product);
 }
 
+/* Groups of rows, or of the contracted dimension, each with its own product. */
+void step_ragged_dot(generator *g)
+{
+    sm_type type = draw_type(g, EXACT_NUMBER);
+    sm_shape lhs = draw_shape(g, type, 2);
+    int64_t groups = draw_between(g, 1, 4), columns = draw_size(g), contracted = draw(g, 2);
+    sm_shape rhs = contracted ? (sm_shape){type, 2, {lhs.dim[1], columns}}
+                              : (sm_shape){type, 3, {groups, lhs.dim[1], columns}};
+    sketch node = sketch_of(g, SM_OP_RAGGED_DOT, operand_like(g, &lhs), NULL);
+    SM_PUSH(g->arena, node.operands, operand_like(g, &rhs));
+    SM_PUSH(g->arena, node.operands,
+            fresh_input(g, &(sm_shape){SM_S32, 1, {groups}}, 0, lhs.dim[contracted] / groups));
+    set_attr(g, &node, SM_ATTR_LHS_CONTRACTING, SM_INTS(1));
+    set_attr(g, &node, SM_ATTR_RHS_CONTRACTING, SM_INTS(!contracted));
+    set_attr(g, &node, SM_ATTR_LHS_RAGGED, SM_INTS(contracted));
+    if (!contracted)
+        set_attr(g, &node, SM_ATTR_RHS_GROUP, SM_INTS(0));
+    node.terms = (double)lhs.dim[1];
+    build_and_offer(g, &node);
+}
+
 /* Sets a window over dimensions of these sizes, and gives its taps. */
 static sm_ints draw_window(generator *g, sketch *node, sm_ints sizes, bool dilates)
 {
@@ -320,8 +341,10 @@ void step_random_bits(generator *g)
 static void give_rounded(generator *g, const sketch *node)
 {
     sm_value *result = g->nesting ? NULL : build_value(g, node);
-    if (result)
-        add_output(g, result, true);
+    if (!result)
+        return;
+    facts_of(g, result)->as_output = draw_sharding(g, &result->shape, 0);
+    add_output(g, result, true);
 }
 
 void step_fft(generator *g)

@@ -22,6 +22,8 @@ enum { ROLE_MANUAL = SM_MAX_RANK, ROLE_UNREDUCED, ROLE_REPLICATED };
 typedef struct {
     double bound; /* on a float's magnitude */
     bool used;
+    bool shown;                   /* it becomes an output even if it is used */
+    const sm_sharding *as_output; /* drawn by the step that makes it, and so deleted with that */
 } value_facts;
 
 typedef struct {
@@ -30,6 +32,9 @@ typedef struct {
     sm_emitter emit;
     const recipe *source;
     int row, next_row, column[RECIPE_ROWS];
+
+    int theme;           /* which family of steps is favoured */
+    int annotation_odds; /* one value in so many is annotated */
 
     mesh mesh;
     unsigned manual[MAX_NESTING + 1]; /* the set of manual axes at each depth of manual regions */
@@ -94,16 +99,26 @@ const sm_sharding *sharding_of_roles(generator *g, const mesh *m, int rank, cons
 const sm_sharding *draw_sharding(generator *g, const sm_shape *shape,
                                  unsigned manual); /* or NULL */
 
+/* These two respect the manual region that is being filled. A NULL sharding leaves x alone. */
+const sm_sharding *draw_tiled_along(generator *g, const sm_shape *shape, int dimension);
+sm_value *constrained(generator *g, sm_value *x, const sm_sharding *sharding);
+
 /* random_layout.c */
 generator_step step_unary, step_binary, step_select, step_cast, step_broadcast, step_reshape,
     step_transpose, step_reverse, step_slice, step_pad, step_concatenate, step_dynamic_slice,
     step_dynamic_update, step_gather, step_scatter;
 
 /* random_algebra.c */
-generator_step step_dot, step_convolution, step_reduce, step_argmax, step_reduce_window,
-    step_cumulative, step_select_and_scatter, step_sort, step_top_k, step_random_bits, step_fft,
-    step_solve, step_transcendental;
+generator_step step_dot, step_ragged_dot, step_convolution, step_reduce, step_argmax,
+    step_reduce_window, step_cumulative, step_select_and_scatter, step_sort, step_top_k,
+    step_random_bits, step_fft, step_solve, step_transcendental;
 sm_region *draw_reducer(generator *g, sm_type type);
+
+/* random_partials.c */
+generator_step step_add_totals, step_disturb;
+
+/* Folds a few partial values into `start`, or into one another if that is NULL. May give NULL. */
+sm_value *add_totals(generator *g, const sm_shape *shape, sm_value *start);
 
 /* random_regions.c */
 generator_step step_while, step_conditional, step_barrier, step_manual, step_collective;

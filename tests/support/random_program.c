@@ -63,34 +63,72 @@ sm_ints draw_list(generator *g, int count, int64_t low, int64_t high)
 }
 
 /* A step is listed as often as it should be drawn. */
-static generator_step *const steps[] = {
-    step_unary,         step_binary,
-    step_binary,        step_binary,
-    step_binary,        step_select,
-    step_cast,          step_broadcast,
-    step_broadcast,     step_reshape,
-    step_reshape,       step_reshape,
-    step_transpose,     step_transpose,
-    step_reverse,       step_slice,
-    step_slice,         step_slice,
-    step_pad,           step_pad,
-    step_concatenate,   step_concatenate,
-    step_dynamic_slice, step_dynamic_update,
-    step_gather,        step_gather,
-    step_scatter,       step_scatter,
-    step_dot,           step_dot,
-    step_dot,           step_convolution,
-    step_convolution,   step_reduce,
-    step_reduce,        step_reduce,
-    step_argmax,        step_reduce_window,
-    step_cumulative,    step_select_and_scatter,
-    step_sort,          step_top_k,
-    step_random_bits,   step_fft,
-    step_solve,         step_transcendental,
-    step_while,         step_while,
-    step_conditional,   step_barrier,
-    step_manual,        step_manual,
-};
+static generator_step *const steps[] = {step_unary,         step_binary,
+                                        step_binary,        step_binary,
+                                        step_binary,        step_select,
+                                        step_cast,          step_broadcast,
+                                        step_broadcast,     step_reshape,
+                                        step_reshape,       step_reshape,
+                                        step_transpose,     step_transpose,
+                                        step_reverse,       step_slice,
+                                        step_slice,         step_slice,
+                                        step_pad,           step_pad,
+                                        step_concatenate,   step_concatenate,
+                                        step_dynamic_slice, step_dynamic_update,
+                                        step_gather,        step_gather,
+                                        step_scatter,       step_scatter,
+                                        step_dot,           step_dot,
+                                        step_dot,           step_convolution,
+                                        step_convolution,   step_reduce,
+                                        step_reduce,        step_reduce,
+                                        step_argmax,        step_reduce_window,
+                                        step_cumulative,    step_select_and_scatter,
+                                        step_sort,          step_top_k,
+                                        step_random_bits,   step_fft,
+                                        step_solve,         step_transcendental,
+                                        step_while,         step_while,
+                                        step_conditional,   step_barrier,
+                                        step_manual,        step_manual,
+                                        step_add_totals,    step_disturb,
+                                        step_ragged_dot};
+
+/* Faults hide where ops of one family meet, so most programs draw mostly from one. */
+static generator_step *const sums[] = {
+    step_add_totals, step_add_totals, step_add_totals, step_disturb, step_disturb, step_binary,
+    step_dot,        step_reduce,     step_transpose,  step_reshape, step_scatter, step_gather,
+    step_while,      step_while,      step_slice,      step_cast};
+static generator_step *const rearrangements[] = {
+    step_slice,     step_slice,   step_pad,       step_pad,         step_reshape,     step_reshape,
+    step_transpose, step_reverse, step_broadcast, step_concatenate, step_concatenate, step_binary};
+static generator_step *const windows[] = {
+    step_convolution, step_reduce_window,     step_pad, step_slice, step_reverse,
+    step_cumulative,  step_select_and_scatter};
+static generator_step *const updates[] = {
+    step_while,         step_while,          step_conditional, step_dynamic_update,
+    step_dynamic_slice, step_dynamic_update, step_scatter,     step_binary,
+    step_transpose,     step_reverse,        step_barrier,     step_select};
+static generator_step *const regions[] = {step_manual,      step_manual,     step_while,
+                                          step_conditional, step_add_totals, step_binary};
+static generator_step *const fusions[] = {step_binary, step_binary,    step_unary,     step_select,
+                                          step_cast,   step_broadcast, step_transpose, step_reduce,
+                                          step_dot,    step_slice};
+
+static const struct {
+    generator_step *const *steps;
+    int count;
+} themes[] = {{steps, SM_COUNT(steps)},     {steps, SM_COUNT(steps)},
+              {sums, SM_COUNT(sums)},       {rearrangements, SM_COUNT(rearrangements)},
+              {windows, SM_COUNT(windows)}, {updates, SM_COUNT(updates)},
+              {regions, SM_COUNT(regions)}, {fusions, SM_COUNT(fusions)}};
+
+static void take_step(generator *g)
+{
+    int theme = one_in(g, 6) ? 0 : g->theme;
+    if (g->manual_depth && !g->diverges && one_in(g, 3))
+        step_collective(g);
+    else
+        themes[theme].steps[draw(g, themes[theme].count)](g);
+}
 
 /* Each step has a row of its own, so that deleting one leaves the others' choices in place. */
 void take_steps(generator *g, int count)
@@ -102,10 +140,7 @@ void take_steps(generator *g, int count)
         sm_origin origin = {.name = sm_format(g->arena, "step%d", g->row),
                             .on_host = g->nesting ? outer_origin->on_host : one_in(g, 32)};
         g->emit.origin = SM_COPY(g->arena, &origin, 1);
-        if (g->manual_depth && !g->diverges && one_in(g, 2))
-            step_collective(g);
-        else
-            steps[draw(g, SM_COUNT(steps))](g);
+        take_step(g);
     }
     g->row = outer_row;
     g->emit.origin = outer_origin;
@@ -114,7 +149,7 @@ void take_steps(generator *g, int count)
 void add_output(generator *g, sm_value *value, bool approximate)
 {
     sm_graph *graph = g->program->graph;
-    sm_port port = {.sharding = draw_sharding(g, &value->shape, 0), .origin = g->emit.origin};
+    sm_port port = {.sharding = facts_of(g, value)->as_output, .origin = g->emit.origin};
     sm_region_add_result(graph, graph->body, value);
     SM_PUSH(g->arena, graph->outputs, port);
     SM_PUSH(g->arena, g->program->approximate, approximate);
@@ -133,9 +168,11 @@ random_program *random_program_create(sm_arena *arena, const recipe *source)
                    .source = source,
                    .next_row = 1};
     draw_mesh(&g);
+    g.theme = (int)draw(&g, SM_COUNT(themes));
+    g.annotation_odds = 2 << draw(&g, 4);
     take_steps(&g, RECIPE_ROWS);
     for (int i = 0; i < g.pool.count; i++)
-        if (!facts_of(&g, g.pool.at[i])->used || one_in(&g, 8))
+        if (!facts_of(&g, g.pool.at[i])->used || facts_of(&g, g.pool.at[i])->shown)
             add_output(&g, g.pool.at[i], false);
     return program;
 }

@@ -10,7 +10,7 @@
 
 enum { RECIPE_ROWS = 16, RECIPE_COLUMNS = 256 };
 
-/* Row 0 chooses the devices and the outputs. */
+/* Row 0 chooses the devices and the theme. */
 typedef struct {
     int rows;
     int least_devices;

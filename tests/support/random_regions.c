@@ -55,7 +55,12 @@ static sm_value *next_state(generator *g, sm_value *state)
     int64_t form = draw(g, 6);
     if (form == 5)
         return state;
-    sm_value *next = derived_like(g, &state->shape);
+    bool accumulates =
+        form >= 3 && state->shape.type != SM_PRED && sm_shape_elements(&state->shape) <= 500;
+    sm_value *next = accumulates ? add_totals(g, &state->shape, state) : NULL;
+    if (next)
+        return small(g, next);
+    next = derived_like(g, &state->shape);
     if (form < 2 || state->shape.type == SM_PRED)
         return next;
     return clamped(g, sm_emit_binary(&g->emit, SM_OP_ADD, state, next));
@@ -92,8 +97,12 @@ static sm_region *draw_body(generator *g, const sm_values *state, int64_t step, 
     sm_value *increment = small_constant(g, SM_S32, (double)step);
     sm_region_add_result(g->emit.graph, region,
                          sm_emit_binary(&g->emit, SM_OP_ADD, region->parameters.at[0], increment));
-    for (int i = 1; i < state->count; i++)
-        sm_region_add_result(g->emit.graph, region, next_state(g, region->parameters.at[i]));
+    for (int i = 1; i < state->count; i++) {
+        sm_value *other = region->parameters.at[1 + draw(g, state->count - 1)];
+        bool swaps = sm_shape_equal(&other->shape, &state->at[i]->shape) && one_in(g, 6);
+        sm_region_add_result(g->emit.graph, region,
+                             swaps ? other : next_state(g, region->parameters.at[i]));
+    }
     leave(g, saved);
     return region;
 }

@@ -1,4 +1,5 @@
 /* Draws meshes and shardings. */
+#include "base/map.h"
 #include "tests/support/random_generator.h"
 
 /* Axes of prime sizes in any order, over devices in any order. */
@@ -69,7 +70,9 @@ const sm_sharding *sharding_of_roles(generator *g, const mesh *m, int rank, cons
     return sharding;
 }
 
-static const sm_sharding *draw_tiled(generator *g, const sm_shape *shape, unsigned manual)
+/* Most axes go to the `favoured` dimension, unless that is negative. */
+static const sm_sharding *draw_tiled(generator *g, const sm_shape *shape, unsigned manual,
+                                     int favoured)
 {
     mesh m = !manual && one_in(g, 5) ? mesh_over(g, g->program->device_count) : g->mesh;
     int roles[MAX_AXES];
@@ -77,6 +80,8 @@ static const sm_sharding *draw_tiled(generator *g, const sm_shape *shape, unsign
     for (int a = 0; a < m.axes; a++)
         if (manual >> a & 1)
             roles[a] = ROLE_MANUAL;
+        else if (favoured >= 0 && !one_in(g, 3))
+            roles[a] = favoured;
         else if (shape->rank && !one_in(g, 4))
             roles[a] = (int)draw(g, shape->rank);
         else
@@ -87,16 +92,52 @@ static const sm_sharding *draw_tiled(generator *g, const sm_shape *shape, unsign
         tiled.open_dims = (uint32_t)draw(g, 1 << shape->rank);
     for (int d = 0; tiled.open_dims && d < shape->rank; d++)
         tiled.priority[d] = (int)draw(g, 3);
+    if (tiled.unreduced > 1 && sm_type_kind(shape->type) != SM_KIND_COMPLEX && one_in(g, 4))
+        tiled.owed = one_in(g, 2) ? SM_MIN : SM_MAX;
     return SM_COPY(g->arena, &tiled, 1);
+}
+
+static bool is_all_manual(const generator *g, unsigned manual)
+{
+    return manual && manual + 1 == 1U << g->mesh.axes;
+}
+
+const sm_sharding *draw_tiled_along(generator *g, const sm_shape *shape, int dimension)
+{
+    unsigned manual = g->manual[g->manual_depth];
+    return is_all_manual(g, manual) ? NULL : draw_tiled(g, shape, manual, dimension);
+}
+
+sm_value *constrained(generator *g, sm_value *x, const sm_sharding *sharding)
+{
+    if (!sharding)
+        return x;
+    double bound = facts_of(g, x)->bound;
+    x = sm_emit_unary(&g->emit, SM_OP_CONSTRAIN, x);
+    x->sharding = sharding;
+    facts_of(g, x)->bound = bound;
+    return x;
+}
+
+/* Asks only to be sharded like other such tensors of its dimensions and manual axes. */
+static const sm_sharding *group_member(generator *g, const sm_shape *shape, unsigned manual)
+{
+    sm_sharding *member = plain_sharding(g, SM_SHARDING_UNKNOWN);
+    member->in_group = true;
+    member->group =
+        (int64_t)(sm_hash(manual, shape->dim, (size_t)shape->rank * sizeof *shape->dim) >> 40);
+    return member;
 }
 
 const sm_sharding *draw_sharding(generator *g, const sm_shape *shape, unsigned manual)
 {
+    if (one_in(g, 16))
+        return group_member(g, shape, manual);
     int64_t form = draw(g, 12);
-    if (form < 2 || (manual && manual + 1 == 1U << g->mesh.axes))
+    if (form < 2 || is_all_manual(g, manual))
         return NULL;
     if (form > 3 || manual)
-        return draw_tiled(g, shape, manual);
+        return draw_tiled(g, shape, manual, -1);
     if (form == 2)
         return plain_sharding(g, SM_SHARDING_REPLICATED);
     sm_sharding *maximal = plain_sharding(g, SM_SHARDING_MAXIMAL);

@@ -211,15 +211,17 @@ void offer(generator *g, sm_value *value)
     if (!value)
         return;
     unsigned manual = g->manual[g->manual_depth];
-    const sm_sharding *sharding = one_in(g, 3) ? draw_sharding(g, &value->shape, manual) : NULL;
-    if (sharding) {
-        if (value->sharding || !value->node || value->node->origin != g->emit.origin ||
-            one_in(g, 2))
-            value = bounded(g, sm_emit_unary(&g->emit, SM_OP_CONSTRAIN, value),
-                            facts_of(g, value)->bound);
+    const sm_sharding *sharding =
+        one_in(g, g->annotation_odds) ? draw_sharding(g, &value->shape, manual) : NULL;
+    if (value->sharding || !value->node || value->node->origin != g->emit.origin || one_in(g, 2))
+        value = constrained(g, value, sharding);
+    else
         value->sharding = sharding;
-    }
     SM_PUSH(g->arena, g->pool, value);
+    if (g->nesting)
+        return;
+    facts_of(g, value)->shown = one_in(g, 10);
+    facts_of(g, value)->as_output = draw_sharding(g, &value->shape, 0);
 }
 
 sketch sketch_of(generator *g, sm_op op, sm_value *first, sm_value *second)
