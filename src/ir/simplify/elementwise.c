@@ -1,4 +1,7 @@
 /* Elementwise ops: identities that hold to the last bit, and work done before a broadcast. */
+#include <math.h>
+
+#include "base/scalar.h"
 #include "ir/simplify/simplifier.h"
 
 static sm_value *make_elementwise(sm_simplifier *s, const sm_node *node, const sm_shape *shape)
@@ -58,10 +61,32 @@ static sm_value *simplify_monoid(const sm_node *node, sm_monoid monoid)
 
 static sm_value *simplify_select(const sm_node *node)
 {
-    int64_t which = 1;
-    if (node->operands[1] != node->operands[2] && !sm_known_integer(node->operands[0], &which))
+    sm_value *which = node->operands[0], *x = node->operands[1], *y = node->operands[2];
+    if (x->shape.type == SM_PRED && sm_is_identity(x, SM_ALL_BITS) && sm_is_zero(y))
+        return which;
+    if (x != y && !sm_known_element(which))
         return NULL;
-    return node->operands[which ? 1 : 2];
+    return sm_is_zero(which) ? y : x;
+}
+
+/* To multiply by the inverse of a power of two is faster, and rounds the same real number. */
+static sm_value *simplify_divide(sm_simplifier *s, sm_value *x, const sm_value *divisor)
+{
+    sm_type type = x->shape.type;
+    const void *known = sm_known_element(divisor);
+    if (!known || sm_type_kind(type) == SM_KIND_COMPLEX)
+        return NULL;
+    if (sm_is_identity(divisor, SM_PRODUCT))
+        return x;
+    int exponent;
+    double value = sm_scalar_real(type, known);
+    char inverse[SM_MAX_ELEMENT_SIZE];
+    sm_scalar_set_real(type, inverse, 1 / value);
+    if (!sm_type_is_inexact(type) || fabs(frexp(value, &exponent)) != 0.5 ||
+        sm_scalar_real(type, inverse) * value != 1)
+        return NULL;
+    sm_value *factor = sm_make_constant(s, &(sm_shape){.type = type}, inverse);
+    return sm_make_binary(s, SM_OP_MULTIPLY, x, sm_make_filled(s, &x->shape, factor));
 }
 
 static sm_value *operand_of(const sm_node *node, int index)
@@ -93,9 +118,7 @@ static sm_value *apply_identity(sm_simplifier *s, const sm_node *node, const sm_
     case SM_OP_SHIFT_RIGHT_LOGICAL:
         return sm_is_zero(last) ? x : NULL;
     case SM_OP_DIVIDE:
-        return sm_type_kind(shape->type) != SM_KIND_COMPLEX && sm_is_identity(last, SM_PRODUCT)
-                   ? x
-                   : NULL;
+        return simplify_divide(s, x, last);
     default:
         return NULL;
     }
