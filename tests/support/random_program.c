@@ -124,7 +124,9 @@ static const struct {
 static void take_step(generator *g)
 {
     int theme = one_in(g, 6) ? 0 : g->theme;
-    if (g->manual_depth && !g->diverges && one_in(g, 3))
+    if (g->emit.graph->replica_count > 1 && !g->diverges && one_in(g, 5))
+        step_across_replicas(g);
+    else if (g->manual_depth && !g->diverges && one_in(g, 3))
         step_collective(g);
     else
         themes[theme].steps[draw(g, themes[theme].count)](g);

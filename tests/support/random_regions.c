@@ -25,6 +25,11 @@ static void leave(generator *g, outside saved)
     g->nesting--;
 }
 
+static bool devices_may_differ(const generator *g)
+{
+    return g->manual_depth || g->emit.graph->replica_count > 1;
+}
+
 static sm_value *small(generator *g, sm_value *x)
 {
     return facts_of(g, x)->bound > SMALL ? clamped(g, x) : x;
@@ -140,7 +145,7 @@ static sm_region *draw_branch(generator *g, const sm_region *first)
 {
     sm_region *region = sm_region_create(g->emit.graph);
     outside saved = enter(g, region);
-    g->diverges |= g->manual_depth > 0;
+    g->diverges |= devices_may_differ(g);
     take_steps(g, (int)draw(g, 3));
     int64_t count = first ? first->results.count : 1 + draw(g, 2);
     for (int i = 0; i < count; i++)
@@ -251,8 +256,14 @@ static sm_value *to_local(generator *g, sm_value *x)
     return cross(g, &boundary, x, &local);
 }
 
-/* Starts a collective whose groups run along a set of mesh axes. */
-static sketch start_collective(generator *g, sm_op op, sm_value *x, unsigned axes, sm_ints *devices)
+/* The groups of a collective, end to end. */
+typedef struct {
+    sm_group_mode mode;
+    sm_ints ids;
+    int size;
+} grouping;
+
+static grouping groups_along(generator *g, unsigned axes)
 {
     int roles[MAX_AXES];
     int64_t order[MAX_AXES];
@@ -260,14 +271,19 @@ static sketch start_collective(generator *g, sm_op op, sm_value *x, unsigned axe
         roles[a] = axes >> a & 1 ? ROLE_REPLICATED : 0;
     draw_order(g, g->mesh.axes, order);
     const sm_sharding *grid = sharding_of_roles(g, &g->mesh, 1, roles, order);
+    bool flattened = g->emit.graph->replica_count == 1 && !one_in(g, 2);
+    return (grouping){flattened ? SM_FLATTENED_IDS : SM_CROSS_PARTITION, grid->devices,
+                      (int)grid->replicated};
+}
+
+static sketch start_collective(generator *g, sm_op op, sm_value *x, const grouping *groups)
+{
     sketch node = sketch_of(g, op, x, NULL);
-    node.terms = (double)grid->replicated;
-    *devices = grid->devices;
-    set_attr(g, &node, SM_ATTR_GROUP_MODE,
-             SM_INTS(one_in(g, 2) ? SM_CROSS_PARTITION : SM_FLATTENED_IDS));
-    set_attr(g, &node, SM_ATTR_GROUP_SIZE, SM_INTS(grid->replicated));
+    node.terms = groups->size;
+    set_attr(g, &node, SM_ATTR_GROUP_MODE, SM_INTS(groups->mode));
+    set_attr(g, &node, SM_ATTR_GROUP_SIZE, SM_INTS(groups->size));
     if (op != SM_OP_COLLECTIVE_PERMUTE)
-        set_attr(g, &node, SM_ATTR_GROUPS, grid->devices);
+        set_attr(g, &node, SM_ATTR_GROUPS, groups->ids);
     if (op == SM_OP_ALL_REDUCE || op == SM_OP_REDUCE_SCATTER)
         SM_PUSH(g->arena, node.regions, draw_reducer(g, x->shape.type));
     return node;
@@ -295,8 +311,8 @@ static sm_value *to_global(generator *g, sm_value *x)
         }
     }
     if (equalled) {
-        sm_ints devices;
-        sketch sum = start_collective(g, SM_OP_ALL_REDUCE, x, equalled, &devices);
+        grouping groups = groups_along(g, equalled);
+        sketch sum = start_collective(g, SM_OP_ALL_REDUCE, x, &groups);
         x = build_value(g, &sum);
     }
     sketch boundary = draw_boundary(g, SM_OP_TO_GLOBAL, g->manual_depth, global.rank, roles);
@@ -343,21 +359,13 @@ static void set_pairs(generator *g, sketch *node, sm_ints devices, int size)
     set_attr(g, node, SM_ATTR_GROUPS, (sm_ints){pairs, count});
 }
 
-void step_collective(generator *g)
+static void draw_collective(generator *g, grouping groups)
 {
-    unsigned manual = g->manual[g->manual_depth];
-    if (manual + 1 == 1U << g->mesh.axes && one_in(g, 8)) {
-        sketch id = sketch_of(g, SM_OP_PARTITION_ID, NULL, NULL);
-        build_and_offer(g, &id);
-        return;
-    }
     sm_op op = (sm_op)draw_between(g, SM_OP_ALL_REDUCE, SM_OP_COLLECTIVE_BROADCAST);
     bool splits = op == SM_OP_REDUCE_SCATTER || op == SM_OP_ALL_TO_ALL;
-    unsigned axes = manual & ~(unsigned)(one_in(g, 2) ? draw(g, manual) : 0);
     sm_value *x = pick(g, SM_ON_ANY, splits || op == SM_OP_ALL_GATHER);
-    sm_ints devices;
-    sketch node = start_collective(g, op, x, axes, &devices);
-    int size = (int)node.terms;
+    sketch node = start_collective(g, op, x, &groups);
+    int size = groups.size;
     int64_t d = draw(g, x->shape.rank);
     if (splits && x->shape.dim[d] % size) {
         sm_shape divisible = x->shape;
@@ -369,6 +377,36 @@ void step_collective(generator *g)
     if (op == SM_OP_ALL_TO_ALL)
         set_attr(g, &node, SM_ATTR_CONCAT_DIMENSION, SM_INTS(draw(g, x->shape.rank)));
     if (op == SM_OP_COLLECTIVE_PERMUTE)
-        set_pairs(g, &node, devices, size);
+        set_pairs(g, &node, groups.ids, size);
     build_and_offer(g, &node);
+}
+
+/* Mixes the device's own number into a tensor. */
+static void add_id(generator *g, sm_op op)
+{
+    sketch id = sketch_of(g, op, NULL, NULL);
+    sm_value *x = pick(g, SM_ON_INTEGER, 0);
+    sm_value *own = converted(g, build_value(g, &id), x->shape.type);
+    own = sm_emit_broadcast(&g->emit, own, &x->shape, (sm_ints){0});
+    offer(g, sm_emit_binary(&g->emit, SM_OP_ADD, x, own));
+}
+
+void step_collective(generator *g)
+{
+    unsigned manual = g->manual[g->manual_depth];
+    if (manual + 1 == 1U << g->mesh.axes && one_in(g, 8))
+        add_id(g, SM_OP_PARTITION_ID);
+    else
+        draw_collective(g, groups_along(g, manual & ~(one_in(g, 2) ? draw(g, manual) : 0)));
+}
+
+void step_across_replicas(generator *g)
+{
+    int replicas = g->emit.graph->replica_count;
+    int64_t ids[MAX_DEVICES];
+    draw_order(g, replicas, ids);
+    if (one_in(g, 2))
+        add_id(g, SM_OP_REPLICA_ID);
+    else
+        draw_collective(g, (grouping){SM_CROSS_REPLICA, {ids, replicas}, replicas});
 }

@@ -24,7 +24,10 @@ void draw_mesh(generator *g)
 {
     static const int counts[] = {2, 1, 3, 4, 4, 4, 5, 6, 6, 7, 8, 8, 8, 9, MAX_DEVICES};
     int devices = (int)sm_max(counts[draw(g, SM_COUNT(counts))], g->source->least_devices);
-    g->program->device_count = g->program->graph->partition_count = devices;
+    sm_graph *graph = g->program->graph;
+    graph->partition_count = devices;
+    graph->replica_count = devices <= 4 && one_in(g, 5) ? (int)draw_between(g, 2, 3) : 1;
+    g->program->device_count = devices * graph->replica_count;
     g->mesh = mesh_over(g, devices);
 }
 
@@ -74,7 +77,7 @@ const sm_sharding *sharding_of_roles(generator *g, const mesh *m, int rank, cons
 static const sm_sharding *draw_tiled(generator *g, const sm_shape *shape, unsigned manual,
                                      int favoured)
 {
-    mesh m = !manual && one_in(g, 5) ? mesh_over(g, g->program->device_count) : g->mesh;
+    mesh m = !manual && one_in(g, 5) ? mesh_over(g, g->emit.graph->partition_count) : g->mesh;
     int roles[MAX_AXES];
     int64_t order[MAX_AXES];
     for (int a = 0; a < m.axes; a++)
@@ -141,7 +144,7 @@ const sm_sharding *draw_sharding(generator *g, const sm_shape *shape, unsigned m
     if (form == 2)
         return plain_sharding(g, SM_SHARDING_REPLICATED);
     sm_sharding *maximal = plain_sharding(g, SM_SHARDING_MAXIMAL);
-    int64_t device = draw(g, g->program->device_count);
+    int64_t device = draw(g, g->emit.graph->partition_count);
     maximal->devices = (sm_ints){SM_COPY(g->arena, &device, 1), 1};
     return maximal;
 }

@@ -11,7 +11,7 @@ typedef const void **instances; /* a tensor's elements on each device */
 
 typedef struct {
     sm_arena *arena;
-    int devices;
+    int devices, partitions;
     instances *values; /* by id */
     sm_error *err;
 } interpreter;
@@ -111,8 +111,9 @@ static place place_of(const sm_node *node, const sm_shape *global, const sm_shap
                       int device)
 {
     const sm_sharding *grid = node->boundary;
-    int64_t rest = sm_ints_find(grid->devices, device) / grid->replicated;
+    int64_t rest = sm_ints_find(grid->devices, device % grid->devices.count) / grid->replicated;
     place p = {.term = rest % grid->unreduced, .manual = rest / grid->unreduced % grid->manual};
+    p.manual += device / grid->devices.count * grid->manual;
     rest /= grid->unreduced * grid->manual;
     for (int d = grid->rank - 1; d >= 0; rest /= grid->tiles[d--])
         if (local->dim[d])
@@ -180,9 +181,21 @@ static void copy_piece(const sm_node *node, int size, const void *source, int fr
     sm_view_copy(&to, &from);
 }
 
+/* The node's groups as devices, for the replica or partition that `device` is in. */
+static sm_ints groups_around(const interpreter *in, const sm_node *node, int device)
+{
+    sm_ints ids = sm_attr_list(node, SM_ATTR_GROUPS);
+    int64_t *devices = SM_NEW(in->arena, int64_t, ids.count), partition = device % in->partitions;
+    for (int i = 0; i < ids.count; i++)
+        devices[i] = sm_attr_int(node, SM_ATTR_GROUP_MODE) == SM_CROSS_REPLICA
+                         ? ids.at[i] * in->partitions + partition
+                         : device - partition + ids.at[i];
+    return (sm_ints){devices, ids.count};
+}
+
 static sm_status collective(interpreter *in, const sm_node *node, int device, const void **out)
 {
-    sm_ints groups = sm_attr_list(node, SM_ATTR_GROUPS);
+    sm_ints groups = groups_around(in, node, device);
     instances x = of(in, node->operands[0]);
     *out = zeros(in, &node->results[0]->shape);
     if (node->op == SM_OP_COLLECTIVE_PERMUTE) {
@@ -222,7 +235,10 @@ static sm_status run_on_device(interpreter *in, const sm_node *node, int device)
             of(in, node->results[i])[device] = of(in, node->operands[i])[device];
         return SM_OK;
     case SM_OP_PARTITION_ID:
-        *result = SM_COPY(in->arena, &device, 1);
+        *result = SM_COPY(in->arena, &(int){device % in->partitions}, 1);
+        return SM_OK;
+    case SM_OP_REPLICA_ID:
+        *result = SM_COPY(in->arena, &(int){device / in->partitions}, 1);
         return SM_OK;
     case SM_OP_TO_LOCAL:
         *result = to_local(in, node, device);
@@ -305,7 +321,8 @@ static sm_status run_region(interpreter *in, const sm_region *region, sm_value *
 sm_status reference_run(sm_arena *arena, const sm_graph *graph, int devices,
                         const void *const *inputs, const void ***outputs, sm_error *err)
 {
-    interpreter in = {arena, devices, SM_NEW(arena, instances, graph->value_count), err};
+    interpreter in = {arena, devices, devices / graph->replica_count,
+                      SM_NEW(arena, instances, graph->value_count), err};
     const sm_region *body = graph->body;
     for (int i = 0; i < body->parameters.count; i++) {
         instances input = in.values[body->parameters.at[i]->id] = new_instances(&in);

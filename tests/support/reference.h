@@ -4,7 +4,8 @@
 
 #include "ir/graph.h"
 
-/* Inputs and outputs are row-major. The program has one replica of `devices` partitions. */
+/* Inputs and outputs are row-major, and the outputs are device 0's. Collectives list their groups,
+ * and with several replicas run either across those or across partitions. */
 sm_status reference_run(sm_arena *arena, const sm_graph *graph, int devices,
                         const void *const *inputs, const void ***outputs, sm_error *err);
 

@@ -34,9 +34,8 @@ static void programs_hold_every_family_of_ops(void **state)
         recipe source = recipe_from_seed(seed, 1);
         count_ops(&source, counts);
     }
-    sm_ints not_drawn = SM_INTS(SM_OP_CUMULATIVE, SM_OP_CUSTOM_CALL, SM_OP_REPLICA_ID);
-    for (sm_op op = SM_OP_CONSTANT; !sm_op_describe(op)->plan_only; op++)
-        if (!sm_ints_has(not_drawn, op) && counts[op] < 3)
+    for (sm_op op = SM_OP_CONSTANT; op <= SM_OP_COLLECTIVE_BROADCAST; op++)
+        if (op != SM_OP_CUMULATIVE && op != SM_OP_CUSTOM_CALL && counts[op] < 3)
             fail_msg("%s was drawn %d times", sm_op_name(op), counts[op]);
 }
 
