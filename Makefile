@@ -113,7 +113,10 @@ $(TEST_PROGRAMS): %: %.o $(BUILD)/tests/libsupport.a $(BUILD)/libshardmill.a
 CHOSEN_TESTS := $(foreach program,$(BUILD)/shardmill $(TEST_PROGRAMS), \
 	$(if $(findstring $(or $(ONLY),/),$(program)),$(program)))
 
-test: $(CHOSEN_TESTS)
+$(BUILD)/median.so: configs/plugin/median.c src/api/shardmill_plugin.h
+	$(call step,CC,$<) $(COMPILE) -Isrc/api -shared -fPIC $< -o $@
+
+test: $(CHOSEN_TESTS) | $(BUILD)/median.so
 	@tests/run.sh $(BUILD)/logs $^
 
 test-sanitize:
@@ -152,7 +155,7 @@ bench: $(BUILD)/bench/kernels
 
 # Linting
 
-C_FILES = $(call find,$(FOLDERS) tests bench,*.[ch]) $(call find,$(FOLDERS) tests bench,*.inc)
+C_FILES = $(call find,$(FOLDERS) tests bench configs,*.[ch]) $(call find,$(FOLDERS) tests bench,*.inc)
 SHELL_FILES = setup.sh .ci/run $(call find,tests bench configs,*.sh)
 PYTHON_SOURCES = $(call find,$(FOLDERS) bench configs docs,*.py)
 TIDY_NATIVE := $(addprefix tidy/,$(filter-out exec/kernels/arm64/%,$(SOURCES)) \

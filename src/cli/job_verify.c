@@ -94,10 +94,15 @@ static void compare(void *context, const sm_observation *seen)
     if (!text)
         return;
     v->first_step = seen->step;
-    sm_origin_set_error(&v->finding, SM_FAILED, value->node->origin,
+    /* A node that moves data is named after the op that it feeds, but a total is its terms' op's.
+     */
+    const sm_node *node = value->node;
+    while (node->op == SM_OP_SETTLE && node->operands[0]->node)
+        node = node->operands[0]->node;
+    sm_origin_set_error(&v->finding, SM_FAILED, node->origin,
                         "this is the first op to differ from the unsharded run: on device %d its "
                         "%s has %s",
-                        seen->device, sm_op_name(value->node->op), text);
+                        seen->device, node->op == SM_OP_EXCHANGE ? "operand" : "result", text);
 }
 
 static sm_status compare_output(const verifier *v, int output, sm_error *err)

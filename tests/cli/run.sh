@@ -105,6 +105,7 @@ done
 # All else
 
 source tests/cli/scenarios.sh
+source tests/cli/host.sh
 for scenario in $(compgen -A function test_); do
     check "$scenario" "$scenario"
 done
