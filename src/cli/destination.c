@@ -51,7 +51,7 @@ static void discard(void *resource)
 
 bool sm_is_standard_output(const char *path)
 {
-    return path && !strcmp(path, "-");
+    return path && (!strcmp(path, "-") || !strcmp(path, "/dev/stdout"));
 }
 
 static bool is_pipe_or_device(const char *path)

@@ -19,7 +19,7 @@ typedef struct sm_destination {
     struct sm_destination *next_unfinished;
 } sm_destination;
 
-/* Whether `path`, which may be NULL, is "-". */
+/* Whether `path`, which may be NULL, is "-" or /dev/stdout. */
 bool sm_is_standard_output(const char *path);
 
 /* What is not closed before the arena goes, or before a signal ends the command, is discarded. */

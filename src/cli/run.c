@@ -93,9 +93,11 @@ static sm_status run_job(sm_arena *arena, const sm_request *request, sm_error *e
 
 static sm_status check_request(const sm_request *request, sm_error *err)
 {
-    if (request->outputs && request->stats && !strcmp(request->outputs, request->stats))
+    const char *outputs = request->outputs, *stats = request->stats;
+    if ((outputs && stats && !strcmp(outputs, stats)) ||
+        (sm_is_standard_output(outputs) && sm_is_standard_output(stats)))
         return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE, "--outputs and --stats both name '%s'",
-                       request->stats);
+                       stats);
     if (request->tolerance >= 0 && !request->expect && !request->verify)
         return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE, "--tolerance needs --expect or --verify");
     return SM_OK;

@@ -9,7 +9,7 @@
 #include "report/table.h"
 #include "report/units.h"
 
-enum { INPUT_ROWS = 12, OUTPUT_ROWS = 6, COLLECTIVE_ROWS = 8 };
+enum { INPUT_ROWS = 12, OUTPUT_ROWS = 8, COLLECTIVE_ROWS = 8 };
 
 typedef struct {
     int index;
@@ -75,6 +75,24 @@ static sm_text short_origin_text(const sm_origin *origin)
     return sm_origin_text(&brief);
 }
 
+static void print_bytes_by_kind(sm_arena *arena, FILE *stream, const sm_plan *plan)
+{
+    const sm_collective *all = plan->collectives.at;
+    SM_LIST(ranked) kinds = {0}; /* each with the index of its first collective */
+    for (int i = 0; i < plan->collectives.count; i++) {
+        int k = 0;
+        while (k < kinds.count && strcmp(all[kinds.at[k].index].kind, all[i].kind) != 0)
+            k++;
+        if (k == kinds.count)
+            SM_PUSH(arena, kinds, (ranked){i, 0});
+        kinds.at[k].weight += (double)all[i].bytes * (double)all[i].count;
+    }
+    for (int k = 0; k < kinds.count; k++)
+        fprintf(stream, "%s %s %s", k ? "," : "  In all:", all[kinds.at[k].index].kind,
+                sm_bytes_text(kinds.at[k].weight).text);
+    fputc('\n', stream);
+}
+
 static void print_collectives(sm_arena *arena, FILE *stream, const sm_plan *plan)
 {
     int count = plan->collectives.count;
@@ -90,14 +108,16 @@ static void print_collectives(sm_arena *arena, FILE *stream, const sm_plan *plan
         sm_table_add(&table, "%s", c->kind);
         sm_table_add(&table, "over %d", c->group_size);
         sm_table_add(&table, "%s", sm_bytes_text((double)c->bytes).text);
-        if (c->count != 1 || !c->count_known)
-            sm_table_add(&table, "x%" PRId64 "%s", c->count, c->count_known ? "" : " a trip");
+        if (c->count == 1)
+            sm_table_add(&table, "%s", c->count_known ? "" : "each trip");
         else
-            sm_table_add(&table, "%s", "");
+            sm_table_add(&table, "x%" PRId64 "%s", c->count, c->count_known ? "" : " each trip");
         sm_table_add(&table, "%s", sm_shape_text(&c->shape).text);
         sm_table_add(&table, "for %s", short_origin_text(c->origin).text);
     }
     sm_table_print(stream, &table);
+    if (shown < count)
+        print_bytes_by_kind(arena, stream, plan);
 }
 
 static void print_totals(FILE *stream, const sm_plan *plan, const sm_machine *machine)
@@ -105,8 +125,7 @@ static void print_totals(FILE *stream, const sm_plan *plan, const sm_machine *ma
     const sm_plan_summary *s = &plan->summary;
     sm_cost cost = sm_plan_cost(plan, machine);
     fputs("\nPer device and step, on the worst device\n", stream);
-    fprintf(stream, "  sends    %s in %s\n", sm_bytes_text((double)s->bytes_sent).text,
-            sm_count_text(plan->collectives.count, "collective").text);
+    fprintf(stream, "  sends    %s\n", sm_bytes_text((double)s->bytes_sent).text);
     fprintf(stream, "  memory   %s at the peak: inputs %s, outputs %s, temporaries %s\n",
             sm_bytes_text((double)s->peak_bytes).text, sm_bytes_text((double)s->input_bytes).text,
             sm_bytes_text((double)s->output_bytes).text, sm_bytes_text((double)s->temp_bytes).text);

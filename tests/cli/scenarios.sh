@@ -17,6 +17,23 @@ test_plan_summary() {
     same "$(<tests/cli/plan.txt)" "$(launch 0 plan tests/cli/gather.hlo --machine tests/cli/slow.json)"
 }
 
+test_plan_summary_of_a_long_program_fits_a_screen() {
+    local i
+    {
+        echo 'HloModule many ENTRY main {'
+        for i in {0..39}; do
+            echo "x$i = f32[2,$((i + 1))] parameter($i), sharding={devices=[2,1]0,1}"
+            echo "y$i = f32[2,$((i + 1))] copy(x$i), sharding={replicated}"
+        done
+        echo "ROOT all = ($(seq -s , -f 'f32[2,%g]' 40)) tuple($(seq -s , -f y%g 0 39)) }"
+    } >"$work/many.hlo"
+    launch 0 plan "$work/many.hlo" >"$work/summary"
+    (($(wc -l <"$work/summary") <= 45))
+    grep 'Inputs: the largest 12 of 40' "$work/summary"
+    grep '39  x39  f32\[2,40\]' "$work/summary"
+    grep 'In all: all-gather 3.20 KiB' "$work/summary"
+}
+
 test_plan_json() {
     same "$(<tests/cli/plan.json)" \
         "$(launch 0 plan tests/cli/gather.hlo --machine tests/cli/slow.json --json -)"
