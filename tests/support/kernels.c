@@ -174,7 +174,7 @@ static sm_view new_layout(kernel_case *c, sm_type type, const sm_box *box)
 {
     sm_view view = sm_view_dense(type, box, NULL);
     int64_t order[SM_MAX_RANK], room = sm_box_elements(box), first = 0;
-    if (room && kernel_draw(c, 0, 1)) {
+    if (room && !c->dense && kernel_draw(c, 0, 1)) {
         kernel_draw_order(c, order, box->rank);
         room = 1;
         for (int i = 0; i < box->rank; i++) {

@@ -31,6 +31,7 @@ struct kernel_case {
     sm_box needed[KERNEL_OPERANDS]; /* a test may start these off with more than is read */
     sm_box box;                     /* of the results */
     bool in_place;                  /* the first result is the first operand's memory */
+    bool dense;                     /* no view has an awkward layout */
     const void *context;
 };
 

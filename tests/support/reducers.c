@@ -27,6 +27,11 @@ static void maximum(double *totals, const double *terms)
     *totals = fmax(*totals, *terms);
 }
 
+static void minimum(double *totals, const double *terms)
+{
+    *totals = fmin(*totals, *terms);
+}
+
 static void last_not_zero(double *totals, const double *terms)
 {
     *totals = *terms != 0 ? *terms : *totals;
@@ -65,6 +70,7 @@ static void argmin(double *totals, const double *terms)
 static const reducer reducers[] = {
     {ONE_PAIR "ROOT r = @ add(a, b)", add, 1, {SM_F32, SM_BF16, SM_S32, SM_F64}},
     {ONE_PAIR "ROOT r = @ maximum(a, b)", maximum, 1, {SM_F32, SM_F16, SM_S8, SM_PRED}},
+    {ONE_PAIR "ROOT r = @ minimum(a, b)", minimum, 1, {SM_F32, SM_BF16, SM_U32, SM_S16}},
     {ONE_PAIR "zero = @ constant(0)\n skip = pred[] compare(b, zero), direction=EQ\n"
               "ROOT r = @ select(skip, a, b)",
      last_not_zero,

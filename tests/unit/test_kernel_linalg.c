@@ -169,15 +169,16 @@ static void run(problem *p, sm_op op)
 {
     kernel_case *c = p->c;
     sm_box boxes[KERNEL_RESULTS];
+    int64_t first = kernel_draw(c, 0, CHECKED);
     kernel_build(c, op, p->declared, p->result_count);
     for (int i = 0; i < c->node.operand_count; i++) {
         c->needed[i] = c->whole[i].box;
-        c->needed[i].span[0].start = CHECKED;
+        c->needed[i].span[0].start = first;
         p->in[i] = member(&c->whole[i]);
     }
     for (int i = 0; i < p->result_count; i++) {
         boxes[i] = sm_box_whole(&p->declared[i]);
-        boxes[i].span[0].start = CHECKED;
+        boxes[i].span[0].start = first;
     }
     const sm_view *results = kernel_run(c, boxes);
     for (int i = 0; i < p->result_count; i++)
@@ -460,8 +461,12 @@ static sm_status prepare(sm_arena *arena, const char *result, const char *attrib
                   "ROOT r = %s custom-call(a, t), %s\n}",
                   result, attributes));
     const sm_node *node = graph->body->results.at[0]->node;
+    sm_view operands[2];
+    for (int i = 0; i < SM_COUNT(operands); i++)
+        operands[i] = (sm_view){.type = SM_F32, .box = sm_box_whole(&node->operands[i]->shape)};
     sm_kernel kernel;
-    return sm_kernel_prepare(arena, &(sm_call){.node = node}, &kernel, &fixture_error);
+    return sm_kernel_prepare(arena, &(sm_call){.node = node, .operands = operands}, &kernel,
+                             &fixture_error);
 }
 
 static void bad_calls_are_refused(void **state)

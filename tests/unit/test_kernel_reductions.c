@@ -71,6 +71,7 @@ static void reduce_lines(kernel_case *c)
     reducer_add_operands(c, x);
     reducer_add_operands(c, (sm_shape){.type = x.type});
     kernel_number(c, SM_ATTR_DIMENSIONS, 1);
+    c->dense = true;
     c->needed->span[1] = c->whole->box.span[1];
     kernel_build(c, SM_OP_REDUCE, NULL, 0);
     kernel_check(c, reduce_element);
@@ -123,7 +124,7 @@ static void cumulative(kernel_case *c)
 }
 
 /* Gives the shape of the windows. */
-static sm_shape add_window(kernel_case *c, sm_shape x)
+static sm_shape add_window(kernel_case *c, sm_shape x, int64_t longest)
 {
     static const sm_attr_key keys[] = {SM_ATTR_WINDOW_SIZES,   SM_ATTR_STRIDES,
                                        SM_ATTR_BASE_DILATIONS, SM_ATTR_WINDOW_DILATIONS,
@@ -135,6 +136,10 @@ static sm_shape add_window(kernel_case *c, sm_shape x)
         windowed += !plain;
         for (int k = SIZE; k <= DILATION; k++)
             lists[k][d] = plain || (k >= BASE && kernel_draw(c, 0, 2)) ? 1 : kernel_draw(c, 1, 3);
+        if (!plain && longest > 3) {
+            lists[SIZE][d] = kernel_draw(c, 1, windowed == 1 ? longest : 3);
+            lists[BASE][d] = 1;
+        }
         for (int k = LOW; k <= HIGH; k++)
             lists[k][d] = plain ? 0 : kernel_draw(c, -1, 3);
         int64_t room = lists[LOW][d] + sm_max((x.dim[d] - 1) * lists[BASE][d] + 1, 0) +
@@ -185,7 +190,17 @@ static void reduce_window_element(kernel_case *c, const int64_t *index, char *co
 static void reduce_window(kernel_case *c)
 {
     c->budget /= 4;
-    add_window(c, add_reduction(c, 2, 0));
+    add_window(c, add_reduction(c, 2, 0), 3);
+    if (kernel_build(c, SM_OP_REDUCE_WINDOW, NULL, 0))
+        kernel_check(c, reduce_window_element);
+}
+
+/* Dense images with an undilated base, which monoids have their own kernel for. */
+static void pool(kernel_case *c)
+{
+    c->budget = sm_max(c->budget / 4, 1000);
+    c->dense = true;
+    add_window(c, add_reduction(c, 1, 1), 15);
     if (kernel_build(c, SM_OP_REDUCE_WINDOW, NULL, 0))
         kernel_check(c, reduce_window_element);
 }
@@ -227,7 +242,7 @@ static void select_and_scatter(kernel_case *c)
     c->regions[0] = c->regions[1];
     c->regions[1] = scatter;
     reducer_add_operands(c, x);
-    reducer_add_operands(c, add_window(c, x));
+    reducer_add_operands(c, add_window(c, x, 3));
     reducer_add_operands(c, (sm_shape){.type = x.type});
     if (!kernel_build(c, SM_OP_SELECT_AND_SCATTER, NULL, 0))
         return;
@@ -244,9 +259,13 @@ static void select_and_scatter(kernel_case *c)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        kernel_test(reduce, 800),        kernel_test(reduce_tile, 500),
-        kernel_test(reduce_lines, 500),  kernel_test(cumulative, 600),
-        kernel_test(reduce_window, 800), kernel_test(select_and_scatter, 500),
+        kernel_test(reduce, 800),
+        kernel_test(reduce_tile, 500),
+        kernel_test(reduce_lines, 500),
+        kernel_test(cumulative, 600),
+        kernel_test(reduce_window, 800),
+        kernel_test(pool, 800),
+        kernel_test(select_and_scatter, 500),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

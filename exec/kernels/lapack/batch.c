@@ -11,14 +11,16 @@
 
 enum {
     UNKNOWN = -1,
+    BLOCK_ELEMENTS = 1024,
     BLOCK_WORK = 66,  /* per row or column: enough for LAPACK's largest block size, 64 */
     FIXED_WORK = 4200 /* for the triangular factor of one block of reflectors */
 };
 
-/* An operand or result of one problem, in scratch. */
+/* An operand or result, in scratch. Problems are copied there a block at a time, and each starts
+ * on a cache line, so that its place in the block cannot change how it is rounded. */
 typedef struct {
-    sm_view matrix; /* without data */
-    int64_t at;
+    sm_view matrix; /* of one problem, without data */
+    int64_t at, bytes;
     bool is_fresh, is_status;
 } slot;
 
@@ -26,81 +28,72 @@ typedef struct {
     const sm_target *target;
     sm_problem problem; /* without addresses */
     int batch_rank;
+    sm_blocks blocks;
     slot in[SM_MOST_OPERANDS], out[SM_MOST_RESULTS];
     int64_t work_at, real_work_at, integer_work_at, scratch_bytes;
 } batch_state;
 
-/* The part of `view` that belongs to one problem. */
-static sm_view member(const sm_view *view, int batch_rank, const int64_t *index)
+/* Copies a block of problems between a slot and the call's view. */
+static void transfer(const sm_call *call, const sm_box *block, const slot *s, char *scratch,
+                     const sm_view *view, bool to_slot)
 {
-    sm_view part = {.type = view->type, .data = view->data};
-    for (int d = 0; d < view->box.rank; d++) {
-        if (d >= batch_rank) {
-            part.stride[part.box.rank] = view->stride[d];
-            part.box.span[part.box.rank++] = view->box.span[d];
-        } else if (part.data) {
-            part.data +=
-                (index[d] - view->box.span[d].start) * view->stride[d] * sm_type_size(view->type);
-        }
+    sm_view staged = sm_view_dense(s->matrix.type, block, scratch + s->at);
+    for (int d = 0; d < block->rank; d++)
+        staged.stride[d] *= s->bytes / sm_type_size(staged.type);
+    for (int d = 0; d < s->matrix.box.rank; d++) {
+        staged.stride[staged.box.rank] = s->matrix.stride[d];
+        staged.box.span[staged.box.rank++] = s->matrix.box.span[d];
     }
-    return part;
+    if (!sm_box_elements(&staged.box))
+        return;
+    sm_view part = sm_view_crop(view, &staged.box);
+    sm_view_convert(call->cpu->isa, to_slot ? &staged : &part, to_slot ? &part : &staged);
 }
 
-static sm_view staged(const slot *s, char *scratch)
+static void fill_with_nan(sm_view view, void *data)
 {
-    sm_view view = s->matrix;
-    view.data = scratch + s->at;
-    return view;
-}
-
-static void fill_with_nan(const sm_view *view)
-{
+    view.data = data;
     _Alignas(SM_MAX_ELEMENT_SIZE) char parts[SM_MAX_ELEMENT_SIZE];
-    sm_type part = sm_type_component(view->type);
+    sm_type part = sm_type_component(view.type);
     sm_scalar_set_real(part, parts, NAN);
     sm_scalar_set_real(part, parts + sm_type_size(part), NAN);
-    sm_view_fill(view, parts);
+    sm_view_fill(&view, parts);
 }
 
-static void solve(const batch_state *b, const sm_call *call, const int64_t *index, char *scratch)
+static void solve(const batch_state *b, const sm_node *node, int64_t member, char *scratch)
 {
     sm_problem problem = b->problem;
     problem.work = scratch + b->work_at;
     problem.real_work = scratch + b->real_work_at;
     problem.integer_work = (int *)(scratch + b->integer_work_at);
-    for (int i = 0; i < call->node->operand_count; i++) {
-        sm_view to = staged(&b->in[i], scratch);
-        sm_view from = member(&call->operands[i], b->batch_rank, index);
-        sm_view_convert(call->cpu->isa, &to, &from);
-        problem.in[i] = to.data;
-    }
-    for (int i = 0; i < call->node->result_count; i++) {
-        const sm_view *matrix = &b->out[i].matrix;
-        problem.out[i] = scratch + b->out[i].at;
+    for (int i = 0; i < node->operand_count; i++)
+        problem.in[i] = scratch + b->in[i].at + member * b->in[i].bytes;
+    for (int i = 0; i < node->result_count; i++) {
+        problem.out[i] = scratch + b->out[i].at + member * b->out[i].bytes;
         if (b->out[i].is_fresh)
-            memset(problem.out[i], 0,
-                   (size_t)(sm_box_elements(&matrix->box) * sm_type_size(matrix->type)));
+            memset(problem.out[i], 0, (size_t)b->out[i].bytes);
     }
     int status = b->target->run(&problem);
-    for (int i = 0; i < call->node->result_count; i++) {
-        sm_view from = staged(&b->out[i], scratch);
-        sm_view to = member(&call->results[i], b->batch_rank, index);
+    for (int i = 0; i < node->result_count; i++) {
         if (b->out[i].is_status)
-            sm_view_fill(&from, &status);
-        else if (status == SM_NO_ANSWER && sm_type_is_inexact(from.type))
-            fill_with_nan(&from);
-        sm_view_convert(call->cpu->isa, &to, &from);
+            *(int32_t *)problem.out[i] = status;
+        else if (status == SM_NO_ANSWER && sm_type_is_inexact(b->out[i].matrix.type))
+            fill_with_nan(b->out[i].matrix, problem.out[i]);
     }
 }
 
 static void run_batch(const void *state, const sm_call *call, void *scratch)
 {
     const batch_state *b = state;
-    sm_box batch = call->results->box;
-    batch.rank = b->batch_rank;
-    int64_t index[SM_MAX_RANK];
-    for (bool more = sm_box_first(&batch, index); more; more = sm_box_next(&batch, index))
-        solve(b, call, index, scratch);
+    for (int64_t index = 0; index < b->blocks.count; index++) {
+        sm_box block = sm_blocks_at(&b->blocks, index);
+        for (int i = 0; i < call->node->operand_count; i++)
+            transfer(call, &block, &b->in[i], scratch, &call->operands[i], true);
+        for (int64_t member = 0, count = sm_box_elements(&block); member < count; member++)
+            solve(b, call->node, member, scratch);
+        for (int i = 0; i < call->node->result_count; i++)
+            transfer(call, &block, &b->out[i], scratch, &call->results[i], false);
+    }
 }
 
 /* Reals narrower than f32 are worked on in f32. */
@@ -161,7 +154,8 @@ static bool bind_word(batch_state *b, const sm_node *node, const char *word, con
         matrix.stride[d] = elements;
         elements *= size;
     }
-    *out = (slot){matrix, sm_reserve(&b->scratch_bytes, elements * sm_type_size(matrix.type)), true,
+    int64_t bytes = sm_round_up(elements * sm_type_size(matrix.type), 64);
+    *out = (slot){matrix, sm_reserve(&b->scratch_bytes, bytes * b->blocks.elements), bytes, true,
                   *word == 'S'};
     return true;
 }
@@ -178,16 +172,31 @@ static bool bind_words(batch_state *b, const sm_node *node, const char *words,
     return !*words;
 }
 
-static bool bind(batch_state *b, const sm_node *node)
+/* Small problems are many to a block. */
+static sm_blocks cut_batch(const sm_call *call, int batch_rank)
 {
+    sm_box batch = call->operands->box;
+    batch.rank = batch_rank;
+    int64_t largest = 1;
+    for (int i = 0; i < call->node->operand_count; i++)
+        largest = sm_max(largest, sm_box_elements(&call->operands[i].box));
+    return sm_blocks_cut(&batch,
+                         BLOCK_ELEMENTS / sm_ceil_div(largest, sm_max(sm_box_elements(&batch), 1)));
+}
+
+static bool bind(batch_state *b, const sm_call *call)
+{
+    const sm_node *node = call->node;
     sm_problem *x = &b->problem;
     if (!node->operand_count)
         return false;
     x->type = working_type(node->operands[0]->shape.type);
     x->m = x->n = x->p = x->q = x->r = UNKNOWN;
     b->batch_rank = node->operands[0]->shape.rank - ((int)strcspn(b->target->operands, " ") - 1);
-    if (!sm_type_is_inexact(x->type) || b->batch_rank < sm_attr_int(node, SM_ATTR_BATCH_RANK) ||
-        !bind_words(b, node, b->target->operands, node->operands, node->operand_count, b->in))
+    if (!sm_type_is_inexact(x->type) || b->batch_rank < sm_attr_int(node, SM_ATTR_BATCH_RANK))
+        return false;
+    b->blocks = cut_batch(call, b->batch_rank);
+    if (!bind_words(b, node, b->target->operands, node->operands, node->operand_count, b->in))
         return false;
     if (x->m == UNKNOWN)
         x->m = x->n;
@@ -230,7 +239,7 @@ sm_status sm_prepare_linalg(sm_arena *arena, const sm_call *call, sm_kernel *out
     batch_state *b = SM_NEW(arena, batch_state, 1);
     SM_TRY(sm_target_find(arena, node, &b->target, b->problem.option, err));
     const char *name = node->op == SM_OP_CUSTOM_CALL ? node->target : sm_op_name(node->op);
-    if (!bind(b, node))
+    if (!bind(b, call))
         return sm_fail_at(err, SM_BAD_INPUT, node->origin,
                           "%s, with these options, cannot take (%s) to (%s)", name,
                           shapes_text(arena, node->operands, node->operand_count),

@@ -4,6 +4,8 @@
 
 #include <math.h>
 
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+
 enum { LARGEST_RADIX = 31 };
 
 struct sm_fourier {
@@ -83,18 +85,21 @@ static void split_in_four(stage s, const sm_complex *from, sm_complex *to)
 }
 
 /* Outputs k and radix - k share their products, since their roots are conjugate. */
-static void odd_butterfly(stage s, int64_t p, const sm_complex *x, sm_complex *y)
+ALWAYS_INLINE void odd_butterfly(stage s, int64_t p, const sm_complex *x, sm_complex *y)
 {
     int64_t gap = s.count * s.stride, half = s.radix / 2;
     sm_complex sums[LARGEST_RADIX / 2 + 1], differences[LARGEST_RADIX / 2 + 1], total = x[0];
+#pragma GCC unroll 2
     for (int64_t j = 1; j <= half; j++) {
         sums[j] = x[j * gap] + x[(s.radix - j) * gap];
         differences[j] = times_minus_i(x[j * gap] - x[(s.radix - j) * gap]);
         total += sums[j];
     }
     y[0] = total;
+#pragma GCC unroll 2
     for (int64_t k = 1; k <= half; k++) {
         sm_complex even = x[0], odd = {0};
+#pragma GCC unroll 2
         for (int64_t j = 1, turn = k; j <= half; j++) {
             even += sums[j] * s.roots[turn * gap][0];
             odd += differences[j] * s.roots[turn * gap][1];
@@ -105,11 +110,23 @@ static void odd_butterfly(stage s, int64_t p, const sm_complex *x, sm_complex *y
     }
 }
 
-static void split_in_odd(stage s, const sm_complex *from, sm_complex *to)
+ALWAYS_INLINE void split_in(int64_t radix, stage s, const sm_complex *from, sm_complex *to)
 {
+    s.radix = radix;
     for (int64_t p = 0; p < s.count * s.stride; p += s.stride)
         for (int64_t q = 0; q < s.stride; q++)
             odd_butterfly(s, p, from + p + q, to + s.radix * p + q);
+}
+
+/* The commonest cases are compiled with their radix known. */
+static void split_in_odd(stage s, const sm_complex *from, sm_complex *to)
+{
+    if (s.radix == 3)
+        split_in(3, s, from, to);
+    else if (s.radix == 5)
+        split_in(5, s, from, to);
+    else
+        split_in(s.radix, s, from, to);
 }
 
 /* Works to and fro between the two arrays, and gives the one that holds the result. */

@@ -19,12 +19,18 @@ static void copy_runs(void *context, const sm_runs *runs)
     int64_t size = sm_type_size(call->results->type), bytes = runs->length * size;
     const char *from = call->operands->data;
     char *to = call->results->data;
-    for (int i = 0; i < runs->count; i++) {
-        if (i + PREFETCH_DISTANCE < runs->count)
-            __builtin_prefetch(from +
-                               (runs->tensor_base + runs->tensor_at[i + PREFETCH_DISTANCE]) * size);
-        sm_move_bytes(to + (runs->windows_base + runs->windows_at[i]) * size,
-                      from + (runs->tensor_base + runs->tensor_at[i]) * size, bytes);
+    const sm_runs r = *runs; /* a copy, which the stores cannot change */
+    if (bytes == 4 && size == 4) {
+        for (int i = 0; i < r.count; i++)
+            memcpy(to + (r.windows_base + r.windows_at[i]) * 4,
+                   from + (r.tensor_base + r.tensor_at[i]) * 4, 4);
+        return;
+    }
+    for (int i = 0; i < r.count; i++) {
+        if (i + PREFETCH_DISTANCE < r.count)
+            __builtin_prefetch(from + (r.tensor_base + r.tensor_at[i + PREFETCH_DISTANCE]) * size);
+        sm_move_bytes(to + (r.windows_base + r.windows_at[i]) * size,
+                      from + (r.tensor_base + r.tensor_at[i]) * size, bytes);
     }
 }
 
@@ -67,7 +73,7 @@ sm_status sm_prepare_gather(sm_arena *arena, const sm_call *call, sm_kernel *out
 {
     (void)err;
     gather_state *gather = SM_NEW(arena, gather_state, 1);
-    gather->indexing = sm_indexing_describe(call->node, &call->results->box);
+    gather->indexing = sm_indexing_describe(call->node, &call->operands->box, &call->results->box);
     gather->may_miss = may_miss(&gather->indexing, call);
     int64_t window_bytes = gather->indexing.window_elements * sm_type_size(call->results->type);
     gather->job = (sm_job){.work = gather_positions,

@@ -6,6 +6,9 @@
 
 enum { BATCH = 256 };
 
+/* The offset of a window that is not held. Adding any real offset leaves it below half of this. */
+#define MISSED (INT64_MIN / 2)
+
 static void describe_positions(sm_indexing *indexing, sm_ints window_dims, const sm_box *windows)
 {
     for (int d = 0; d < windows->rank; d++) {
@@ -16,17 +19,20 @@ static void describe_positions(sm_indexing *indexing, sm_ints window_dims, const
         int p = indexing->positions.rank++;
         indexing->positions.span[p] = windows->span[d];
         indexing->windows_dim[p] = d;
+        if (sm_span_length(windows->span[d]) > 1)
+            indexing->inner = p;
         indexing->indices_dim[p] = p + (p >= indexing->vector_dim);
     }
 }
 
-sm_indexing sm_indexing_describe(const sm_node *node, const sm_box *windows)
+sm_indexing sm_indexing_describe(const sm_node *node, const sm_box *held, const sm_box *windows)
 {
     bool gathers = node->op == SM_OP_GATHER;
     const sm_shape *tensor = &node->operands[0]->shape;
     const sm_value *all = gathers ? node->results[0] : node->operands[node->operand_count - 1];
     sm_ints window_dims = sm_attr_list(node, SM_ATTR_WINDOW_DIMS);
     sm_indexing indexing = {.clamps = gathers,
+                            .inner = -1,
                             .vector_dim = (int)sm_attr_int(node, SM_ATTR_INDEX_VECTOR_DIM),
                             .window_elements = 1};
     describe_positions(&indexing, window_dims, windows);
@@ -44,19 +50,19 @@ sm_indexing sm_indexing_describe(const sm_node *node, const sm_box *windows)
         }
         int64_t size = dim->window_dim < 0 ? 1 : all->shape.dim[dim->window_dim];
         dim->last_start = tensor->dim[d] - size;
-        indexing.slides |= dim->component >= 0 && size > 1;
+        indexing.slides |= dim->component >= 0 && size > 1 &&
+                           !(gathers && sm_span_length(held->span[d]) == tensor->dim[d]);
     }
     return indexing;
 }
 
-/* Neighbouring positions along the last position dimension, and where their windows begin. */
+/* Neighbouring positions along the inner position dimension, and where their windows begin. */
 typedef struct {
     int count;
     int64_t first[SM_MAX_RANK];
-    const char *indices;
-    int64_t indices_step; /* in bytes */
-    int64_t tensor_at[BATCH], windows_at[BATCH];
-    bool missed[BATCH];
+    int64_t indices_at, indices_step; /* in elements */
+    int64_t windows_step;
+    int64_t tensor_base, windows_base, tensor_at[BATCH], windows_at[BATCH];
     int64_t extent[SM_MAX_RANK]; /* of each window, along the tensor's dimensions */
 } position_batch;
 
@@ -64,82 +70,103 @@ static void open_batch(const sm_indexing *indexing, const sm_index_walk *walk, s
                        position_batch *batch)
 {
     const sm_view *indices = walk->indices;
-    int last = indexing->positions.rank - 1, size = sm_type_size(indices->type);
-    int64_t indices_at = 0, windows_at = 0, windows_step = 0, count = 1;
+    int64_t count = 1;
     sm_box_index_at(&indexing->positions, positions.start, batch->first);
-    batch->indices_step = 0;
-    for (int p = 0; p <= last; p++) {
+    batch->indices_at = batch->indices_step = batch->windows_step = 0;
+    batch->tensor_base = batch->windows_base = 0;
+    for (int p = 0; p < indexing->positions.rank; p++) {
         int d = indexing->indices_dim[p];
-        batch->indices_step = indices->stride[d] * size;
-        windows_step = walk->windows->stride[indexing->windows_dim[p]];
-        indices_at += (batch->first[p] - indices->box.span[d].start) * batch->indices_step;
-        windows_at += (batch->first[p] - indexing->positions.span[p].start) * windows_step;
-        count = indexing->positions.span[p].stop - batch->first[p];
+        int64_t windows_stride = walk->windows->stride[indexing->windows_dim[p]];
+        batch->indices_at += (batch->first[p] - indices->box.span[d].start) * indices->stride[d];
+        batch->windows_base +=
+            (batch->first[p] - indexing->positions.span[p].start) * windows_stride;
+        if (p == indexing->inner) {
+            batch->indices_step = indices->stride[d];
+            batch->windows_step = windows_stride;
+            count = indexing->positions.span[p].stop - batch->first[p];
+        }
     }
-    batch->indices = indices->data ? indices->data + indices_at : NULL;
-    count = sm_min(count, sm_span_length(positions));
-    batch->count = (int)sm_min(count, indexing->slides ? 1 : BATCH);
-    for (int i = 0; i < batch->count; i++) {
-        batch->tensor_at[i] = 0;
-        batch->windows_at[i] = windows_at + i * windows_step;
-        batch->missed[i] = false;
-    }
+    count = sm_min(sm_min(count, sm_span_length(positions)), indexing->slides ? 1 : BATCH);
+    memset(batch->tensor_at, 0, (size_t)count * sizeof *batch->tensor_at);
+    batch->count = (int)count;
 }
 
-static void read_starts(const sm_indexing *indexing, const sm_view *indices,
-                        const sm_indexed_dim *dim, const position_batch *batch, int64_t *starts)
+static int64_t start_of(const sm_indexing *indexing, const sm_view *indices,
+                        const sm_indexed_dim *dim, const position_batch *batch, int i)
 {
-    if (dim->component < 0) {
-        bool moves = dim->batch >= 0 && dim->batch == indexing->positions.rank - 1;
-        for (int i = 0; i < batch->count; i++)
-            starts[i] = (dim->batch < 0 ? 0 : batch->first[dim->batch]) + (moves ? i : 0);
-        return;
-    }
-    const char *at = batch->indices;
+    if (dim->component < 0)
+        return dim->batch < 0 ? 0 : batch->first[dim->batch] + i;
+    int64_t at = batch->indices_at + i * batch->indices_step;
     if (dim->component)
-        at += dim->component * indices->stride[indexing->vector_dim] * sm_type_size(indices->type);
-    for (int i = 0; i < batch->count; i++) {
-        const void *index = at + i * batch->indices_step;
-        starts[i] = indices->type == SM_S32 ? *(const int32_t *)index
-                                            : sm_scalar_index(indices->type, index);
-    }
+        at += dim->component * indices->stride[indexing->vector_dim];
+    return sm_scalar_index(indices->type, indices->data + at * sm_type_size(indices->type));
 }
 
-/* Adds one dimension of the tensor to the batch's offsets. Where windows can be cut in different
- * ways the batch holds one position, so one extent serves all of it. */
-static void locate(const sm_indexing *indexing, const sm_index_walk *walk, int d,
-                   position_batch *batch)
+/* The span of the windows' box along a dimension of the tensor. */
+static sm_span window_span(const sm_index_walk *walk, const sm_indexed_dim *dim)
+{
+    return dim->window_dim < 0 ? (sm_span){0, 1} : walk->windows->box.span[dim->window_dim];
+}
+
+/* Adds a dimension in which all the batch's windows start alike, and so may be cut alike. Gives
+ * false if nothing is left of them. */
+static bool locate_all(const sm_indexing *indexing, const sm_index_walk *walk, int d,
+                       position_batch *batch)
 {
     const sm_indexed_dim *dim = &indexing->dim[d];
-    sm_span held = walk->tensor->box.span[d], window = {0, 1};
-    int64_t tensor_stride = walk->tensor->stride[d], windows_stride = 0, starts[BATCH];
-    if (dim->window_dim >= 0) {
-        window = walk->windows->box.span[dim->window_dim];
-        windows_stride = walk->windows->stride[dim->window_dim];
-    }
-    read_starts(indexing, walk->indices, dim, batch, starts);
-    batch->extent[d] = 0;
-    for (int i = 0; i < batch->count; i++) {
-        int64_t start = sm_clamp(starts[i], 0, dim->last_start);
-        sm_span part =
-            sm_span_intersect((sm_span){start + window.start, start + window.stop}, held);
-        if (!sm_span_length(part) || (start != starts[i] && !indexing->clamps)) {
-            batch->missed[i] = true;
-            continue;
-        }
-        batch->extent[d] = sm_span_length(part);
-        batch->tensor_at[i] += (part.start - held.start) * tensor_stride;
-        batch->windows_at[i] += (part.start - start - window.start) * windows_stride;
+    sm_span held = walk->tensor->box.span[d], window = window_span(walk, dim);
+    int64_t asked = start_of(indexing, walk->indices, dim, batch, 0);
+    int64_t start = sm_clamp(asked, 0, dim->last_start);
+    sm_span part = sm_span_intersect((sm_span){start + window.start, start + window.stop}, held);
+    batch->extent[d] = sm_span_length(part);
+    batch->tensor_base += (part.start - held.start) * walk->tensor->stride[d];
+    if (dim->window_dim >= 0)
+        batch->windows_base +=
+            (part.start - start - window.start) * walk->windows->stride[dim->window_dim];
+    return batch->extent[d] && (start == asked || indexing->clamps);
+}
+
+/* Adds a dimension in which each window has its own start, and is held whole or not at all. */
+static void locate_each(const sm_indexing *indexing, const sm_index_walk *walk, int d,
+                        position_batch *batch)
+{
+    const sm_indexed_dim *dim = &indexing->dim[d];
+    const sm_view *indices = walk->indices;
+    sm_span held = walk->tensor->box.span[d], window = window_span(walk, dim);
+    const int64_t least = held.start - window.start, choices = held.stop - window.stop - least + 1;
+    const int64_t low = indexing->clamps ? 0 : -1, high = dim->last_start - low;
+    const int64_t stride = walk->tensor->stride[d], step = batch->indices_step;
+    const int32_t *direct = NULL;
+    if (dim->component >= 0 && indices->type == SM_S32)
+        direct = (const int32_t *)indices->data + batch->indices_at +
+                 (dim->component ? dim->component * indices->stride[indexing->vector_dim] : 0);
+    batch->extent[d] = sm_span_length(window);
+    for (int i = 0, count = batch->count; i < count; i++) {
+        int64_t asked = direct ? direct[i * step] : start_of(indexing, indices, dim, batch, i);
+        int64_t place = sm_clamp(asked, low, high) - least;
+        batch->tensor_at[i] += place * stride;
+        if ((uint64_t)place >= (uint64_t)choices)
+            batch->tensor_at[i] = MISSED;
     }
 }
 
-static int drop_missed(position_batch *batch)
+/* Gives the number of windows that are left. */
+static int locate(const sm_indexing *indexing, const sm_index_walk *walk, position_batch *batch)
 {
+    for (int d = 0; d < walk->tensor->box.rank; d++) {
+        const sm_indexed_dim *dim = &indexing->dim[d];
+        if (batch->count > 1 && (dim->component >= 0 || dim->batch == indexing->inner))
+            locate_each(indexing, walk, d, batch);
+        else if (!locate_all(indexing, walk, d, batch))
+            return 0;
+    }
+    const int64_t step = batch->windows_step;
     int kept = 0;
-    for (int i = 0; i < batch->count; i++) {
-        batch->tensor_at[kept] = batch->tensor_at[i];
-        batch->windows_at[kept] = batch->windows_at[i];
-        kept += !batch->missed[i];
+    for (int i = 0, count = batch->count; i < count; i++) {
+        int64_t at = batch->tensor_at[i];
+        batch->tensor_at[kept] = at;
+        batch->windows_at[kept] = i * step;
+        kept += at > MISSED / 2;
     }
     return kept;
 }
@@ -148,23 +175,25 @@ static int drop_missed(position_batch *batch)
 static void visit_batch(const sm_indexing *indexing, const sm_index_walk *walk,
                         position_batch *batch)
 {
-    sm_runs runs = {.count = drop_missed(batch),
+    sm_runs runs = {.count = locate(indexing, walk, batch),
                     .length = 1,
                     .tensor_at = batch->tensor_at,
                     .windows_at = batch->windows_at};
     if (!runs.count)
         return;
-    sm_box outer = {.rank = walk->tensor->box.rank};
+    sm_box outer;
+    outer.rank = walk->tensor->box.rank;
     int64_t windows_stride[SM_MAX_RANK], index[SM_MAX_RANK];
     for (int d = outer.rank - 1; d >= 0; d--) {
         int window_dim = indexing->dim[d].window_dim;
         windows_stride[d] = window_dim < 0 ? 0 : walk->windows->stride[window_dim];
         bool joins = walk->tensor->stride[d] == runs.length && windows_stride[d] == runs.length;
-        outer.span[d].stop = joins ? 1 : batch->extent[d];
+        outer.span[d] = (sm_span){0, joins ? 1 : batch->extent[d]};
         runs.length *= joins ? batch->extent[d] : 1;
     }
     for (bool more = sm_box_first(&outer, index); more; more = sm_box_next(&outer, index)) {
-        runs.tensor_base = runs.windows_base = 0;
+        runs.tensor_base = batch->tensor_base;
+        runs.windows_base = batch->windows_base;
         for (int d = 0; d < outer.rank; d++) {
             runs.tensor_base += index[d] * walk->tensor->stride[d];
             runs.windows_base += index[d] * windows_stride[d];
@@ -180,8 +209,6 @@ void sm_indexing_walk(const sm_indexing *indexing, const sm_index_walk *walk, sm
     position_batch batch;
     for (; positions.start < positions.stop; positions.start += batch.count) {
         open_batch(indexing, walk, positions, &batch);
-        for (int d = 0; d < walk->tensor->box.rank; d++)
-            locate(indexing, walk, d, &batch);
         visit_batch(indexing, walk, &batch);
     }
 }

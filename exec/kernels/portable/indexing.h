@@ -17,7 +17,8 @@ typedef struct {
 
 typedef struct {
     bool clamps; /* a start out of range is clamped; otherwise its window is skipped */
-    bool slides; /* windows may overlap one another, or the edge of a box, in part */
+    bool slides; /* windows may overlap in part, and their order matters, or the box may cut them */
+    int inner;   /* the last position dimension that is longer than 1, or -1 */
     int vector_dim;
     sm_indexed_dim dim[SM_MAX_RANK];
     sm_box positions;
@@ -25,7 +26,8 @@ typedef struct {
     int64_t window_elements;
 } sm_indexing;
 
-sm_indexing sm_indexing_describe(const sm_node *node, const sm_box *windows);
+/* `held` is the box of the indexed tensor. */
+sm_indexing sm_indexing_describe(const sm_node *node, const sm_box *held, const sm_box *windows);
 
 /* Runs of `length` elements, contiguous on both sides. Run i starts at element
  * tensor_base + tensor_at[i] of one view and windows_base + windows_at[i] of the other. */

@@ -1,4 +1,6 @@
 /* SCATTER. */
+#include <math.h>
+
 #include "exec/kernels/portable/function.h"
 #include "exec/kernels/portable/indexing.h"
 #include "exec/kernels/portable/kernels.h"
@@ -104,26 +106,52 @@ static void replace_runs(void *context, const sm_runs *runs)
                       runs->length * size);
 }
 
-/* Histograms and segment sums hit the same few targets, which would keep the queue short. */
-static void add_runs(void *context, const sm_runs *runs)
+/* As MAXIMUM and MINIMUM: a NaN wins, and +0 is above -0. */
+static inline float extreme(float a, float b, bool largest)
+{
+    bool keeps = a == b ? !signbit(a) == largest : largest ? a > b : a < b;
+    return keeps || isnan(a) ? a : b;
+}
+
+static inline void fold_element(sm_type type, sm_monoid monoid, void *target, const void *update)
+{
+    if (type == SM_F32 && monoid != SM_SUM)
+        *(float *)target = extreme(*(float *)target, *(const float *)update, monoid == SM_MAX);
+    else if (type == SM_F32)
+        *(float *)target += *(const float *)update;
+    else
+        *(uint32_t *)target += *(const uint32_t *)update;
+}
+
+static inline __attribute__((always_inline)) void fold_each(sm_type type, sm_monoid monoid,
+                                                            const scatter_thread *t, sm_runs runs)
+{
+    char *targets = t->targets[0];
+    const char *updates = t->updates[0];
+    for (int i = 0; i < runs.count; i++) {
+        int64_t to = runs.tensor_base + runs.tensor_at[i];
+        int64_t from = runs.windows_base + runs.windows_at[i];
+        fold_element(type, monoid, targets + to * 4, updates + from * 4);
+        for (int64_t j = 1; j < runs.length; j++)
+            fold_element(type, monoid, targets + (to + j) * 4, updates + (from + j) * 4);
+    }
+}
+
+/* Histograms and segment sums hit the same few targets, which would keep the queue short. Each case
+ * is compiled with its type and monoid known. */
+static void fold_runs(void *context, const sm_runs *runs)
 {
     const scatter_thread *t = context;
-    if (runs->length >= LONG_RUN) {
+    if (runs->length >= LONG_RUN)
         combine_runs(context, runs);
-        return;
-    }
-    sm_type type = t->combiner->types[0];
-    void *targets = t->targets[0];
-    const void *updates = t->updates[0];
-    for (int i = 0; i < runs->count; i++) {
-        int64_t to = runs->tensor_base + runs->tensor_at[i];
-        int64_t from = runs->windows_base + runs->windows_at[i];
-        for (int64_t stop = to + runs->length; to < stop; to++, from++)
-            if (type == SM_F32)
-                ((float *)targets)[to] += ((const float *)updates)[from];
-            else
-                ((uint32_t *)targets)[to] += ((const uint32_t *)updates)[from];
-    }
+    else if (t->combiner->types[0] != SM_F32)
+        fold_each(SM_U32, SM_SUM, t, *runs);
+    else if (t->combiner->monoid == SM_SUM)
+        fold_each(SM_F32, SM_SUM, t, *runs);
+    else if (t->combiner->monoid == SM_MAX)
+        fold_each(SM_F32, SM_MAX, t, *runs);
+    else
+        fold_each(SM_F32, SM_MIN, t, *runs);
 }
 
 /* Result i, or update i - count, as the call has it. */
@@ -202,8 +230,10 @@ static void choose_visitor(scatter_state *scatter, const sm_region *combiner)
     scatter->visit = combine_runs;
     if (scatter->count == 1 && combiner->results.at[0] == combiner->parameters.at[1])
         scatter->visit = replace_runs;
-    if (scatter->combiner.monoid == SM_SUM && (type == SM_F32 || type == SM_S32 || type == SM_U32))
-        scatter->visit = add_runs;
+    sm_monoid monoid = scatter->combiner.monoid;
+    if ((monoid == SM_SUM && (type == SM_F32 || type == SM_S32 || type == SM_U32)) ||
+        ((monoid == SM_MAX || monoid == SM_MIN) && type == SM_F32))
+        scatter->visit = fold_runs;
 }
 
 /* Every thread reads all the indices, which only pays if the windows are large. */
@@ -229,7 +259,7 @@ sm_status sm_prepare_scatter(sm_arena *arena, const sm_call *call, sm_kernel *ou
     const sm_node *node = call->node;
     scatter_state *scatter = SM_NEW(arena, scatter_state, 1);
     int n = scatter->count = node->result_count;
-    scatter->indexing = sm_indexing_describe(node, &call->operands[n + 1].box);
+    scatter->indexing = sm_indexing_describe(node, &call->results->box, &call->operands[n + 1].box);
     const sm_region *combiner = sm_widen_reducer(arena, node, node->regions[0]);
     SM_TRY(sm_function_compile(arena, combiner, call->cpu->isa, QUEUE, &scatter->combiner, err));
     choose_visitor(scatter, combiner);

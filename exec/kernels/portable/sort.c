@@ -9,7 +9,14 @@
 #include "exec/kernels/portable/sort_keys.h"
 #include "exec/kernels/portable/views.h"
 
-enum { SHORT_LINE = 40, DIGIT_BITS = 8, DIGITS = 4, RADIX = 1 << DIGIT_BITS, PAIRS = 512 };
+enum {
+    SHORT_LINE = 64,
+    LANES = 4,
+    DIGIT_BITS = 8,
+    DIGITS = 4,
+    RADIX = 1 << DIGIT_BITS,
+    PAIRS = 512
+};
 
 /* An element's position in its block, below the word that it is being sorted by. */
 typedef uint64_t item;
@@ -36,14 +43,25 @@ static char *array_of(const sort_block *block, int i)
     return block->scratch + block->sort->array_at[i];
 }
 
-static void insertion_sort(item *items, int64_t count)
+/* Each item goes after as many as precede it. That is quadratic, but has vectors and no branches.
+ */
+static void counting_sort(item *items, int64_t count)
 {
-    for (int64_t i = 1; i < count; i++) {
-        item next = items[i];
-        int64_t hole = i;
-        for (; hole > 0 && items[hole - 1] > (next | UINT32_MAX); hole--)
-            items[hole] = items[hole - 1];
-        items[hole] = next;
+    typedef int32_t lanes __attribute__((vector_size(LANES * 4)));
+    int32_t words[SHORT_LINE + LANES];
+    item unsorted[SHORT_LINE];
+    for (int64_t i = 0; i < count; i++) {
+        unsorted[i] = items[i];
+        words[i] = (int32_t)((int64_t)(items[i] >> 32) + INT32_MIN);
+    }
+    memset(words + count, 0, sizeof(lanes));
+    for (int32_t first = 0; first < count; first += LANES) {
+        lanes own, places = {0}, positions = first + (lanes){0, 1, 2, 3};
+        memcpy(&own, words + first, sizeof own);
+        for (int32_t j = 0; j < count; j++)
+            places -= (words[j] < own) | ((words[j] == own) & (j < positions));
+        for (int i = 0; i < sm_min(LANES, count - first); i++)
+            items[places[i]] = unsorted[first + i];
     }
 }
 
@@ -95,7 +113,7 @@ static void order_by_words(const sort_block *block)
         }
         for (int64_t start = 0; start < block->elements; start += length)
             if (length <= SHORT_LINE)
-                insertion_sort(block->items + start, length);
+                counting_sort(block->items + start, length);
             else
                 radix_sort(block->items + start, block->spare, length);
     }

@@ -116,18 +116,6 @@ char *sm_line_start(const sm_view *view, int d, int64_t line)
     return view->data + offset * sm_type_size(view->type);
 }
 
-void sm_line_copy(int size, void *to, int64_t to_stride, const void *from, int64_t from_stride,
-                  int64_t count)
-{
-    if (count && to_stride == 1 && from_stride == 1) {
-        memcpy(to, from, (size_t)(count * size));
-        return;
-    }
-    for (int64_t i = 0; i < count; i++)
-        sm_move_bytes((char *)to + i * to_stride * size,
-                      (const char *)from + i * from_stride * size, size);
-}
-
 void sm_box_index_at(const sm_box *box, int64_t position, int64_t *index)
 {
     for (int d = box->rank - 1; d >= 0; d--) {

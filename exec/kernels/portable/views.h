@@ -30,10 +30,6 @@ void sm_view_convert(sm_isa isa, const sm_view *to, const sm_view *from);
 int64_t sm_line_count(const sm_box *box, int d);
 char *sm_line_start(const sm_view *view, int d, int64_t line);
 
-/* Strides are in elements. */
-void sm_line_copy(int size, void *to, int64_t to_stride, const void *from, int64_t from_stride,
-                  int64_t count);
-
 /* The index that a row-major walk of `box` reaches after `position` steps. */
 void sm_box_index_at(const sm_box *box, int64_t position, int64_t *index);
 

@@ -1,6 +1,7 @@
-/* REDUCE_WINDOW and SELECT_AND_SCATTER. Both work one tap at a time: the elements that one tap of
- * a block of windows meets form a strided view. Padding and the holes of a dilated base are
- * skipped, as XLA skips them. */
+/* REDUCE_WINDOW with any reducer, and SELECT_AND_SCATTER. Both work one tap at a time: the elements
+ * that one tap of a block of windows meets form a strided view. */
+#include "exec/kernels/portable/window.h"
+
 #include "base/scalar.h"
 #include "exec/kernels/portable/function.h"
 #include "exec/kernels/portable/kernels.h"
@@ -8,12 +9,6 @@
 #include "exec/kernels/portable/views.h"
 
 enum { SCATTER_BLOCK = 256 * 1024 }; /* elements of the result that are gathered in one go */
-
-/* Tap t of window w meets element x if w * stride + t * dilation - low == x * base_dilation. */
-typedef struct {
-    int64_t size, stride, low, base_dilation, dilation;
-    int64_t window_step, element_step; /* between two windows whose one tap meets elements */
-} window_dim;
 
 static int64_t common_divisor(int64_t a, int64_t b)
 {
@@ -25,14 +20,14 @@ static int64_t common_divisor(int64_t a, int64_t b)
     return a;
 }
 
-static void describe_window(const sm_node *node, window_dim *dims)
+static void describe_window(const sm_node *node, sm_window_dim *dims)
 {
     const sm_shape *x = &node->operands[0]->shape;
     const sm_value *windows =
         node->op == SM_OP_REDUCE_WINDOW ? node->results[0] : node->operands[1];
     for (int d = 0; d < x->rank; d++) {
         /* A step that is never taken may be large enough to overflow. */
-        window_dim *w = &dims[d];
+        sm_window_dim *w = &dims[d];
         w->size = sm_attr_list(node, SM_ATTR_WINDOW_SIZES).at[d];
         w->low = sm_attr_list(node, SM_ATTR_PAD_LOW).at[d];
         w->stride = windows->shape.dim[d] > 1 ? sm_attr_list(node, SM_ATTR_STRIDES).at[d] : 1;
@@ -46,7 +41,7 @@ static void describe_window(const sm_node *node, window_dim *dims)
 
 /* The counts n within `limits` for which n * step + offset, with some offset from `least` to
  * `most`, is a place between the first and last of `elements` in the padded base. */
-static sm_span reaching(const window_dim *w, sm_span elements, int64_t step, int64_t least,
+static sm_span reaching(const sm_window_dim *w, sm_span elements, int64_t step, int64_t least,
                         int64_t most, sm_span limits)
 {
     int64_t first = elements.start * w->base_dilation + w->low;
@@ -56,11 +51,11 @@ static sm_span reaching(const window_dim *w, sm_span elements, int64_t step, int
 }
 
 /* The taps by which some of the windows may meet some of the elements. */
-static sm_box taps_between(const window_dim *dims, const sm_box *windows, const sm_box *elements)
+static sm_box taps_between(const sm_window_dim *dims, const sm_box *windows, const sm_box *elements)
 {
     sm_box taps = {.rank = windows->rank};
     for (int d = 0; d < taps.rank; d++) {
-        const window_dim *w = &dims[d];
+        const sm_window_dim *w = &dims[d];
         sm_span span = windows->span[d];
         if (sm_span_length(elements->span[d]))
             taps.span[d] = reaching(w, elements->span[d], w->dilation, span.start * w->stride,
@@ -74,11 +69,11 @@ typedef struct {
     int64_t window[SM_MAX_RANK], element[SM_MAX_RANK], count[SM_MAX_RANK];
 } meeting;
 
-static bool meet(const window_dim *dims, const int64_t *tap, const sm_box *windows,
+static bool meet(const sm_window_dim *dims, const int64_t *tap, const sm_box *windows,
                  const sm_box *elements, meeting *out)
 {
     for (int d = 0; d < windows->rank; d++) {
-        const window_dim *w = &dims[d];
+        const sm_window_dim *w = &dims[d];
         int64_t offset = tap[d] * w->dilation;
         sm_span span = reaching(w, elements->span[d], w->stride, offset, offset, windows->span[d]);
         int64_t first = span.start, stop = sm_min(span.stop, first + w->window_step);
@@ -93,14 +88,14 @@ static bool meet(const window_dim *dims, const int64_t *tap, const sm_box *windo
     return true;
 }
 
-static sm_view at_windows(const window_dim *dims, const meeting *m, sm_view view)
+static sm_view at_windows(const sm_window_dim *dims, const meeting *m, sm_view view)
 {
     for (int d = 0; d < view.box.rank; d++)
         sm_view_select(&view, d, m->window[d], m->count[d], dims[d].window_step);
     return view;
 }
 
-static sm_view at_elements(const window_dim *dims, const meeting *m, sm_view view)
+static sm_view at_elements(const sm_window_dim *dims, const meeting *m, sm_view view)
 {
     for (int d = 0; d < view.box.rank; d++)
         sm_view_select(&view, d, m->element[d], m->count[d], dims[d].element_step);
@@ -108,13 +103,14 @@ static sm_view at_elements(const window_dim *dims, const meeting *m, sm_view vie
 }
 
 typedef struct {
-    window_dim dims[SM_MAX_RANK];
+    sm_window_dim dims[SM_MAX_RANK];
     sm_function reducer;
     sm_blocks blocks;
     int64_t views_at, *totals_at; /* in a thread's scratch */
-} pooling;
+} reduction;
 
-static void pool_block(const pooling *p, const sm_call *call, const sm_box *windows, char *scratch)
+static void reduce_block(const reduction *p, const sm_call *call, const sm_box *windows,
+                         char *scratch)
 {
     int n = p->reducer.output_count;
     sm_view *totals = (sm_view *)(scratch + p->views_at), *parts = totals + n;
@@ -141,16 +137,16 @@ static void pool_block(const pooling *p, const sm_call *call, const sm_box *wind
     }
 }
 
-static void pool_blocks(const void *state, const sm_call *call, sm_span items, char *scratch)
+static void reduce_blocks(const void *state, const sm_call *call, sm_span items, char *scratch)
 {
-    const pooling *p = state;
+    const reduction *p = state;
     for (int64_t i = items.start; i < items.stop; i++) {
         sm_box windows = sm_blocks_at(&p->blocks, i);
-        pool_block(p, call, &windows, scratch);
+        reduce_block(p, call, &windows, scratch);
     }
 }
 
-static int64_t tap_count(const window_dim *dims, int rank)
+static int64_t tap_count(const sm_window_dim *dims, int rank)
 {
     int64_t count = 1;
     for (int d = 0; d < rank; d++)
@@ -163,13 +159,15 @@ sm_status sm_prepare_reduce_window(sm_arena *arena, const sm_call *call, sm_kern
 {
     const sm_node *node = call->node;
     const sm_view *result = call->results;
-    pooling *p = SM_NEW(arena, pooling, 1);
+    reduction *p = SM_NEW(arena, reduction, 1);
     describe_window(node, p->dims);
+    if (sm_suits_pooling(call, p->dims))
+        return sm_prepare_pooling(arena, call, p->dims, out, err);
     p->blocks = sm_blocks_cut(&result->box, SM_FUNCTION_BLOCK);
     SM_TRY(sm_function_compile(arena, sm_widen_reducer(arena, node, node->regions[0]),
                                call->cpu->isa, p->blocks.elements, &p->reducer, err));
     int64_t n = node->result_count, taps = sm_min(tap_count(p->dims, result->box.rank), INT32_MAX);
-    sm_job job = {.work = pool_blocks,
+    sm_job job = {.work = reduce_blocks,
                   .items = p->blocks.count,
                   .item_bytes = p->blocks.elements * sm_type_size(result->type) * taps,
                   .thread_bytes = p->reducer.scratch_bytes};
@@ -185,7 +183,7 @@ sm_status sm_prepare_reduce_window(sm_arena *arena, const sm_call *call, sm_kern
 /* Each block of the result is made on its own, from the windows that touch it. Windows first
  * choose a tap, and then each tap's choosers add their source. */
 typedef struct {
-    window_dim dims[SM_MAX_RANK];
+    sm_window_dim dims[SM_MAX_RANK];
     sm_function choose;  /* (best, x, chosen, tap) -> (best, chosen) */
     sm_function deposit; /* (total, source, chosen, tap) -> total */
     sm_type tap_type;
@@ -254,7 +252,7 @@ static void unpool_blocks(const void *state, const sm_call *call, sm_span items,
         sm_view totals = sm_view_dense(u->deposit.types[0], &elements, scratch + u->totals_at);
         sm_view_fill_with(call->cpu->isa, &totals, &call->operands[2]);
         for (int d = 0; d < touching.rank; d++) {
-            const window_dim *w = &u->dims[d];
+            const sm_window_dim *w = &u->dims[d];
             touching.span[d] = reaching(w, elements.span[d], w->stride, 0,
                                         (w->size - 1) * w->dilation, touching.span[d]);
         }
