@@ -81,13 +81,21 @@ static void offer_dim(propagator *p, slot *s, int d, const sm_split *split)
         merge_dim(p, s, d, split);
 }
 
-static void offer_holders(propagator *p, slot *s, const sm_axis *holders)
+static void merge_holders(propagator *p, slot *s, const sm_axis *holders)
 {
-    if (!holders || s->placement->tiles || (s->closed & HOLDERS_BIT))
+    const sm_axis *manual = s->placement->manual;
+    if (!holders || s->placement->tiles != manual ||
+        !sm_axes_independent(p->devices, manual, holders))
         return;
     sm_placement held = *s->placement;
     held.holders = holders;
     update(p, s, sm_placement_intern(p->devices, &held));
+}
+
+static void offer_holders(propagator *p, slot *s, const sm_axis *holders)
+{
+    if (!(s->closed & HOLDERS_BIT))
+        merge_holders(p, s, holders);
 }
 
 static void offer(propagator *p, slot *s, const sm_placement *placement)
@@ -192,7 +200,7 @@ static const sm_axis *common_holders(const propagator *p, const sm_node *node)
     const sm_axis *holders = NULL;
     for (int i = 0; i < node->operand_count; i++) {
         const slot *s = slot_of(p, node->operands[i]);
-        if (!s->adaptable && s->placement->tiles && !s->placement->holders)
+        if (!s->adaptable && s->placement->tiles != s->placement->manual && !s->placement->holders)
             return NULL;
         if (!s->adaptable && !holders)
             holders = s->placement->holders;
@@ -380,8 +388,7 @@ static void seed(propagator *p, slot *s, const sm_sharding *sharding, const sm_p
             p->next_priority = sharding->priority[d];
         s->closed |= (uint32_t)(!due || !(open >> d & 1)) << d;
     }
-    if (resolved->holders && !s->placement->tiles)
-        update(p, s, sm_placement_with_manual(p->devices, resolved, NULL));
+    merge_holders(p, s, resolved->holders);
 }
 
 static void seed_value(propagator *p, slot *s, const sm_sharding *sharding, const sm_shape *shape)

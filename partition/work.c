@@ -120,7 +120,8 @@ const sm_axis *sm_work_other_axes(sm_devices *devices, const sm_rule *rule, cons
 void sm_work_absorb(sm_devices *devices, const sm_rule *rule, const sm_axis *manual,
                     const sm_dim_rule *dims, const sm_placement *placement, sm_work *work)
 {
-    if (placement->holders && !sm_work_other_axes(devices, rule, work, manual, SM_WHOLE))
+    if (placement->holders && sm_work_other_axes(devices, rule, work, manual, SM_WHOLE) == manual &&
+        sm_axes_independent(devices, manual, placement->holders))
         work->holders = placement->holders;
     for (int d = 0; d < placement->rank; d++) {
         int f = sm_rule_leading_factor(rule, &dims[d]);

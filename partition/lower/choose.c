@@ -145,6 +145,19 @@ static double operands_price(const chooser *c, const sm_work *work, double *held
     return price / c->l->scope->frequency;
 }
 
+static double result_price(const chooser *c, const sm_value *result, const sm_placement *placement,
+                           double *held)
+{
+    sm_type type = result->shape.type;
+    const sm_placement *destination = sm_destination(c->l, result);
+    bool used = c->l->program->uses[result->id].count;
+    double move = used ? sm_move_price(c->l->devices, placement, destination, type) : 0;
+    *held += (double)placement->largest * sm_type_size(type);
+    if (move > 0 && !placement->partial)
+        *held += (double)destination->largest * sm_type_size(type);
+    return move / sm_terms_settled_together(c->l, result, placement);
+}
+
 static bool try_work(chooser *c, const sm_work *work)
 {
     const sm_node *node = c->node;
@@ -152,12 +165,8 @@ static bool try_work(chooser *c, const sm_work *work)
     for (int i = 0; i < node->result_count && traffic < c->best_price; i++) {
         const sm_value *result = node->results[i];
         const sm_placement *placement = sm_result_placement(c->l, node, work, i);
-        if (c->l->program->uses[result->id].count)
-            traffic += sm_move_price(c->l->devices, placement, sm_destination(c->l, result),
-                                     result->shape.type) /
-                       sm_terms_settled_together(c->l, result, placement);
-        traffic += staging_price(c, work, &result->shape);
-        held += (double)placement->largest * sm_type_size(result->shape.type);
+        traffic +=
+            result_price(c, result, placement, &held) + staging_price(c, work, &result->shape);
     }
     double price = traffic + sm_work_price(sm_work_flops(c->rule, work)) + held * held_byte_price;
     if (work->partial)

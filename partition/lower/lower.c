@@ -75,12 +75,27 @@ static void lower_by_rule(sm_lowering *l, const sm_node *node)
     }
 }
 
+static bool keeps_annotation(sm_devices *devices, const sm_placement *wish,
+                             const sm_placement *stated)
+{
+    bool kept = !stated->holders || wish->holders == stated->holders;
+    for (int d = 0; d < wish->rank; d++)
+        kept &= sm_axis_refines(devices, wish->dim[d]->axis, stated->dim[d]->axis);
+    return kept;
+}
+
 /* An annotation's tiles and what it leaves unreduced, which propagation does not carry. */
 static const sm_placement *constrained(const sm_lowering *l, const sm_value *value)
 {
     const sm_placement *wish = l->wishes->values[value->id];
     const sm_placement *stated =
         sm_placement_resolve(l->devices, value->sharding, &value->shape, l->program->partitions);
+    if (!keeps_annotation(l->devices, wish, stated))
+        sm_graph_warn(
+            l->plan, l->origin,
+            "the sharding %s is not kept whole, since the devices that it tiles over hold "
+            "different instances of this value; it is %s",
+            sm_sharding_text(l->arena, value->sharding), sm_placement_text(l->arena, wish));
     const sm_placement *unreduced = sm_placement_with_partial(
         l->devices, wish, sm_axis_join(l->devices, stated->partial, NULL), stated->owed);
     return unreduced->exact ? unreduced : wish;

@@ -56,5 +56,5 @@ test_verify_accepts_another_order_of_summation() {
 # With no tolerance, the first sum that is split differs, and ops before it do not.
 test_verify_names_the_first_op_that_differs() {
     fails_with 1 'total: this is the first op to differ from the unsharded run: on device 0' \
-        2 run tests/cli/cancelling.hlo --verify --tolerance 0 --isa portable
+        2 run tests/cli/cancelling.hlo --verify --tolerance 0 
 }
