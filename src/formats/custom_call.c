@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "formats/expand.h"
+
 typedef sm_status importer(const sm_emitter *e, const sm_custom_call *call, sm_value **results,
                            sm_error *err);
 
@@ -129,9 +131,9 @@ static bool top_k_fits(const sm_custom_call *call, int64_t dimension)
         return false;
     for (int i = 0; i < call->result_count; i++) {
         sm_shape shape = call->operands.at[i]->shape;
-        if (dimension < 0 || dimension >= shape.rank || !sm_shape_is_static(&shape))
+        if (dimension < 0 || dimension >= shape.rank)
             return false;
-        shape.dim[dimension] = sm_clamp(call->shapes[i].dim[dimension], 0, shape.dim[dimension]);
+        shape.dim[dimension] = call->shapes->dim[dimension];
         if (!sm_shape_equal(&shape, &call->shapes[i]))
             return false;
     }
@@ -148,21 +150,11 @@ static sm_status exact_top_k(const sm_emitter *e, const sm_custom_call *call, sm
                           "%s needs a comparator, a reduction_dim, and for each result an operand "
                           "at least as long and an initial value",
                           call->target);
-    sm_region *comparator = call->function;
-    sm_node model = {.op = SM_OP_SORT,
-                     .operands = call->operands.at,
-                     .operand_count = call->result_count,
-                     .result_count = call->result_count,
-                     .regions = &comparator,
-                     .region_count = 1,
-                     .attrs = &(sm_attr){SM_ATTR_DIMENSION, {&dimension, 1}},
-                     .attr_count = 1};
-    SM_TRY(sm_import_node(e, model, NULL, results, err));
-    for (int i = 0; i < call->result_count; i++) {
-        sm_box best = sm_box_whole(&call->shapes[i]);
-        results[i] = sm_emit_slice(e, results[i], &best);
-    }
-    return SM_OK;
+    sm_sort_start sort = {{call->operands.at, call->result_count, call->result_count},
+                          call->function,
+                          dimension,
+                          call->shapes->dim[dimension]};
+    return sm_expand_sort_start(e, &sort, results, err);
 }
 
 static const struct {

@@ -52,6 +52,18 @@ typedef struct {
 sm_status sm_expand_scan(const sm_emitter *e, const sm_scan_op *scan, sm_values *out,
                          sm_error *err);
 
+/* expand_sort.c */
+
+typedef struct {
+    sm_values operands;
+    sm_region *comparator;
+    int64_t dimension, count;
+} sm_sort_start;
+
+/* The first `count` elements of each result of a sort that need not be stable. */
+sm_status sm_expand_sort_start(const sm_emitter *e, const sm_sort_start *sort, sm_value **results,
+                               sm_error *err);
+
 /* expand_collectives.c */
 
 typedef struct {

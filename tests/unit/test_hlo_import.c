@@ -1,6 +1,8 @@
 /* What the HLO importer makes of names, source lines, annotations and custom calls. */
 #include "tests/support/hlo.h"
 
+#include <string.h>
+
 #define MESH \
     "HloModule m, frontend_attributes={xla.sdy.meshes={m = #sdy.mesh<[\"x\"=2, \"y\"=3]>}}\n"
 
@@ -176,8 +178,8 @@ static void a_callback_is_skipped_unless_its_result_is_needed(void **state)
     assert_int_equal(graph->body->nodes.count, 0);
     assert_int_equal(graph->warnings.count, 1);
     assert_holds(graph->warnings.at[0], "model.py:7");
-    assert_refused(hlo_try(*state, calling(*state, "f32[]", "xla_python_cpu_callback")),
-                   "f:2:1: y (model.py:7): this Python callback gives a result");
+    assert_holds(listing(*state, calling(*state, "f32[]", "xla_python_cpu_callback")),
+                 "target=xla_python_cpu_callback");
 }
 
 static void other_custom_calls_are_kept(void **state)
@@ -201,10 +203,30 @@ static const char *partial_reduction(sm_arena *arena, const char *sizes)
 
 static void an_approximate_top_k_is_exact(void **state)
 {
-    assert_holds(listing(*state, partial_reduction(*state, "8,3")), "sort(%0) dimension=0");
-    assert_holds(listing(*state, partial_reduction(*state, "8,3")), "starts=0,0 limits=8,3");
-    assert_holds(listing(*state, partial_reduction(*state, "64,3")), "sort(%0) dimension=1");
+    assert_holds(listing(*state, partial_reduction(*state, "8,3")), "s32[3,8] = topk");
+    assert_holds(listing(*state, partial_reduction(*state, "64,3")), "topk(%0) k=3 largest=1");
     assert_refused(hlo_try(*state, partial_reduction(*state, "8,2")), "PartialReduce needs");
+}
+
+static bool sorts_all(sm_arena *arena, const char *stable, const char *ending)
+{
+    const char *text =
+        sm_format(arena,
+                  "less { a = f32[] parameter(0) b = f32[] parameter(1) i = s32[] parameter(2)"
+                  " j = s32[] parameter(3) r = compare(a, b), direction=LT }"
+                  "ENTRY e { x = f32[9] parameter(0) n = s32[9] iota(), iota_dimension=0"
+                  " s = sort(x, n), dimensions={0}, to_apply=less, is_stable=%s"
+                  " few = slice(s#1), slice={[1:3]} %s }",
+                  stable, ending);
+    return strstr(listing(arena, text), "k=3 largest=0") == NULL;
+}
+
+static void an_unstable_sort_whose_start_is_used_is_a_top_k(void **state)
+{
+    assert_false(sorts_all(*state, "false", ""));
+    assert_true(sorts_all(*state, "true", ""));
+    assert_true(sorts_all(*state, "false", "r = tuple(few, s#0)"));
+    assert_true(sorts_all(*state, "false", "r = get-tuple-element(s), index=0"));
 }
 
 int main(void)
@@ -225,6 +247,7 @@ int main(void)
         arena_test(a_callback_is_skipped_unless_its_result_is_needed),
         arena_test(other_custom_calls_are_kept),
         arena_test(an_approximate_top_k_is_exact),
+        arena_test(an_unstable_sort_whose_start_is_used_is_a_top_k),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -176,6 +176,7 @@ static const struct {
     {"batch-norm-inference", sm_hlo_import_batch_norm},
     {"batch-norm-training", sm_hlo_import_batch_norm},
     {"batch-norm-grad", sm_hlo_import_batch_norm},
+    {"sort", sm_hlo_import_sort},
     {"rng", sm_hlo_import_rng},
     {"get-dimension-size", sm_hlo_import_dimension_size},
 };

@@ -79,3 +79,33 @@ sm_status sm_hlo_import_ragged_all_to_all(sm_hlo_step *step, sm_error *err)
                                        sm_hlo_operands(step), &output, err));
     return give_one(step, output, err);
 }
+
+/* Fills up with zeros, which nothing reads, and which the simplifier drops with the slices. */
+static sm_value *lengthen(const sm_emitter *e, sm_value *start, const sm_shape *whole,
+                          int dimension)
+{
+    sm_shape rest = *whole;
+    rest.dim[dimension] -= start->shape.dim[dimension];
+    return sm_emit_concatenate(e, (sm_value *[]){start, sm_emit_splat(e, &rest, 0)}, 2, dimension);
+}
+
+sm_status sm_hlo_import_sort(sm_hlo_step *step, sm_error *err)
+{
+    const sm_hlo_instruction *hlo = step->hlo;
+    sm_sort_start sort = {.operands = sm_hlo_operands(step),
+                          .dimension = sm_hlo_int(hlo, SM_ATTR_DIMENSIONS),
+                          .count = hlo->wanted_count};
+    const sm_shape *whole = sort.operands.count ? &sort.operands.at[0]->shape : NULL;
+    if (sm_hlo_int(hlo, SM_HLO_STABLE) || hlo->callees.count != 1 || !whole ||
+        sm_hlo_list(hlo, SM_ATTR_DIMENSIONS).count != 1 || sort.dimension < 0 ||
+        sort.dimension >= whole->rank || sort.count < 1 || sort.count >= whole->dim[sort.dimension])
+        return sm_hlo_import_op(step, err);
+    SM_TRY(sm_hlo_import_function(step, hlo->callees.at[0], &sort.comparator, err));
+    sm_values results = {SM_NEW(step->scratch, sm_value *, sort.operands.count),
+                         sort.operands.count, sort.operands.count};
+    SM_TRY(sm_expand_sort_start(&step->emit, &sort, results.at, err));
+    for (int i = 0; i < results.count; i++)
+        results.at[i] =
+            lengthen(&step->emit, results.at[i], &sort.operands.at[i]->shape, (int)sort.dimension);
+    return sm_hlo_give(step, results, err);
+}

@@ -61,7 +61,7 @@ sm_hlo_handler sm_hlo_import_op, sm_hlo_import_constant;
 
 /* import_expanded.c: ops that it lacks. */
 sm_hlo_handler sm_hlo_import_batch_norm, sm_hlo_import_rng, sm_hlo_import_dimension_size,
-    sm_hlo_import_all_to_all, sm_hlo_import_ragged_all_to_all;
+    sm_hlo_import_all_to_all, sm_hlo_import_ragged_all_to_all, sm_hlo_import_sort;
 
 /* import_calls.c: ops that run a computation. */
 sm_hlo_handler sm_hlo_import_call, sm_hlo_import_while, sm_hlo_import_conditional,

@@ -95,6 +95,36 @@ static const sm_loc *resolve_frames(const sm_hlo_module *module)
     return places;
 }
 
+/* How far along a sort's dimension `user` reads the sort or one of its results. */
+static int64_t reach(const sm_hlo_instruction *user, const sm_hlo_instruction *sort)
+{
+    sm_ints limits = sm_hlo_list(user, SM_ATTR_LIMITS);
+    int64_t d = sm_hlo_int(sort, SM_ATTR_DIMENSIONS);
+    return sm_hlo_is(user, "slice") && d >= 0 && d < limits.count ? limits.at[d] : INT64_MAX;
+}
+
+static sm_hlo_instruction *as_sort(sm_hlo_instruction *hlo)
+{
+    if (hlo->operands.count && sm_hlo_is(hlo, "get-tuple-element"))
+        hlo = hlo->operands.at[0];
+    return hlo->callees.count && sm_hlo_is(hlo, "sort") ? hlo : NULL;
+}
+
+/* An approximate top-k that is lowered for the CPU is a sort of which only the start is used. */
+static void find_wanted_counts(sm_hlo_computation *computation)
+{
+    for (int i = 0; i < computation->instructions.count; i++) {
+        const sm_hlo_instruction *user = computation->instructions.at[i];
+        for (int j = 0; j < user->operands.count && !sm_hlo_is(user, "get-tuple-element"); j++) {
+            sm_hlo_instruction *sort = as_sort(user->operands.at[j]);
+            if (sort)
+                sort->wanted_count = sm_max(sort->wanted_count, reach(user, sort));
+        }
+    }
+    if (as_sort(computation->root))
+        as_sort(computation->root)->wanted_count = INT64_MAX;
+}
+
 static sm_status link_computation(const sm_hlo_module *module, sm_hlo_computation *computation,
                                   const sm_loc *places, sm_error *err)
 {
@@ -107,6 +137,7 @@ static sm_status link_computation(const sm_hlo_module *module, sm_hlo_computatio
             hlo->origin.source = places[hlo->frame];
         pair_manual_region(hlo);
     }
+    find_wanted_counts(computation);
     return number_parameters(module->scratch, computation, err);
 }
 

@@ -38,7 +38,8 @@ enum {
     SM_HLO_CARRIES,
     SM_HLO_DOT_ALGORITHM,
     SM_HLO_DISTRIBUTION,
-    SM_HLO_SIDE_EFFECT
+    SM_HLO_SIDE_EFFECT,
+    SM_HLO_STABLE
 };
 
 enum { SM_HLO_UNIFORM = 1, SM_HLO_NORMAL };
@@ -82,6 +83,7 @@ struct sm_hlo_instruction {
 
     /* Set by sm_hlo_link. */
     int position, user_count;
+    int64_t wanted_count; /* of a sort: its users read no element past this many */
     /* Between the call of a Shardy manual region's body and the custom calls around it. The call
      * has the one before it, unless it has no operands. */
     const sm_hlo_instruction *manual_partner;

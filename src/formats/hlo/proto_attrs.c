@@ -119,6 +119,7 @@ static void read_numbers(sm_arena *arena, const Sm__Pb__Instruction *proto, sm_h
         {SM_HLO_CARRIES, proto->num_carries},
         {SM_HLO_DISTRIBUTION, proto->distribution},
         {SM_HLO_SIDE_EFFECT, proto->custom_call_has_side_effect},
+        {SM_HLO_STABLE, proto->is_stable},
         {SM_ATTR_EXPONENT_BITS, proto->exponent_bits},
         {SM_ATTR_MANTISSA_BITS, proto->mantissa_bits},
         {SM_ATTR_FFT_TYPE, proto->fft_type},
