@@ -1,4 +1,7 @@
 /* Random convolutions, and their definition. */
+#include <math.h>
+
+#include "base/scalar.h"
 #include "tests/support/products.h"
 
 enum { MOST_SPATIAL = 3, MOST_RANK = 2 + MOST_SPATIAL };
@@ -23,11 +26,13 @@ static int64_t often_one(product_case *c, int64_t most)
     return product_draw(c, 0, 1) ? 1 : product_draw(c, 1, most);
 }
 
-static void draw_spatial(product_case *c, geometry *g, int d, int64_t longest)
+/* A `plain` dimension has three taps, and no stride or dilation. */
+static void draw_spatial(product_case *c, geometry *g, int d, int64_t longest, bool plain)
 {
-    int64_t stride = often_one(c, 3), base = often_one(c, 4), dilation = often_one(c, 3);
+    int64_t most = plain ? 1 : 4;
+    int64_t stride = often_one(c, most), base = often_one(c, most), dilation = often_one(c, most);
     int64_t size = product_draw(c, 1, longest), dilated = (size - 1) * base + 1;
-    int64_t taps = product_draw(c, 1, product_draw(c, 0, 5) ? 3 : sm_min(longest, 20));
+    int64_t taps = plain ? 3 : product_draw(c, 1, product_draw(c, 0, 5) ? 3 : sm_min(longest, 20));
     int64_t reach = (taps - 1) * dilation + 1, low = product_draw(c, -1, 3);
     int64_t high = sm_max(product_draw(c, -1, 3), reach - low - dilated);
     const int64_t window[] = {stride, low, high, base, dilation, product_draw(c, 0, 3) == 0};
@@ -49,10 +54,10 @@ static sm_span over_groups(sm_span share, int64_t size, sm_span groups)
     return (sm_span){groups.start * size + share.start, (groups.stop - 1) * size + share.stop};
 }
 
-static void draw_features(product_case *c, geometry *g)
+static void draw_features(product_case *c, geometry *g, int64_t groups, int64_t inputs,
+                          int64_t outputs)
 {
-    int64_t groups = often_one(c, 20), most = groups > 3 ? 3 : 40 / groups;
-    int64_t batch = often_one(c, 4), inputs = often_one(c, most), outputs = often_one(c, most);
+    int64_t batch = often_one(c, 4);
     bool in_batch = product_draw(c, 0, 2) == 0;
     product_set_attr(c, in_batch ? SM_ATTR_BATCH_GROUPS : SM_ATTR_FEATURE_GROUPS, &groups, 1);
     g->size[0][0] = g->size[2][0] = batch;
@@ -67,38 +72,59 @@ static void draw_features(product_case *c, geometry *g)
     g->size[0][d] *= groups;
 }
 
-void make_convolution(product_case *c)
+static void build(product_case *c, const geometry *g, bool features_last)
 {
-    static const int64_t longest[] = {0, 60, 9, 3};
-    int spatial = (int)product_draw(c, 0, MOST_SPATIAL);
-    geometry g = {.rank = 2 + spatial};
-    draw_features(c, &g);
-    for (int d = 2; d < g.rank; d++)
-        draw_spatial(c, &g, d, longest[spatial]);
     for (int i = 0; i < WINDOW_ATTR_COUNT; i++)
-        product_set_attr(c, window_keys[i], g.window[i], spatial);
-
+        product_set_attr(c, window_keys[i], g->window[i], g->rank - 2);
     sm_shape shapes[3];
-    bool features_last = product_draw(c, 0, 1);
     for (int side = 0; side < 3; side++) {
         int64_t labels[MOST_RANK];
-        product_shuffle(c, labels, g.rank);
-        sm_box box = {.rank = g.rank};
-        shapes[side] = (sm_shape){.type = c->type[side], .rank = g.rank};
-        for (int i = 0; i < g.rank; i++) {
+        product_shuffle(c, labels, g->rank);
+        sm_box box = {.rank = g->rank};
+        shapes[side] = (sm_shape){.type = c->type[side], .rank = g->rank};
+        for (int i = 0; i < g->rank; i++) {
             if (features_last)
-                labels[i] = side == 1 ? (i < 2 ? g.rank - 1 - i : i - 2)
-                                      : (i == 1 ? g.rank - 1 : sm_max(i - 1, 0));
-            shapes[side].dim[labels[i]] = g.size[side][i];
-            box.span[labels[i]] = g.span[side][i];
+                labels[i] = side == 1 ? (i < 2 ? g->rank - 1 - i : i - 2)
+                                      : (i == 1 ? g->rank - 1 : sm_max(i - 1, 0));
+            shapes[side].dim[labels[i]] = g->size[side][i];
+            box.span[labels[i]] = g->span[side][i];
         }
-        product_set_attr(c, label_keys[side], labels, g.rank);
+        product_set_attr(c, label_keys[side], labels, g->rank);
         if (side < 2)
             c->operands[side] = product_operand(c, c->type[side], &box);
         else
             c->result = product_result(c, &box);
     }
     product_build(c, SM_OP_CONVOLUTION, shapes, 2, &shapes[2]);
+}
+
+void make_convolution(product_case *c)
+{
+    static const int64_t longest[] = {0, 60, 9, 3};
+    int spatial = (int)product_draw(c, 0, MOST_SPATIAL);
+    geometry g = {.rank = 2 + spatial};
+    int64_t groups = often_one(c, 20), most = groups > 3 ? 3 : 40 / groups;
+    int64_t inputs = often_one(c, most), outputs = often_one(c, most);
+    draw_features(c, &g, groups, inputs, outputs);
+    for (int d = 2; d < g.rank; d++)
+        draw_spatial(c, &g, d, longest[spatial], false);
+    build(c, &g, product_draw(c, 0, 1));
+}
+
+void make_image_convolution(product_case *c)
+{
+    geometry g = {.rank = 4};
+    int64_t inputs = product_draw(c, 16, 22),
+            outputs = product_draw(c, 16, often_one(c, 6) * 16 + 3);
+    c->row_major = true;
+    draw_features(c, &g, 1, inputs, outputs);
+    for (int d = 2; d < g.rank; d++)
+        draw_spatial(c, &g, d, 9, true);
+    build(c, &g, true);
+
+    const sm_view *input = &c->operands[0];
+    if (input->data && product_draw(c, 0, 3) == 0)
+        sm_scalar_set_real(input->type, input->data, INFINITY);
 }
 
 product_sum convolution_element(const product_case *c, const int64_t *index)

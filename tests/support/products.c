@@ -80,7 +80,7 @@ static sm_view lay_out(product_case *c, sm_type type, const sm_box *box, bool ma
     sm_view view = {.type = type, .box = *box};
     int64_t order[SM_MAX_RANK], step = 1, first = 0, last = 0;
     product_shuffle(c, order, box->rank);
-    bool plain = product_draw(c, 0, 1), row_major = product_draw(c, 0, 1);
+    bool plain = product_draw(c, 0, 1), row_major = c->row_major || product_draw(c, 0, 1);
     for (int i = box->rank - 1; i >= 0; i--) {
         int64_t d = row_major ? i : order[i], size = sm_max(1, sm_span_length(box->span[d]));
         int64_t twist = plain ? -1 : product_draw(c, 0, 9);
@@ -163,9 +163,13 @@ void product_add_term(const product_case *c, product_sum *sum, const int64_t *le
                       const int64_t *right)
 {
     const char *x = element_at(&c->operands[0], left), *y = element_at(&c->operands[1], right);
-    if (x && y && is_inexact(c))
+    if (!x || !y)
+        return;
+    if (sm_type_kind(c->type[2]) == SM_KIND_COMPLEX)
         sum->number += number_of(c->type[0], x) * number_of(c->type[1], y);
-    else if (x && y)
+    else if (is_inexact(c))
+        sum->number += sm_scalar_real(c->type[0], x) * sm_scalar_real(c->type[1], y);
+    else
         sum->bits += bits_of(c->type[0], x) * bits_of(c->type[1], y);
 }
 

@@ -12,6 +12,7 @@ typedef struct {
     uint64_t random;
     sm_cpu cpu;
     sm_type type[3]; /* of the two operands and the result */
+    bool row_major;  /* every view is, if with gaps */
     sm_node node;
     sm_attr attrs[16];
     sm_view operands[3], result;
@@ -20,6 +21,7 @@ typedef struct {
 /* Each makes up a node with its boxes and data. */
 typedef void product_maker(product_case *c);
 product_maker make_dot, make_ragged_dot, make_convolution;
+product_maker make_image_convolution; /* 3 x 3, with enough features for Winograd's method */
 
 /* Checks `count` cases, scaled by $SM_TEST_SCALE. With `types` NULL each case draws its own. */
 void check_products(product_maker *make, sm_isa isa, const sm_type *types, int count);

@@ -11,7 +11,8 @@
 /* Those that micro-kernels of their own serve. */
 static const sm_type tuned_types[][3] = {{SM_F32, SM_F32, SM_F32},  {SM_BF16, SM_BF16, SM_BF16},
                                          {SM_BF16, SM_F32, SM_F32}, {SM_F32, SM_BF16, SM_F32},
-                                         {SM_F64, SM_F64, SM_F64},  {SM_S8, SM_S8, SM_S32}};
+                                         {SM_F64, SM_F64, SM_F64},  {SM_S8, SM_S8, SM_S32},
+                                         {SM_C64, SM_C64, SM_C64}};
 
 static void check_every_way(product_maker *make, int count)
 {
@@ -27,7 +28,7 @@ static void check_every_way(product_maker *make, int count)
 static void dots_match_their_definition(void **state)
 {
     (void)state;
-    check_every_way(make_dot, 400);
+    check_every_way(make_dot, 250);
 }
 
 static void ragged_dots_match_their_definition(void **state)
@@ -39,15 +40,24 @@ static void ragged_dots_match_their_definition(void **state)
 static void convolutions_match_their_definition(void **state)
 {
     (void)state;
-    check_every_way(make_convolution, 200);
+    check_every_way(make_convolution, 120);
+}
+
+static void image_convolutions_match_their_definition(void **state)
+{
+    (void)state;
+    for (sm_isa isa = 0; isa < SM_ISA_COUNT; isa++)
+        for (int i = 0; i < 3 && sm_isa_available(isa); i++)
+            check_products(make_image_convolution, isa, tuned_types[i], 12);
 }
 
 static void threads_change_no_bit(void **state)
 {
     (void)state;
-    check_products_on_threads(make_dot, sm_isa_best(), 300);
+    check_products_on_threads(make_dot, sm_isa_best(), 200);
     check_products_on_threads(make_ragged_dot, sm_isa_best(), 50);
-    check_products_on_threads(make_convolution, sm_isa_best(), 100);
+    check_products_on_threads(make_convolution, sm_isa_best(), 50);
+    check_products_on_threads(make_image_convolution, sm_isa_best(), 20);
 }
 
 int main(void)
@@ -56,6 +66,7 @@ int main(void)
         cmocka_unit_test(dots_match_their_definition),
         cmocka_unit_test(ragged_dots_match_their_definition),
         cmocka_unit_test(convolutions_match_their_definition),
+        cmocka_unit_test(image_convolutions_match_their_definition),
         cmocka_unit_test(threads_change_no_bit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

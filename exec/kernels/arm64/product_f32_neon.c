@@ -4,7 +4,7 @@
 
 #define MICRO sm_micro_f32_neon
 #define SUM_TYPE SM_F32
-#define READS_BF16
+#define SUMS_IN_F32
 typedef float element;
 typedef float32x4_t vector;
 enum { LANES = 4, TILE_ROWS = 8, TILE_VECTORS = 3 };

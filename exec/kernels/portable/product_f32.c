@@ -2,7 +2,7 @@
 
 #define MICRO sm_micro_f32
 #define SUM_TYPE SM_F32
-#define READS_BF16
+#define SUMS_IN_F32
 typedef float element;
 enum { LANES = 4, TILE_ROWS = 4, TILE_VECTORS = 2 };
 

@@ -84,9 +84,11 @@ int64_t sm_axes_best_run(const sm_gemm_axes *axes, sm_side side)
 
 void sm_offset_table_space(sm_offset_table *table, int64_t stride, int count)
 {
+    int64_t *at = table->at;
+    int32_t *run = table->run, adjacent = stride == 1;
     for (int i = 0; i < count; i++) {
-        table->at[i] = i * stride;
-        table->run[i] = stride == 1 ? count - i : 1;
+        at[i] = i * stride;
+        run[i] = 1 + adjacent * (count - 1 - i);
     }
     table->even_stride = stride;
     table->even_count = count;
@@ -122,8 +124,9 @@ void sm_offset_table_fill(sm_offset_table *table, const sm_gemm_axes *axes, sm_s
     table->origin = 0;
     int64_t index[SM_MAX_RANK];
     for (int d = axes->count - 1; d >= 0; d--) {
-        index[d] = first % axes->at[d].size;
-        first /= axes->at[d].size;
+        int64_t outer = first < axes->at[d].size ? 0 : first / axes->at[d].size;
+        index[d] = first - outer * axes->at[d].size;
+        first = outer;
         table->origin += index[d] * axes->at[d].stride[side];
     }
     int inner = axes->count - 1;

@@ -4,8 +4,10 @@
  * same taps on real input, rather than on padding or the holes of a dilation. Within a stretch the
  * input's offset is linear in both position and tap. So one stretch from each dimension makes a
  * product whose left matrix, the im2col, is just overlapping strides, and no zero is multiplied. */
+#include <string.h>
+
 #include "exec/kernels/product.h"
-#include "exec/kernels/product/gemm.h"
+#include "exec/kernels/product/winograd.h"
 
 enum { BATCH, FEATURE, FIRST_SPATIAL }; /* in INPUT_DIMS and OUTPUT_DIMS */
 enum { OUTPUT_FEATURE, INPUT_FEATURE }; /* in KERNEL_DIMS */
@@ -29,7 +31,8 @@ typedef struct {
     sm_gemm features[3];
     int feature_count;
     spatial *spatial;
-    sm_box stretches; /* how many there are in each spatial dimension */
+    sm_box stretches;            /* how many there are in each spatial dimension */
+    const sm_winograd *winograd; /* or NULL */
 } convolution;
 
 /* One spatial dimension. Tap w of position p reads dilated input p * stride - pad + w * dilation.
@@ -272,9 +275,33 @@ static sm_gemm largest_gemm(const convolution *c, const sm_call *call)
     return gemm;
 }
 
+/* A program that asks for more than the default precision gets the definition's own sums. */
+static const sm_winograd *try_winograd(sm_arena *arena, const convolution *c, const sm_call *call)
+{
+    sm_ints precision = sm_attr_list(call->node, SM_ATTR_PRECISION);
+    if (c->stretches.rank != 2 || c->feature_count != 1 ||
+        sm_ints_has(precision, SM_PRECISION_HIGH) || sm_ints_has(precision, SM_PRECISION_HIGHEST))
+        return NULL;
+    sm_winograd_axis axes[2];
+    for (int d = 0; d < 2; d++) {
+        window w = window_of(call, d);
+        if (w.stride != 1 || w.dilation != 1 || w.base_dilation != 1 || sm_span_length(w.taps) != 3)
+            return NULL;
+        axes[d] = (sm_winograd_axis){.positions = sm_span_length(w.positions),
+                                     .inputs = sm_span_length(w.input),
+                                     .first_input =
+                                         w.positions.start + w.taps.start - w.pad - w.input.start,
+                                     .reversed = w.reversed};
+        memcpy(axes[d].stride, c->spatial[d].stride, sizeof axes[d].stride);
+    }
+    return sm_winograd_create(arena, &c->engine, &c->features[0], axes);
+}
+
 static void run_convolution(const void *state, const sm_call *call, void *scratch)
 {
     const convolution *c = state;
+    if (c->winograd && sm_winograd_run(c->winograd, call, scratch))
+        return;
     const sm_box *choices = &c->stretches;
     int64_t choice[SM_MAX_RANK];
     for (bool more = sm_box_first(choices, choice); more; more = sm_box_next(choices, choice)) {
@@ -301,6 +328,9 @@ sm_status sm_prepare_convolution(sm_arena *arena, const sm_call *call, sm_kernel
     }
     sm_gemm largest = largest_gemm(c, call);
     c->engine = sm_gemm_engine_create(call, sm_micro_choose(call), &largest);
+    c->winograd = try_winograd(arena, c, call);
     *out = (sm_kernel){run_convolution, c, sm_gemm_scratch_bytes(&c->engine)};
+    if (c->winograd)
+        out->scratch_bytes = sm_max(out->scratch_bytes, sm_winograd_scratch_bytes(c->winograd));
     return SM_OK;
 }

@@ -69,6 +69,9 @@ void sm_gemm_run_plan(const sm_gemm_engine *engine, const sm_gemm_plan *plan, co
 void sm_gemm_run(const sm_gemm_engine *engine, const sm_gemm *gemm, const sm_call *call,
                  void *scratch);
 
+/* The size of the fewest equal blocks within `limit`: a multiple of `unit` if there are several. */
+int sm_gemm_even_block(int64_t size, int64_t limit, int64_t unit);
+
 /* Whether the micro-kernels read this type as it is. */
 static inline bool sm_micro_reads(const sm_micro *micro, sm_type type)
 {

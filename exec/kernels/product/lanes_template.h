@@ -31,7 +31,7 @@ static inline void transpose(vector *v)
             v[i][j] = square[j][i];
 }
 
-#ifdef READS_BF16
+#ifdef SUMS_IN_F32
 static inline vector widen(const uint16_t *from)
 {
     typedef uint16_t halves __attribute__((vector_size(sizeof(vector) / 2)));

@@ -36,13 +36,15 @@ typedef struct {
     sm_offsets rows, columns;
 } sm_matrix;
 
+enum { SM_SKINNY_ROWS = 8 }; /* up to here, packing the right matrix does not pay */
+
 /* The ways to multiply a block. "Native" is the sum type, and "readable" is that, or bf16 if the
  * sum type is f32. */
 typedef enum {
     /* Register tiles. `left` is native. `right->data` holds panels `tile_columns` wide. */
     SM_BY_TILES,
-    /* For few rows: adds up multiples of the rows of `right`, which is readable, and fast if its
-     * columns are adjacent. `left` is native, with adjacent columns. */
+    /* For SM_SKINNY_ROWS at most: adds up multiples of the rows of `right`, which is readable, and
+     * fast if its columns are adjacent. `left` is native, with adjacent columns. */
     SM_BY_ROWS,
     /* The same, but takes dot products with the columns of `right`: fast if rows are adjacent. */
     SM_BY_COLUMNS,
@@ -80,12 +82,23 @@ typedef struct {
      * vector of each row. */
     void (*pack)(void *panels, int width, const sm_matrix *from);
     sm_multiply *multiply[SM_METHOD_COUNT];
+
+    /* The transforms of winograd.h, if the sum type is f32. A square is 16 arrays of `count`
+     * elements, `spacing` apart, and `count` is at least `lanes`. Pixels are in row-major order. */
+
+    /* In place, from nine taps. `count` is a multiple of `lanes`. */
+    void (*transform_kernel)(float *square, int64_t spacing, int64_t count);
+    /* From 4 x 4 readable pixels. */
+    void (*transform_input)(float *square, int64_t spacing, sm_type type, const void *const *pixels,
+                            int count);
+    /* To 2 x 2 pixels. Gives true only if they are all finite. */
+    bool (*transform_sums)(float *const *pixels, const float *square, int64_t spacing, int count);
 } sm_micro;
 
 /* Integer sums wrap around, so these serve unsigned types too. */
 extern const sm_micro sm_micro_s32, sm_micro_s64, sm_micro_s32_avx2;
 extern const sm_micro sm_micro_f32, sm_micro_f32_neon, sm_micro_f32_avx2, sm_micro_f32_avx512;
 extern const sm_micro sm_micro_f64, sm_micro_f64_neon, sm_micro_f64_avx2, sm_micro_f64_avx512;
-extern const sm_micro sm_micro_c64, sm_micro_c128;
+extern const sm_micro sm_micro_c64, sm_micro_c64_avx2, sm_micro_c128;
 
 #endif

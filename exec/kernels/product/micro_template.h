@@ -7,7 +7,7 @@
  *   multiply_add(a, b, c)    a * b + c in each lane
  *   total(v)                 the sum of the lanes
  *   transpose(v)             transposes an array of LANES vectors in place
- *   READS_BF16, widen(p)     for f32 only: a vector from LANES bf16 elements
+ *   SUMS_IN_F32, widen(p)     for f32 only: a vector from LANES bf16 elements
  *
  * lanes_template.h has all but the first three lines in plain C. */
 #include <string.h>
@@ -15,9 +15,12 @@
 #include "exec/kernels/product/micro.h"
 
 /* Arguments that select a variant are constants once inlined, so that loops over them unroll and
- * arrays of vectors become registers. */
+ * arrays of vectors become registers. A file that is not after speed may do without, and compiles
+ * much sooner. */
+#ifndef SPECIALISED
 #define SPECIALISED static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 24")
+#endif
 
 enum { TILE_COLUMNS = TILE_VECTORS * LANES, LINE_ELEMENTS = 64 / sizeof(element) };
 
@@ -62,7 +65,7 @@ SPECIALISED const void *address(bool narrow, const void *data, int64_t offset)
 
 SPECIALISED vector read_vector(bool narrow, const void *data, int64_t offset)
 {
-#ifdef READS_BF16
+#ifdef SUMS_IN_F32
     if (narrow)
         return widen(address(narrow, data, offset));
 #endif
@@ -72,7 +75,7 @@ SPECIALISED vector read_vector(bool narrow, const void *data, int64_t offset)
 SPECIALISED element read_element(bool narrow, const void *data, int64_t offset)
 {
     element value;
-#ifdef READS_BF16
+#ifdef SUMS_IN_F32
     if (narrow) {
         uint32_t bits = (uint32_t)((const uint16_t *)data)[offset] << 16;
         memcpy(&value, &bits, sizeof value);
@@ -101,6 +104,10 @@ SPECIALISED element *row_of(const sm_matrix *matrix, int row)
 #include "exec/kernels/product/skinny_template.h"
 #include "exec/kernels/product/tile_template.h"
 
+#ifdef SUMS_IN_F32
+#include "exec/kernels/product/winograd_template.h"
+#endif
+
 const sm_micro MICRO = {
     .type = SUM_TYPE,
     .lanes = LANES,
@@ -111,4 +118,9 @@ const sm_micro MICRO = {
                  [SM_BY_ROWS] = multiply_by_rows,
                  [SM_BY_COLUMNS] = multiply_by_columns,
                  [SM_BY_LANES] = multiply_by_lanes},
+#ifdef SUMS_IN_F32
+    .transform_kernel = transform_kernel,
+    .transform_input = transform_input,
+    .transform_sums = transform_sums,
+#endif
 };

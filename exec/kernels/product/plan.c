@@ -8,7 +8,6 @@
 enum {
     MAX_BLOCK = 4096,    /* indices along any side of a block */
     STRIP_ROWS = 48,     /* whole tiles and whole vectors on every processor */
-    SKINNY_ROWS = 8,     /* up to here, packing the other matrix does not pay */
     TINY_PRODUCT = 32,   /* multiplications, up to which vectors go across the batch */
     LANE_BLOCK = 256,    /* columns in a block of SM_BY_LANES */
     LONG_RUN = 8,        /* adjacent elements, from which tiles read the left matrix in place */
@@ -28,10 +27,12 @@ static const sm_micro *const micro_kernels[SM_ISA_COUNT][SM_TYPE_COUNT] = {
 #elif defined(__x86_64__)
     [SM_ISA_AVX2] = {[SM_S32] = &sm_micro_s32_avx2,
                      [SM_F32] = &sm_micro_f32_avx2,
-                     [SM_F64] = &sm_micro_f64_avx2},
+                     [SM_F64] = &sm_micro_f64_avx2,
+                     [SM_C64] = &sm_micro_c64_avx2},
     [SM_ISA_AVX512] = {[SM_S32] = &sm_micro_s32_avx2,
                        [SM_F32] = &sm_micro_f32_avx512,
-                       [SM_F64] = &sm_micro_f64_avx512},
+                       [SM_F64] = &sm_micro_f64_avx512,
+                       [SM_C64] = &sm_micro_c64_avx2},
 #endif
 };
 
@@ -78,6 +79,9 @@ sm_gemm_engine sm_gemm_engine_create(const sm_call *call, const sm_micro *micro,
     int64_t least_pack = sm_max(micro->tile_columns, STRIP_ROWS) *
                          sm_max(micro->tile_columns, sm_gemm_pitch(engine.depth_limit));
     engine.pack_limit = sm_max(cpu->l2_bytes / 2 / size, sm_max(least_pack, engine.l1_size));
+#ifdef PL
+    engine.pack_limit = PL * 256;
+#endif
     engine.sum_limit = sm_clamp(cpu->l3_bytes / 4 / size, engine.pack_limit, 8 * engine.pack_limit);
 
     int64_t longest = sm_max(sm_axes_size(&largest->batch),
@@ -163,7 +167,7 @@ static bool try_skinny(const sm_gemm_engine *engine, sm_gemm_plan *plan)
 {
     sm_gemm *gemm = &plan->gemm;
     const sm_micro *micro = engine->micro;
-    if (plan->rows > SKINNY_ROWS || !sm_micro_reads(micro, side_type(engine, plan, SM_RIGHT)))
+    if (plan->rows > SM_SKINNY_ROWS || !sm_micro_reads(micro, side_type(engine, plan, SM_RIGHT)))
         return false;
     int64_t across = sm_axes_best_run(&gemm->columns, SM_RIGHT);
     int64_t down = best_depth_run(gemm, SM_RIGHT);
@@ -227,8 +231,7 @@ static void use_tiles(const sm_gemm_engine *engine, sm_gemm_plan *plan)
 
 /* Block sizes */
 
-/* The size of the fewest equal blocks within `limit`: a multiple of `unit` if there are several. */
-static int even_block(int64_t size, int64_t limit, int64_t unit)
+int sm_gemm_even_block(int64_t size, int64_t limit, int64_t unit)
 {
     limit = sm_min(limit, MAX_BLOCK);
     limit = sm_max(limit - limit % unit, unit);
@@ -240,24 +243,23 @@ static int even_block(int64_t size, int64_t limit, int64_t unit)
 static void size_blocks(const sm_gemm_engine *engine, sm_gemm_plan *plan)
 {
     const sm_micro *micro = engine->micro;
-    int64_t per_row = engine->l1_size / 2 / plan->rows; /* for the few rows of a skinny product */
-    int64_t depth_limit = plan->method == SM_BY_COLUMNS ? per_row : engine->depth_limit;
-    plan->depth_block = even_block(plan->depth, depth_limit, 16);
+    /* The few rows of a skinny product may be long, so that the other matrix is read in order. */
+    bool skinny = plan->method == SM_BY_ROWS || plan->method == SM_BY_COLUMNS;
+    int64_t per_row = engine->pack_limit / 2 / plan->rows;
+    plan->depth_block = sm_gemm_even_block(plan->depth, skinny ? per_row : engine->depth_limit, 16);
 
     int64_t column_limit = sm_min(engine->pack_limit / plan->depth_block,
                                   engine->sum_limit / sm_min(plan->rows, STRIP_ROWS));
-    if (plan->method == SM_BY_ROWS)
+    if (skinny)
         column_limit = per_row;
-    else if (plan->method == SM_BY_COLUMNS)
-        column_limit = engine->sum_limit / plan->rows;
     else if (plan->method == SM_BY_LANES)
         column_limit = sm_min(column_limit, LANE_BLOCK);
-    plan->column_block = even_block(plan->columns, column_limit, micro->tile_columns);
+    plan->column_block = sm_gemm_even_block(plan->columns, column_limit, micro->tile_columns);
 
     int64_t width = sm_round_up(plan->column_block, micro->tile_columns);
-    plan->row_block = even_block(plan->rows, engine->sum_limit / width, STRIP_ROWS);
+    plan->row_block = sm_gemm_even_block(plan->rows, engine->sum_limit / width, STRIP_ROWS);
     plan->strip = plan->method == SM_BY_LANES && plan->pack_left ? 1 : STRIP_ROWS;
-    plan->batch_block = even_block(plan->batch, MAX_BLOCK, 1);
+    plan->batch_block = sm_gemm_even_block(plan->batch, MAX_BLOCK, 1);
 }
 
 static int64_t block_count(const sm_gemm_plan *plan)

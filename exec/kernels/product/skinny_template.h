@@ -1,105 +1,142 @@
 /* Part of micro_template.h: the methods for products that use an element too few times to repay
- * packing it. They read the right matrix once, where it lies. */
+ * packing it. They read the right matrix once, where it lies, several lines of it at a time. Those
+ * are taken from far apart, so that each starts a long stream through memory: reading neighbours
+ * together gets little more than half the bandwidth. */
+
+enum { STREAM_AHEAD_BYTES = 384 };
+
+/* How far ahead, in elements, to fetch in a stream that reads one of `lines` after another. */
+SPECIALISED int64_t stream_ahead(bool narrow, sm_offsets lines, sm_offsets along)
+{
+    int64_t wanted = STREAM_AHEAD_BYTES / (narrow ? sizeof(uint16_t) : sizeof(element));
+    if (along.count > 2 * wanted)
+        return wanted;
+    return lines.at[sm_min(sm_ceil_div(wanted, along.count), lines.count - 1)] - lines.at[0];
+}
 
 /* SM_BY_ROWS */
 
-enum { SWEEP_ROWS = 8 };
+enum { SWEEP_ROWS = 6, SWEEP_VECTORS = 2 };
 
-SPECIALISED vector combine(int height, const element *factors, const vector *rows)
-{
-    vector sum = splat(0);
-    UNROLLED
-    for (int k = 0; k < height; k++)
-        sum = multiply_add(rows[k], splat(factors[k]), sum);
-    return sum;
-}
-
-/* Rows of the right matrix that are swept together, and the later ones to fetch meanwhile. */
+/* Rows of the right matrix that are swept together, with their factors for each row of sums. */
 typedef struct {
-    const sm_matrix *left, *sums;
-    int top;
     const void *rows[SWEEP_ROWS];
+    element factors[SM_SKINNY_ROWS][SWEEP_ROWS];
+    element *sums[SM_SKINNY_ROWS];
+    int count;
     int64_t ahead;
     bool add;
 } sweep;
+
+SPECIALISED void combine(int height, int vectors, vector *sums, const element *factors,
+                         vector rows[][SWEEP_VECTORS])
+{
+    UNROLLED
+    for (int k = 0; k < height; k++) {
+        vector factor = splat(factors[k]);
+        UNROLLED
+        for (int v = 0; v < vectors; v++)
+            sums[v] = multiply_add(rows[k][v], factor, k ? sums[v] : splat(0));
+    }
+}
+
+/* Sweeps `length` adjacent columns, which fill whole groups of `vectors`. */
+SPECIALISED void sweep_vectors(bool narrow, int height, int vectors, const sweep *s, int64_t column,
+                               int64_t offset, int64_t length)
+{
+    const void *from[SWEEP_ROWS];
+    UNROLLED
+    for (int k = 0; k < height; k++)
+        from[k] = address(narrow, s->rows[k], offset);
+    int count = s->count;
+    int64_t ahead = s->ahead;
+    bool add = s->add;
+    for (int64_t j = 0; j < length; j += vectors * LANES) {
+        vector rows[SWEEP_ROWS][SWEEP_VECTORS], sums[SWEEP_VECTORS];
+        UNROLLED
+        for (int k = 0; k < height; k++) {
+            __builtin_prefetch(address(narrow, from[k], j + ahead));
+            UNROLLED
+            for (int64_t v = 0; v < vectors; v++)
+                rows[k][v] = read_vector(narrow, from[k], j + v * LANES);
+        }
+        for (int i = 0; i < count; i++) {
+            element *to = s->sums[i] + column + j;
+            combine(height, vectors, sums, s->factors[i], rows);
+            UNROLLED
+            for (int64_t v = 0; v < vectors; v++)
+                update(to + v * LANES, sums[v], add);
+        }
+    }
+}
 
 /* The last, partial vector of a run of `run` columns that starts at `column` and `offset`. */
 SPECIALISED void sweep_tail(bool narrow, int height, const sweep *s, int column, int64_t offset,
                             int run)
 {
     int count = run % LANES, first = run > LANES ? LANES - count : 0;
-    vector rows[SWEEP_ROWS];
+    vector rows[SWEEP_ROWS][SWEEP_VECTORS], sum;
     UNROLLED
     for (int k = 0; k < height; k++)
-        rows[k] = first ? read_vector(narrow, s->rows[k], offset + run - LANES)
-                        : read_lanes(narrow, s->rows[k], offset, count);
-    for (int i = 0; i < s->sums->rows.count; i++)
-        update_lanes(row_of(s->sums, i) + column + run - count,
-                     combine(height, row_of(s->left, i) + s->top, rows), first, count, s->add);
-}
-
-SPECIALISED void sweep_run(bool narrow, int height, int count, const sweep *s, int column,
-                           int64_t offset, int run)
-{
-    sm_matrix left = *s->left, sums = *s->sums;
-    element first_factors[SWEEP_ROWS];
-    memcpy(first_factors, row_of(&left, 0) + s->top, (size_t)height * sizeof(element));
-    element *first_sums = row_of(&sums, 0) + column;
-    for (int j = 0; j + LANES <= run; j += LANES) {
-        vector rows[SWEEP_ROWS];
-        UNROLLED
-        for (int k = 0; k < height; k++) {
-            rows[k] = read_vector(narrow, s->rows[k], offset + j);
-            __builtin_prefetch(address(narrow, s->rows[k], offset + j + s->ahead));
-        }
-        update(first_sums + j, combine(height, first_factors, rows), s->add);
-        for (int i = 1; i < count; i++)
-            update(row_of(&sums, i) + column + j, combine(height, row_of(&left, i) + s->top, rows),
-                   s->add);
+        rows[k][0] = first ? read_vector(narrow, s->rows[k], offset + run - LANES)
+                           : read_lanes(narrow, s->rows[k], offset, count);
+    for (int i = 0; i < s->count; i++) {
+        combine(height, 1, &sum, s->factors[i], rows);
+        update_lanes(s->sums[i] + column + run - count, sum, first, count, s->add);
     }
 }
 
-/* Adds the share of `height` rows of the right matrix, from `top` on. */
-SPECIALISED void sweep_rows(bool narrow, int height, const sm_matrix *left, const sm_matrix *right,
-                            const sm_matrix *sums, int top, bool add)
+/* Adds the share of `height` rows of the right matrix, `apart` from each other from `top` on. */
+SPECIALISED void sweep_rows(bool narrow, int height, const sm_block *block, sweep *s, int top,
+                            int apart)
 {
-    const int64_t *at = right->rows.at + top;
-    sweep s = {.left = left, .sums = sums, .top = top, .add = add || top > 0};
-    s.ahead = top + height < right->rows.count ? at[height] - at[0] : 0;
+    const sm_matrix *right = &block->right;
     UNROLLED
     for (int k = 0; k < height; k++)
-        s.rows[k] = address(narrow, right->data, at[k]);
+        s->rows[k] = address(narrow, right->data, right->rows.at[top + k * apart]);
+    for (int i = 0; i < s->count; i++) {
+        UNROLLED
+        for (int k = 0; k < height; k++)
+            s->factors[i][k] = row_of(&block->left, i)[top + k * apart];
+    }
     for (int column = 0; column < right->columns.count;) {
         int run = sm_offsets_run(right->columns, column);
+        int most = run - run % (SWEEP_VECTORS * LANES), rest = run - most - run % LANES;
         int64_t offset = right->columns.at[column];
-        if (height == SWEEP_ROWS && sums->rows.count == 1)
-            sweep_run(narrow, height, 1, &s, column, offset, run);
-        else
-            sweep_run(narrow, height, sums->rows.count, &s, column, offset, run);
+        sweep_vectors(narrow, height, SWEEP_VECTORS, s, column, offset, most);
+        if (rest)
+            sweep_vectors(narrow, height, 1, s, column + most, offset + most, rest);
         if (run % LANES)
-            sweep_tail(narrow, height, &s, column, offset, run);
+            sweep_tail(narrow, height, s, column, offset, run);
         column += run;
     }
+    s->add = true;
 }
 
-SPECIALISED void sweep_all(bool narrow, const sm_matrix *left, const sm_matrix *right,
-                           const sm_matrix *sums, bool add)
+SPECIALISED void sweep_all(bool narrow, const sm_block *block)
 {
-    int top = 0, depth = right->rows.count;
-    for (; top + SWEEP_ROWS <= depth; top += SWEEP_ROWS)
-        sweep_rows(narrow, SWEEP_ROWS, left, right, sums, top, add);
-    for (; top + 3 <= depth; top += 3)
-        sweep_rows(narrow, 3, left, right, sums, top, add);
-    for (; top < depth; top++)
-        sweep_rows(narrow, 1, left, right, sums, top, add);
+    sweep s;
+    s.count = block->sums.rows.count;
+    s.ahead = stream_ahead(narrow, block->right.rows, block->right.columns);
+    s.add = block->add;
+    for (int i = 0; i < s.count; i++)
+        s.sums[i] = row_of(&block->sums, i);
+    int depth = block->right.rows.count, apart = depth / SWEEP_ROWS;
+    for (int top = 0; top < apart; top++)
+        sweep_rows(narrow, SWEEP_ROWS, block, &s, top, apart);
+    int top = apart * SWEEP_ROWS;
+    for (; top + 2 <= depth; top += 2)
+        sweep_rows(narrow, 2, block, &s, top, 1);
+    if (top < depth)
+        sweep_rows(narrow, 1, block, &s, top, 1);
 }
 
-static void multiply_by_rows(const sm_block *b)
+static void multiply_by_rows(const sm_block *block)
 {
-    if (is_narrow(&b->right))
-        sweep_all(true, &b->left, &b->right, &b->sums, b->add);
+    if (is_narrow(&block->right))
+        sweep_all(true, block);
     else
-        sweep_all(false, &b->left, &b->right, &b->sums, b->add);
+        sweep_all(false, block);
 }
 
 /* SM_BY_COLUMNS */
@@ -137,55 +174,56 @@ SPECIALISED void dot_run(bool narrow, int height, int width, element dots[][DOT_
     }
 }
 
-SPECIALISED void dot_patch(bool narrow, int height, int width, const sm_matrix *left,
-                           const sm_matrix *right, const sm_matrix *sums, int row, int column,
-                           bool add)
+/* The patch's columns lie `apart` from each other. */
+SPECIALISED void dot_patch(bool narrow, int height, int width, const sm_block *block, int row,
+                           int column, int apart, int64_t ahead)
 {
-    const int64_t *at = right->columns.at + column;
-    int64_t ahead = column + width < right->columns.count ? at[width] - at[0] : 0;
+    const sm_matrix *right = &block->right;
     element dots[DOT_ROWS][DOT_COLUMNS] = {{0}};
     for (int k = 0; k < right->rows.count;) {
         const element *rows[DOT_ROWS];
         const void *columns[DOT_COLUMNS];
         UNROLLED
         for (int i = 0; i < height; i++)
-            rows[i] = row_of(left, row + i) + k;
+            rows[i] = row_of(&block->left, row + i) + k;
         UNROLLED
         for (int j = 0; j < width; j++)
-            columns[j] = address(narrow, right->data, right->rows.at[k] + at[j]);
+            columns[j] = address(narrow, right->data,
+                                 right->rows.at[k] + right->columns.at[column + j * apart]);
         int run = sm_offsets_run(right->rows, k);
         dot_run(narrow, height, width, dots, rows, columns, run, ahead);
         k += run;
     }
     UNROLLED
     for (int n = 0; n < height * width; n++) {
-        element *to = row_of(sums, row + n / width) + column + n % width;
-        *to = add ? *to + dots[n / width][n % width] : dots[n / width][n % width];
+        element *to = row_of(&block->sums, row + n / width) + column + n % width * apart;
+        *to = block->add ? *to + dots[n / width][n % width] : dots[n / width][n % width];
     }
 }
 
-SPECIALISED void dot_all(bool narrow, const sm_matrix *left, const sm_matrix *right,
-                         const sm_matrix *sums, bool add)
+SPECIALISED void dot_all(bool narrow, const sm_block *block)
 {
-    int rows = sums->rows.count, column = 0;
-    for (; column + DOT_COLUMNS <= sums->columns.count; column += DOT_COLUMNS) {
+    int rows = block->sums.rows.count, columns = block->sums.columns.count;
+    int apart = columns / DOT_COLUMNS;
+    int64_t ahead = stream_ahead(narrow, block->right.columns, block->right.rows);
+    for (int column = 0; column < apart; column++) {
         int row = 0;
         for (; row + DOT_ROWS <= rows; row += DOT_ROWS)
-            dot_patch(narrow, DOT_ROWS, DOT_COLUMNS, left, right, sums, row, column, add);
+            dot_patch(narrow, DOT_ROWS, DOT_COLUMNS, block, row, column, apart, ahead);
         for (; row < rows; row++)
-            dot_patch(narrow, 1, DOT_COLUMNS, left, right, sums, row, column, add);
+            dot_patch(narrow, 1, DOT_COLUMNS, block, row, column, apart, ahead);
     }
-    for (; column < sums->columns.count; column++)
+    for (int column = apart * DOT_COLUMNS; column < columns; column++)
         for (int row = 0; row < rows; row++)
-            dot_patch(narrow, 1, 1, left, right, sums, row, column, add);
+            dot_patch(narrow, 1, 1, block, row, column, 0, ahead);
 }
 
-static void multiply_by_columns(const sm_block *b)
+static void multiply_by_columns(const sm_block *block)
 {
-    if (is_narrow(&b->right))
-        dot_all(true, &b->left, &b->right, &b->sums, b->add);
+    if (is_narrow(&block->right))
+        dot_all(true, block);
     else
-        dot_all(false, &b->left, &b->right, &b->sums, b->add);
+        dot_all(false, block);
 }
 
 /* SM_BY_LANES */

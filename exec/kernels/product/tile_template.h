@@ -41,21 +41,25 @@ SPECIALISED void tile_sum(int height, int vectors, tile_sums sums, tile_row *row
     UNROLLED
     for (int i = 0; i < height; i++)
         left[i] = row->left[i];
+    sm_offsets depth = row->depth;
     const char *const *line = row->line;
     const char *const *last_line = line + sm_min(row->lines_per_tile, row->lines_end - line);
-    for (int done = 0; done < row->depth.count;) {
-        int run = sm_offsets_run(row->depth, done);
-        int64_t k = row->depth.at[done], stop = k + run;
-        done += run;
-        for (; vectors == TILE_VECTORS && k + TILE_UNROLL <= stop; k += TILE_UNROLL) {
+    for (int done = 0; done < depth.count;) {
+        int run = sm_offsets_run(depth, done),
+            odd = vectors < TILE_VECTORS ? run : run % TILE_UNROLL;
+        int64_t start = depth.at[done];
+        const element *right = panel + (int64_t)done * TILE_COLUMNS;
+        for (int64_t k = start; k < start + odd; k++, right += TILE_COLUMNS)
+            tile_step(height, vectors, sums, left, k, right);
+        right = panel + (int64_t)(done + odd) * TILE_COLUMNS;
+        for (int64_t k = start + odd; k < start + run; k += TILE_UNROLL) {
             if (line < last_line)
                 __builtin_prefetch(*line++, 0, 2);
             UNROLLED
-            for (int step = 0; step < TILE_UNROLL; step++, panel += TILE_COLUMNS)
-                tile_step(height, vectors, sums, left, k + step, panel);
+            for (int step = 0; step < TILE_UNROLL; step++, right += TILE_COLUMNS)
+                tile_step(height, vectors, sums, left, k + step, right);
         }
-        for (; k < stop; k++, panel += TILE_COLUMNS)
-            tile_step(height, vectors, sums, left, k, panel);
+        done += run;
     }
     row->line = line;
 }

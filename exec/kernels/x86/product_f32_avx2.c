@@ -4,7 +4,7 @@
 
 #define MICRO sm_micro_f32_avx2
 #define SUM_TYPE SM_F32
-#define READS_BF16
+#define SUMS_IN_F32
 typedef float element;
 typedef __m256 vector;
 enum { LANES = 8, TILE_ROWS = 6, TILE_VECTORS = 2 };
@@ -14,6 +14,7 @@ static inline vector splat(element x)
     return _mm256_set1_ps(x);
 }
 
+/* Given the intrinsic, gcc picks forms that move sums between registers, and runs out of them. */
 static inline vector multiply_add(vector a, vector b, vector c)
 {
     __asm__("vfmadd231ps %2, %1, %0" : "+x"(c) : "x"(a), "x"(b));

@@ -6,7 +6,7 @@
 
 #define MICRO sm_micro_f32_avx512
 #define SUM_TYPE SM_F32
-#define READS_BF16
+#define SUMS_IN_F32
 typedef float element;
 typedef __m512 vector;
 enum { LANES = VECTOR_BYTES / sizeof(element) };
