@@ -294,6 +294,7 @@ static void run_fusion(fusion *f, sm_isa isa, sm_pool *pool)
 {
     sm_cpu cpu = sm_cpu_plain(isa);
     cpu.pool = pool;
+    cpu.l3_bytes = 1 << 12; /* so that results are streamed */
     run_loop(f->arena, &(sm_call){&f->node, f->operands, f->results, &cpu});
 }
 

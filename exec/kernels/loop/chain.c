@@ -73,6 +73,7 @@ typedef struct {
     int count;
     int held;     /* the slot whose value the group has, or NONE */
     bool unsaved; /* the slot itself lacks that value */
+    bool streams; /* as in its step's context */
     int total;    /* the slot of the chain's sum, or NONE */
 } chain;
 
@@ -90,13 +91,14 @@ static sm_link *append(chain *c, sm_link_code code)
 static void save(chain *c)
 {
     if (c->unsaved)
-        append(c, SM_LINK_STORE)->y = (sm_link_operand){c->held, -1};
+        append(c, c->streams ? SM_LINK_STREAM : SM_LINK_STORE)->y = (sm_link_operand){c->held, -1};
     c->unsaved = false;
 }
 
-static void now_holds(chain *c, int slot)
+static void now_holds(chain *c, const sm_step_context *s)
 {
-    c->held = slot;
+    c->held = s->step.out;
+    c->streams = s->streams;
     c->unsaved = true;
 }
 
@@ -146,7 +148,7 @@ static bool join_product(chain *c, const sm_step_context *product, const sm_step
     sm_link *link = append(c, adds ? SM_LINK_ADD_PRODUCT : SM_LINK_SUBTRACT_PRODUCT);
     link->y = operand(product, 0);
     link->z = operand(product, 1);
-    now_holds(c, step->out);
+    now_holds(c, sum);
     return true;
 }
 
@@ -156,30 +158,33 @@ static void join_step(chain *c, const sm_step_context *s)
     if (step->code == SM_STEP_WIDEN) {
         save(c);
         append(c, link_for(step, 0))->y = operand(s, 0);
-        now_holds(c, step->out);
+        now_holds(c, s);
         return;
     }
     int held = hold_input(c, s);
     sm_link_code code = is_square(s) ? SM_LINK_SQUARE : link_for(step, held);
-    if (code == SM_LINK_ROUND_BF16 || code == SM_LINK_STORE_BF16) {
-        append(c, step->detail ? SM_LINK_ROUND_BF16_RESULT : SM_LINK_ROUND_BF16);
-        now_holds(c, step->out);
-    }
-    if (code == SM_LINK_STORE || code == SM_LINK_STORE_BF16) {
+    sm_link_code rounding = step->detail ? SM_LINK_ROUND_BF16_RESULT : SM_LINK_ROUND_BF16;
+    switch (code) {
+    case SM_LINK_STORE:
+        now_holds(c, s);
+        break;
+    case SM_LINK_ROUND_BF16:
+        append(c, rounding);
+        now_holds(c, s);
+        break;
+    case SM_LINK_STORE_BF16:
+        append(c, rounding);
         append(c, code)->y = (sm_link_operand){step->out, -1};
-        c->held = code == SM_LINK_STORE ? step->out : NONE;
-        c->unsaved = false;
-    } else if (code == SM_LINK_SUM) {
+        c->held = NONE;
+        break;
+    case SM_LINK_SUM:
         append(c, code);
         c->total = step->out;
-    } else if (code != SM_LINK_ROUND_BF16) {
-        sm_link *link = append(c, code);
-        link->function = (sm_op)step->code;
-        if (s->in_count > 1)
-            link->y = operand(s, held == 0);
-        if (s->in_count > 2)
-            link->z = operand(s, held == 2 ? 1 : 2);
-        now_holds(c, step->out);
+        break;
+    default:
+        *append(c, code) = (sm_link){code, (sm_op)step->code, operand(s, held == 0),
+                                     operand(s, held == 2 ? 1 : 2)};
+        now_holds(c, s);
     }
 }
 

@@ -17,6 +17,7 @@
     X(LOAD_BF16) \
     X(LOAD_BYTES) \
     X(STORE) /* into y */ \
+    X(STREAM) /* the same, past the caches if that is possible */ \
     X(STORE_BF16) /* the upper halves */ \
     X(SUM) /* into the chain's output; at most one in a chain */ \
     X(ADD) \
@@ -68,6 +69,7 @@ struct sm_link {
 typedef struct {
     sm_step step;
     int in_count;
+    bool streams;    /* its output is too large for the caches, and no step reads it */
     bool uniform[3]; /* all its elements are equal */
     bool dies[3];    /* it is in a register, which no later step reads */
 } sm_step_context;

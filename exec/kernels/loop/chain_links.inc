@@ -20,6 +20,7 @@ static vector_f32 NAME(const sm_link *first, char *const *slots, int64_t start, 
     LOAD_BF16:         WITH_Y(2, load_halves(&g, at, k) << 16) NEXT;
     LOAD_BYTES:        WITH_Y(1, load_bytes(&g, at, k)) NEXT;
     STORE:             WITH_Y(4, store_lanes(&g, at, k, x)) NEXT;
+    STREAM:            WITH_Y(4, stream_lanes(&g, at, k, x)) NEXT;
     STORE_BF16:        WITH_Y(2, store_halves(&g, at, k, x)) NEXT;
     SUM:               sum += sum_group(&g, held); NEXT;
 

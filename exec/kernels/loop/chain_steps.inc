@@ -66,6 +66,17 @@ ALWAYS_INLINE vector_f32 store_lanes(const group *g, char *base, int k, vector_f
     return x;
 }
 
+ALWAYS_INLINE vector_f32 stream_lanes(const group *g, char *base, int k, vector_f32 x)
+{
+#ifdef STREAM_STORE
+    if (g->count == GROUP && (uintptr_t)base % VECTOR_BYTES == 0) {
+        STREAM_STORE((float *)base + g->offset[k], x);
+        return x;
+    }
+#endif
+    return store_lanes(g, base, k, x);
+}
+
 ALWAYS_INLINE vector_f32 store_halves(const group *g, char *base, int k, vector_f32 x)
 {
     if (g->one_element)

@@ -1,4 +1,6 @@
 /* Prepares a fusion or an elementwise op: its tiles, its program, its jobs and its scratch. */
+#include <string.h>
+
 #include "exec/kernels/loop.h"
 #include "exec/kernels/loop/prepared.h"
 
@@ -24,6 +26,31 @@ static void run_empty(const void *state, const sm_call *call, void *scratch)
     }
 }
 
+static bool same_layout(const sm_tiling *t, const sm_stream *a, const sm_stream *b)
+{
+    return a->size == b->size &&
+           memcmp(a->stride, b->stride, (size_t)t->axis_count * sizeof *a->stride) == 0;
+}
+
+/* Writing past the caches saves reading what is about to be overwritten. That gains nothing if the
+ * results would have stayed there, or may be an operand's memory. */
+static bool should_stream(const sm_tiling *t, const sm_cpu *cpu)
+{
+    int64_t bytes = 0;
+    for (const sm_stream *s = t->streams + t->operand_count; s < t->streams + t->stream_count;
+         s++) {
+        if (s->monoid != SM_NO_MONOID)
+            continue;
+        for (int i = 0; i < t->operand_count; i++)
+            if (same_layout(t, s, &t->streams[i]))
+                return false;
+        if (s->staged)
+            return false;
+        bytes += s->size;
+    }
+    return bytes > 0 && t->elements >= cpu->l3_bytes / 2 / bytes;
+}
+
 static sm_program compile(sm_arena *arena, sm_arena *temporary, const sm_call *call,
                           const sm_tiling *t)
 {
@@ -35,7 +62,8 @@ static sm_program compile(sm_arena *arena, sm_arena *temporary, const sm_call *c
     sm_pace *paces = SM_NEW(temporary, sm_pace, t->operand_count);
     for (int i = 0; i < t->operand_count; i++)
         paces[i] = t->streams[i].pace;
-    sm_program_options options = {call->cpu->isa, paces, t->elements == 1, t->flat, 0};
+    sm_program_options options = {
+        call->cpu->isa, paces, t->elements == 1, t->flat, should_stream(t, call->cpu), 0};
     if (t->axes[SM_COLUMNS].reduced)
         options.fold = t->flat && !t->axes[SM_ROWS].reduced ? SM_STEP_FOLD_ROWS : SM_STEP_FOLD_ALL;
     return sm_program_assemble(arena, &formula, &options);
@@ -87,6 +115,9 @@ static sm_access plan_access(sm_loop *loop, const sm_stream *stream)
     if (stream->staged) {
         access.column_step = stream->size;
         access.row_step = (stream->pace == SM_PER_ROW ? 1 : axes[SM_COLUMNS].tile) * stream->size;
+        /* Or a transpose would write all its rows to the same few cache sets. */
+        if (loop->tiling.crossed && !loop->tiling.flat && stream->pace == SM_PER_ELEMENT)
+            access.row_step = sm_round_up(access.row_step, LINE) | LINE;
         access.buffer = reserve(&loop->thread_bytes, axes[SM_ROWS].tile * access.row_step);
     }
     if (stream->pace == SM_PER_ROW)
@@ -110,12 +141,13 @@ static void plan_scratch(sm_arena *arena, sm_loop *loop, sm_isa isa)
     }
 }
 
-static bool is_one_block(const sm_tiling *t)
+static bool is_one_block(const sm_loop *loop)
 {
+    const sm_tiling *t = &loop->tiling;
     for (int s = 0; s < t->stream_count; s++)
         if (t->streams[s].staged || t->streams[s].pace == SM_PER_ROW)
             return false;
-    return !t->reduces && t->block == t->elements;
+    return !t->reduces && !loop->program.streams && t->block == t->elements;
 }
 
 sm_status sm_prepare_loop(sm_arena *arena, const sm_call *call, sm_kernel *out, sm_error *err)
@@ -135,7 +167,7 @@ sm_status sm_prepare_loop(sm_arena *arena, const sm_call *call, sm_kernel *out, 
     sm_tiling_cut(&loop->tiling, sm_program_block_limit(&loop->program, call->cpu->l1_bytes));
     divide_work(loop, threads);
     plan_scratch(arena, loop, call->cpu->isa);
-    *out = (sm_kernel){.run = is_one_block(&loop->tiling) ? sm_loop_run_block : sm_loop_run,
+    *out = (sm_kernel){.run = is_one_block(loop) ? sm_loop_run_block : sm_loop_run,
                        .state = loop,
                        .scratch_bytes = sm_loop_partials_bytes(loop) +
                                         (loop->tasks > 1 ? threads : 1) * loop->thread_bytes};

@@ -17,7 +17,8 @@ typedef struct {
     int position; /* in its stage */
     int last_use; /* a position in its stage, or FOREVER */
     int slot;
-    bool uniform;    /* it is spread from one element over the whole block */
+    bool uniform; /* it is spread from one element over the whole block */
+    bool accumulates;
     bool read_whole; /* by a step outside any chain */
 } term_facts;
 
@@ -56,7 +57,7 @@ static void mark_needed(assembler *a)
 
 static term_facts new_facts(sm_pace pace, int position, int last_use, int slot)
 {
-    return (term_facts){true, pace, NONE, position, last_use, slot, false, false};
+    return (term_facts){true, pace, NONE, position, last_use, slot, false, false, false};
 }
 
 /* Puts a term at the end of a stage. What it reads from other stages is kept for good. */
@@ -112,6 +113,31 @@ static void schedule_term(assembler *a, int index)
     schedule(a, index, stages[pace]);
 }
 
+static void schedule_reduction(assembler *a, const sm_formula_output *output, int slot)
+{
+    int x = at_pace(a, output->term, SM_PER_ELEMENT), fold = a->options->fold;
+    sm_type lane = output->lane;
+    int index = a->formula->terms.count;
+    if (fold)
+        sm_formula_add(a->formula, &(sm_term){fold, output->reduce, lane, lane, {x}, 1, {0}});
+    else /* it reads its own slot */
+        sm_formula_add(a->formula, &(sm_term){output->reduce, 0, lane, lane, {index, x}, 2, {0}});
+    schedule(a, index, BLOCKS);
+    a->facts[index].slot = slot;
+    a->facts[index].accumulates = true;
+}
+
+/* A term's reductions come at once, while a chain still holds the value. */
+static void schedule_reductions(assembler *a, int index)
+{
+    const sm_formula *f = a->formula;
+    for (int i = 0; i < f->output_count; i++) {
+        const sm_formula_output *output = &f->outputs[i];
+        if (output->reduce != SM_OP_COUNT && output->term == index)
+            schedule_reduction(a, output, f->input_count + i);
+    }
+}
+
 /* Gives the inputs and constants their slots, and the other terms their stages. */
 static void schedule_terms(assembler *a, sm_arena *arena, sm_program *program)
 {
@@ -132,20 +158,8 @@ static void schedule_terms(assembler *a, sm_arena *arena, sm_program *program)
         } else if (a->facts[i].needed) {
             schedule_term(a, i);
         }
+        schedule_reductions(a, i);
     }
-}
-
-static void schedule_reduction(assembler *a, const sm_formula_output *output, int slot)
-{
-    int x = at_pace(a, output->term, SM_PER_ELEMENT), fold = a->options->fold;
-    sm_type lane = output->lane;
-    int index = a->formula->terms.count;
-    if (fold)
-        sm_formula_add(a->formula, &(sm_term){fold, output->reduce, lane, lane, {x}, 1, {0}});
-    else /* it reads its own slot */
-        sm_formula_add(a->formula, &(sm_term){output->reduce, 0, lane, lane, {index, x}, 2, {0}});
-    schedule(a, index, BLOCKS);
-    a->facts[index].slot = slot;
 }
 
 /* Whether a term can be computed straight into an output, which may be an input's memory. */
@@ -166,10 +180,8 @@ static void schedule_outputs(assembler *a)
     sm_formula *f = a->formula;
     for (int i = 0; i < f->output_count; i++) {
         sm_formula_output *output = &f->outputs[i];
-        if (output->reduce != SM_OP_COUNT) {
-            schedule_reduction(a, output, f->input_count + i);
+        if (output->reduce != SM_OP_COUNT)
             continue;
-        }
         output->term = at_pace(a, output->term, SM_PER_ELEMENT);
         if (output->term < f->input_count)
             output->term = add_move(a, SM_STEP_COPY, output->term, BLOCKS);
@@ -216,6 +228,8 @@ static sm_step_context make_step(assembler *a, int index, stage where)
     sm_step_context made = {.step = sm_step_make(a->options->isa, term->code, term->type, detail),
                             .in_count = term->in_count};
     made.step.out = facts->slot;
+    made.streams = a->options->streams && facts->slot < a->first_register &&
+                   facts->last_use == facts->position && !facts->accumulates;
     for (int j = 0; j < term->in_count; j++) {
         const term_facts *in = &a->facts[term->in[j]];
         made.step.in[j] = in->slot;
@@ -270,7 +284,8 @@ sm_program sm_program_assemble(sm_arena *arena, sm_formula *formula,
     assembler a = {.formula = formula,
                    .options = options,
                    .facts = SM_NEW(formula->arena, term_facts, most_terms)};
-    sm_program program = {.port_count = formula->input_count + formula->output_count};
+    sm_program program = {.port_count = formula->input_count + formula->output_count,
+                          .streams = options->streams};
     mark_needed(&a);
     schedule_terms(&a, arena, &program);
     schedule_outputs(&a);

@@ -12,6 +12,7 @@ typedef struct {
     const sm_pace *paces; /* of each input; NULL if all are SM_PER_ELEMENT */
     bool single;          /* no block has more than one element */
     bool flat;            /* blocks may have several rows */
+    bool streams;         /* the outputs are too large for the caches */
     /* How a reduced output takes a block: SM_STEP_FOLD_ALL, SM_STEP_FOLD_ROWS, or 0 if it has an
      * accumulator for each element. */
     int fold;
@@ -31,6 +32,7 @@ typedef struct {
     sm_steps row;    /* which these repeat, for one row or for a flat tile */
     sm_steps blocks; /* on each block */
     int port_count, constant_count, register_count;
+    bool streams;
     int cost; /* operations on each element */
     char (*constants)[SM_MAX_ELEMENT_SIZE];
     int64_t *register_starts; /* in bytes for each element of a block, as are these: */

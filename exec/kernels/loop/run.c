@@ -1,6 +1,8 @@
 /* Runs a prepared loop: jobs, their tiles, and the blocks of each. */
+#include <stdatomic.h>
 #include <string.h>
 
+#include "exec/kernels/loop/plane.h"
 #include "exec/kernels/loop/prepared.h"
 
 typedef struct {
@@ -88,41 +90,22 @@ static void locate(walker *w)
     }
 }
 
-/* A tile in memory. Steps are in bytes. */
-typedef struct {
-    char *data;
-    int64_t row_step, column_step;
-} plane;
-
-static void set_view(sm_view *view, const sm_stream *stream, plane p, int64_t rows, int64_t columns)
+static void copy_plane(const walker *w, int s, sm_plane to, sm_plane from, int64_t rows,
+                       int64_t columns)
 {
-    view->type = stream->type;
-    view->data = p.data;
-    view->box.rank = 2;
-    view->box.span[0] = (sm_span){0, rows};
-    view->box.span[1] = (sm_span){0, columns};
-    view->stride[0] = p.row_step / stream->size;
-    view->stride[1] = p.column_step / stream->size;
+    sm_plane_copy(w->call->cpu->isa, w->loop->tiling.streams[s].type, &to, &from, rows, columns);
 }
 
-static void copy_plane(const sm_stream *stream, plane to, plane from, int64_t rows, int64_t columns)
-{
-    sm_view target, source;
-    set_view(&target, stream, to, rows, columns);
-    set_view(&source, stream, from, rows, columns);
-    sm_view_copy(&target, &source);
-}
-
-static plane memory_plane(const walker *w, int s)
+static sm_plane memory_plane(const walker *w, int s)
 {
     const int64_t *stride = w->loop->tiling.streams[s].stride;
-    return (plane){w->cursors[s].memory, stride[SM_ROWS], stride[SM_COLUMNS]};
+    return (sm_plane){w->cursors[s].memory, stride[SM_ROWS], stride[SM_COLUMNS]};
 }
 
-static plane buffer_plane(const walker *w, int s)
+static sm_plane buffer_plane(const walker *w, int s)
 {
     const sm_access *access = &w->loop->accesses[s];
-    return (plane){w->cursors[s].start, access->row_step, access->column_step};
+    return (sm_plane){w->cursors[s].start, access->row_step, access->column_step};
 }
 
 /* An operand that repeats over the rows is staged for a full tile, and kept while it fits. */
@@ -135,10 +118,10 @@ static void stage_operand(walker *w, int s)
     if (repeats && cursor->staged == cursor->memory)
         return;
     cursor->staged = cursor->memory;
-    plane to = buffer_plane(w, s);
+    sm_plane to = buffer_plane(w, s);
     if (stream->pace == SM_PER_ROW)
         to.row_step = stream->size;
-    copy_plane(stream, to, memory_plane(w, s), repeats ? t->axes[SM_ROWS].tile : w->rows,
+    copy_plane(w, s, to, memory_plane(w, s), repeats ? t->axes[SM_ROWS].tile : w->rows,
                stream->pace == SM_PER_ROW ? 1 : w->columns);
 }
 
@@ -193,7 +176,7 @@ static void run_tile(walker *w)
         run_rows(w);
     for (int s = t->operand_count; s < t->stream_count; s++)
         if (t->streams[s].staged)
-            copy_plane(&t->streams[s], memory_plane(w, s), buffer_plane(w, s), w->rows, w->columns);
+            copy_plane(w, s, memory_plane(w, s), buffer_plane(w, s), w->rows, w->columns);
 }
 
 /* Stores a job's finished totals in result stream `s`. */
@@ -203,12 +186,12 @@ static void store_totals(const walker *w, int s, char *lanes)
     const sm_stream *stream = &t->streams[s];
     const sm_access *access = &w->loop->accesses[s];
     const sm_totals *totals = access->totals;
-    plane from = {lanes, access->row_step / totals->size * stream->size, stream->size};
+    sm_plane from = {lanes, access->row_step / totals->size * stream->size, stream->size};
     if (stream->size != totals->size) {
         from.data = w->scratch + access->narrowed;
         sm_step_apply(&totals->narrow, totals->count / w->loop->total_rows, from.data, lanes, NULL);
     }
-    copy_plane(stream, memory_plane(w, s), from, t->axes[SM_ROWS].reduced ? 1 : w->rows,
+    copy_plane(w, s, memory_plane(w, s), from, t->axes[SM_ROWS].reduced ? 1 : w->rows,
                t->axes[SM_COLUMNS].reduced ? 1 : w->columns);
 }
 
@@ -269,6 +252,8 @@ static void run_task(void *context, int64_t task, int thread)
         else
             run_tile(&w);
     }
+    if (loop->program.streams) /* such stores are not ordered by themselves */
+        atomic_thread_fence(memory_order_seq_cst);
 }
 
 static void join_parts(const shared *all)

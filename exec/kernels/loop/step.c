@@ -3,7 +3,7 @@
 
 #include "ir/graph.h"
 
-static const sm_step_set *step_set(sm_isa isa)
+const sm_step_set *sm_step_set_of(sm_isa isa)
 {
     static const sm_step_set *const sets[SM_ISA_COUNT] = {
         [SM_ISA_PORTABLE] = &sm_steps_portable,
@@ -59,7 +59,7 @@ sm_op sm_lane_monoid_op(sm_monoid monoid, sm_type type)
 
 sm_step sm_step_make(sm_isa isa, int code, sm_type type, int detail)
 {
-    return (sm_step){.run = find_runner(step_set(isa), code, type),
+    return (sm_step){.run = find_runner(sm_step_set_of(isa), code, type),
                      .code = code,
                      .detail = detail,
                      .type = type,

@@ -67,12 +67,19 @@ struct sm_step {
     const sm_link *links;
 };
 
+enum { SM_TRANSPOSE_SIDE = 16 };
+
 /* One instruction set's runners. Each passes the codes that it lacks on to a more general one. */
 typedef struct {
     sm_step_runner *s32, *u32, *s64, *u64, *f32, *f64, *resize, *move, *chain;
+    /* Fills rows of 32-bit elements from columns, with at least SM_TRANSPOSE_SIDE of each. Steps
+     * are in bytes. */
+    void (*transpose)(char *to, int64_t row_step, const char *from, int64_t column_step,
+                      int64_t rows, int64_t columns);
 } sm_step_set;
 
 extern const sm_step_set sm_steps_portable, sm_steps_neon, sm_steps_avx2, sm_steps_avx512;
+const sm_step_set *sm_step_set_of(sm_isa isa);
 
 /* The steps that gain nothing from wider vectors. */
 sm_step_runner sm_run_complex_step, sm_run_serial_integer_step, sm_run_tiny_float_step,

@@ -2,6 +2,7 @@
  *
  * STEP_SET              the name of its sm_step_set
  * VECTOR_BYTES          the width of a register
+ * STREAM_STORE          if there is one, a store of an aligned vector that bypasses the caches
  * SLEEF_F32, SLEEF_F64  SLEEF's name for a function, unless the C library is to be used. The "finz"
  *                       variants are those whose lanes do not affect each other. */
 #if !defined(__clang__) && !defined(__SANITIZE_ADDRESS__)
@@ -11,6 +12,9 @@
 
 #include <float.h>
 #include <math.h>
+#ifdef __AVX__
+#include <immintrin.h>
+#endif
 #ifdef SLEEF_F32
 #include <sleef.h>
 #endif
@@ -24,6 +28,7 @@
 #include "exec/kernels/loop/maths.inc"
 #include "exec/kernels/loop/move_steps.inc"
 #include "exec/kernels/loop/resize_steps.inc"
+#include "exec/kernels/loop/transpose.inc"
 
 #define NAME(name) name##_32
 #define SIGNED int32_t
@@ -63,4 +68,5 @@ const sm_step_set STEP_SET = {
     .resize = run_resize,
     .move = run_move,
     .chain = run_chain,
+    .transpose = transpose_words,
 };

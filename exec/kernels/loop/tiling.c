@@ -8,12 +8,14 @@ enum {
     SHORT_ROW = 48,
     SHORT_DENSE_ROW = 256,
     SMALL_PLANE = 64,
+    FAR_STRIDE = 2048, /* bytes */
     /* Tiles, in elements. */
     MOST_ROWS = 64,
     PLAIN_TILE = 16384,
     BUFFERED_TILE = 2048,
-    CROSSED_ROWS = 64,
-    CROSSED_COLUMNS = 256,
+    CROSSED_ROWS = 256,
+    CROSSED_COLUMNS = 128,
+    SCATTERED_TILE = 64,
     VECTOR_GROUP = 64
 };
 
@@ -258,6 +260,16 @@ static bool has_staged_tile(const sm_tiling *t)
     return false;
 }
 
+/* Whether several operands have a cache line for each element. They often share those lines, as at
+ * the edge of a stencil, but only few of them stay in cache. */
+static bool is_scattered(const sm_tiling *t)
+{
+    int count = 0;
+    for (int s = 0; s < t->operand_count; s++)
+        count += llabs(t->streams[s].stride[SM_COLUMNS]) >= FAR_STRIDE;
+    return count > 1;
+}
+
 void sm_tiling_cut(sm_tiling *t, int64_t block_limit)
 {
     sm_loop_axis *columns = &t->axes[SM_COLUMNS], *rows = &t->axes[SM_ROWS];
@@ -270,6 +282,9 @@ void sm_tiling_cut(sm_tiling *t, int64_t block_limit)
     if (t->crossed) {
         cut_axis(columns, CROSSED_COLUMNS);
         cut_axis(rows, CROSSED_ROWS);
+    } else if (is_scattered(t)) {
+        cut_axis(columns, SCATTERED_TILE);
+        cut_axis(rows, 1);
     } else {
         /* Buffers and accumulators that span the tile should stay in cache. */
         bool accumulates = t->reduces && !columns->reduced, staged = has_staged_tile(t);

@@ -12,7 +12,7 @@ enum { GROUP_LANES = VECTOR_BYTES / 4, GROUP_VECTORS = 8, GROUP = GROUP_VECTORS 
 
 ALWAYS_INLINE vector_u32 widen_halves(const char *from)
 {
-    vector_u32 x;
+    vector_u32 x = {0};
     for (int lane = 0; lane < GROUP_LANES; lane++)
         x[lane] = ((const uint16_t *)from)[lane];
     return x;
@@ -20,7 +20,7 @@ ALWAYS_INLINE vector_u32 widen_halves(const char *from)
 
 ALWAYS_INLINE vector_u32 widen_bytes(const char *from)
 {
-    vector_u32 x;
+    vector_u32 x = {0};
     for (int lane = 0; lane < GROUP_LANES; lane++)
         x[lane] = ((const uint8_t *)from)[lane];
     return x;
