@@ -30,9 +30,10 @@ void step_dot(generator *g)
     int64_t dims[2][SM_MAX_RANK], sizes[SM_MAX_RANK];
     draw_order(g, rank, dims[0]);
     for (int i = 0; i < count; i++)
-        sizes[i] = i < paired ? x->shape.dim[dims[0][i]] : sm_min(draw_size(g), 8);
+        sizes[i] = i < paired ? x->shape.dim[dims[0][i]]
+                              : sm_min(draw_size(g), g->program->large ? 64 : 8);
     sm_shape other = shuffled(g, x->shape.type, (sm_ints){sizes, count}, dims[1]);
-    if (sm_shape_elements(&other) > 3000)
+    if (sm_shape_elements(&other) > most_elements(g))
         return;
     sm_value *sides[] = {x, operand_like(g, &other)};
     int left = one_in(g, 2), right = !left;

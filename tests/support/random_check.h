@@ -21,8 +21,8 @@ property sharding_changes_nothing;
  * child process, so that a crash or a hang shrinks like any other failure. */
 int search_programs(property *holds, sm_world *world, int count);
 
-/* Compares a tile of an output with the whole expected tensor. The sign of zero counts only if
- * `bitwise`. */
+/* Compares a tile of an output with the whole expected tensor. Any two NaNs are equal. If
+ * `bitwise`, the signs of zeros count and no output may be approximate. */
 sm_status compare_output(const random_program *program, int output, const sm_view *tile,
                          const void *expected, bool bitwise, sm_error *err);
 

@@ -14,12 +14,21 @@ static double largest_part(const sm_shape *shape, const char *elements)
     return largest;
 }
 
-static bool is_within(sm_type type, const char *a, const char *b, double tolerance)
+static bool is_near(double a, double b, double tolerance, bool signed_zeros)
+{
+    if (isnan(a) || isnan(b))
+        return isnan(a) && isnan(b);
+    return (a == b || fabs(a - b) <= tolerance) && (!signed_zeros || !signbit(a) == !signbit(b));
+}
+
+static bool is_within(sm_type type, const char *a, const char *b, double tolerance,
+                      bool signed_zeros)
 {
     sm_type part = sm_type_component(type);
     bool near = sm_type_is_inexact(type);
     for (int at = 0; near && at < sm_type_size(type); at += sm_type_size(part))
-        near = fabs(sm_scalar_real(part, a + at) - sm_scalar_real(part, b + at)) <= tolerance;
+        near = is_near(sm_scalar_real(part, a + at), sm_scalar_real(part, b + at), tolerance,
+                       signed_zeros);
     return near;
 }
 
@@ -35,7 +44,7 @@ sm_status compare_output(const random_program *program, int output, const sm_vie
         const char *got = tile->data + sm_view_offset(tile, index);
         const char *wanted = whole.data + sm_view_offset(&whole, index);
         if (!memcmp(got, wanted, (size_t)sm_type_size(shape->type)) ||
-            (!bitwise && is_within(shape->type, got, wanted, tolerance)))
+            is_within(shape->type, got, wanted, bitwise ? 0 : tolerance, bitwise))
             continue;
         for (int d = 0; d < all.rank; d++)
             element.span[d] = (sm_span){index[d], index[d] + 1};

@@ -8,7 +8,7 @@
 #include "ir/emit.h"
 #include "tests/support/random_program.h"
 
-enum { MAX_DEVICES = 12, MAX_AXES = 3, MAX_DRAWN_RANK = 5, MAX_NESTING = 3 };
+enum { MAX_DEVICES = 16, MAX_AXES = 4, MAX_DRAWN_RANK = 5, MAX_NESTING = 3 };
 
 typedef struct {
     int axes;
@@ -71,6 +71,7 @@ void take_steps(generator *g, int count);
 void add_output(generator *g, sm_value *value, bool approximate);
 
 /* random_values.c: types, shapes and operands. */
+int64_t most_elements(const generator *g); /* in one result */
 int64_t draw_size(generator *g);
 sm_type draw_type(generator *g, unsigned kinds);
 sm_shape draw_shape(generator *g, sm_type type, int rank);

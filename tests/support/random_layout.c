@@ -375,7 +375,7 @@ void step_scatter(generator *g)
     int count = one_in(g, 12) ? 2 : 1;
     sketch node = sketch_of(g, SM_OP_SCATTER, x, count == 2 ? operand_like(g, &x->shape) : NULL);
     indexing ix = draw_indexing(g, &node, &x->shape);
-    if (sm_shape_elements(&ix.slices) > 2000)
+    if (sm_shape_elements(&ix.slices) > most_elements(g))
         return;
     for (int i = 0; i < count; i++)
         SM_PUSH(g->arena, node.operands, operand_like(g, &ix.slices));

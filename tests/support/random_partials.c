@@ -93,7 +93,7 @@ sm_value *add_totals(generator *g, const sm_shape *shape, sm_value *start)
 void step_add_totals(generator *g)
 {
     sm_value *x = pick(g, SM_ON_NUMBER, 0);
-    if (sm_shape_elements(&x->shape) <= 500)
+    if (sm_shape_elements(&x->shape) <= most_elements(g) / 6)
         offer(g, add_totals(g, &x->shape, one_in(g, 3) ? NULL : x));
 }
 

@@ -113,18 +113,25 @@ static generator_step *const fusions[] = {step_binary, step_binary,    step_unar
                                           step_cast,   step_broadcast, step_transpose, step_reduce,
                                           step_dot,    step_slice};
 
+static generator_step *const moves[] = {
+    step_gather,  step_gather,    step_dynamic_slice, step_dynamic_update, step_slice,  step_pad,
+    step_reshape, step_transpose, step_concatenate,   step_broadcast,      step_reverse};
+
 static const struct {
     generator_step *const *steps;
     int count;
 } themes[] = {{steps, SM_COUNT(steps)},     {steps, SM_COUNT(steps)},
               {sums, SM_COUNT(sums)},       {rearrangements, SM_COUNT(rearrangements)},
               {windows, SM_COUNT(windows)}, {updates, SM_COUNT(updates)},
-              {regions, SM_COUNT(regions)}, {fusions, SM_COUNT(fusions)}};
+              {regions, SM_COUNT(regions)}, {fusions, SM_COUNT(fusions)},
+              {moves, SM_COUNT(moves)}};
 
 static void take_step(generator *g)
 {
     int theme = one_in(g, 6) ? 0 : g->theme;
-    if (g->emit.graph->replica_count > 1 && !g->diverges && one_in(g, 5))
+    if (g->program->only_moves)
+        moves[draw(g, SM_COUNT(moves))](g);
+    else if (g->emit.graph->replica_count > 1 && !g->diverges && one_in(g, 5))
         step_across_replicas(g);
     else if (g->manual_depth && !g->diverges && one_in(g, 3))
         step_collective(g);
@@ -171,6 +178,8 @@ random_program *random_program_create(sm_arena *arena, const recipe *source)
                    .next_row = 1};
     draw_mesh(&g);
     g.theme = (int)draw(&g, SM_COUNT(themes));
+    program->only_moves = themes[g.theme].steps == moves;
+    program->large = one_in(&g, 50);
     g.annotation_odds = 2 << draw(&g, 4);
     take_steps(&g, RECIPE_ROWS);
     for (int i = 0; i < g.pool.count; i++)

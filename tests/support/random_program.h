@@ -20,6 +20,8 @@ typedef struct {
 typedef struct {
     sm_graph *graph;
     int device_count;
+    bool large;      /* its tensors are big enough for kernels to work in blocks and threads */
+    bool only_moves; /* it adds nothing up, so floats may be anything and must keep their sign */
     SM_LIST(const void *) inputs; /* whole and row-major */
     SM_LIST(bool) approximate;    /* for each output: its last bits may depend on the kernels */
     recipe used;                  /* an equivalent recipe, with zeros where nothing was asked */

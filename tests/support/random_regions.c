@@ -60,8 +60,8 @@ static sm_value *next_state(generator *g, sm_value *state)
     int64_t form = draw(g, 6);
     if (form == 5)
         return state;
-    bool accumulates =
-        form >= 3 && state->shape.type != SM_PRED && sm_shape_elements(&state->shape) <= 500;
+    bool accumulates = form >= 3 && state->shape.type != SM_PRED &&
+                       sm_shape_elements(&state->shape) <= most_elements(g) / 6;
     sm_value *next = accumulates ? add_totals(g, &state->shape, state) : NULL;
     if (next)
         return small(g, next);
@@ -80,14 +80,22 @@ static sm_region *region_taking(generator *g, const sm_values *values)
     return region;
 }
 
+/* `watches`: the loop may also end early, on something that it works out from its state. */
 static sm_region *draw_condition(generator *g, const sm_values *state, sm_value *limit,
-                                 int64_t step)
+                                 int64_t step, bool watches)
 {
     sm_region *region = region_taking(g, state);
-    sm_emitter e = {g->emit.graph, region, g->emit.origin};
+    outside saved = enter(g, region);
+    g->diverges |= devices_may_differ(g);
     sm_direction direction = (step > 0 ? SM_LT : SM_GT) + (sm_direction)draw(g, 2);
-    sm_region_add_result(e.graph, region,
-                         sm_emit_compare(&e, direction, region->parameters.at[0], limit));
+    sm_value *goes_on = sm_emit_compare(&g->emit, direction, region->parameters.at[0], limit);
+    if (watches) {
+        offer(g, region->parameters.at[1]);
+        take_steps(g, (int)draw(g, 2));
+        goes_on = sm_emit_binary(&g->emit, SM_OP_AND, goes_on, derived_like(g, &goes_on->shape));
+    }
+    sm_region_add_result(g->emit.graph, region, goes_on);
+    leave(g, saved);
     return region;
 }
 
@@ -128,16 +136,16 @@ void step_while(generator *g)
     if (g->nesting == MAX_NESTING)
         return;
     int64_t step = one_in(g, 4) ? -1 : draw_between(g, 1, 2), reach = step > 0 ? 3 : -3;
-    bool counted = !one_in(g, 4);
+    bool counted = !one_in(g, 4), watches = one_in(g, 5);
     sm_value *limit =
         counted ? small_constant(g, SM_S32, (double)(reach - draw(g, 3) * (reach / 3)))
                 : fresh_input(g, &(sm_shape){.type = SM_S32}, sm_min(reach, 0), sm_max(reach, 0));
     sketch node = sketch_of(g, SM_OP_WHILE, small_constant(g, SM_S32, (double)draw(g, 2)), NULL);
     for (int64_t count = 1 + draw(g, MAX_CARRIED); count > 0; count--)
         SM_PUSH(g->arena, node.operands, small(g, pick(g, NO_COMPLEX, 0)));
-    SM_PUSH(g->arena, node.regions, draw_condition(g, &node.operands, limit, step));
+    SM_PUSH(g->arena, node.regions, draw_condition(g, &node.operands, limit, step, watches));
     SM_PUSH(g->arena, node.regions,
-            draw_body(g, &node.operands, step, !counted && g->manual_depth));
+            draw_body(g, &node.operands, step, (!counted || watches) && devices_may_differ(g)));
     offer_small_results(g, &node);
 }
 

@@ -26,7 +26,9 @@ static sm_status prepare(sm_arena *arena, trial *t, sm_error *err)
     SM_TRY(sm_device_map_create(devices, sm_world_size(t->world), &map, err));
     t->devices = sm_devices_of_rank(map, sm_world_rank(t->world));
     sm_cpu *cpu = SM_NEW(arena, sm_cpu, 1);
-    *cpu = sm_cpu_plain(sm_isa_best());
+    *cpu = sm_cpu_plain(program->graph->node_count % 4 ? sm_isa_best() : SM_ISA_PORTABLE);
+    if (program->large)
+        SM_TRY(sm_pool_create(arena, 3, NULL, &cpu->pool, err));
     return sm_executable_bind(arena, t->plan, t->world, map, cpu, NULL, &t->executable, err);
 }
 
@@ -52,7 +54,8 @@ static sm_status check_output(sm_arena *arena, const trial *t, int output, sm_er
     for (int64_t device = t->devices.start; !status && device < t->devices.stop; device++)
         if (sm_executable_output(t->executable, output, (int)device, &tile)) {
             covered += sm_box_elements(&tile.box);
-            status = compare_output(t->program, output, &tile, t->expected[output], false, err);
+            status = compare_output(t->program, output, &tile, t->expected[output],
+                                    t->program->only_moves, err);
         }
     SM_TRY(sm_world_agree(t->world, status, err));
     sm_world_gather(t->world, &covered, of_rank, sizeof covered);

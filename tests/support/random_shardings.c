@@ -22,7 +22,7 @@ static mesh mesh_over(generator *g, int devices)
 
 void draw_mesh(generator *g)
 {
-    static const int counts[] = {2, 1, 3, 4, 4, 4, 5, 6, 6, 7, 8, 8, 8, 9, MAX_DEVICES};
+    static const int counts[] = {2, 1, 3, 4, 4, 4, 5, 6, 6, 7, 8, 8, 8, 9, 12, MAX_DEVICES};
     int devices = (int)sm_max(counts[draw(g, SM_COUNT(counts))], g->source->least_devices);
     sm_graph *graph = g->program->graph;
     graph->partition_count = devices;

@@ -6,11 +6,16 @@
 #include "tests/support/fixture.h"
 #include "tests/support/random_generator.h"
 
-enum { MAX_DRAWN_ELEMENTS = 400, MAX_RESULT_ELEMENTS = 3000 };
+int64_t most_elements(const generator *g)
+{
+    return g->program->large ? 100000 : 3000;
+}
 
 int64_t draw_size(generator *g)
 {
     static const int64_t sizes[] = {2, 1, 3, 4, 5, 6, 7, 8, 2, 3, 4, 8, 9, 12, 13, 16, 24};
+    if (g->program->large && one_in(g, 2))
+        return draw_between(g, 17, 300);
     return one_in(g, 64) ? 0 : sizes[draw(g, SM_COUNT(sizes))];
 }
 
@@ -29,6 +34,8 @@ sm_type draw_type(generator *g, unsigned kinds)
     static const sm_type types[] = {SM_S32, SM_F32, SM_S32,  SM_F32, SM_S32,  SM_F32, SM_F32,
                                     SM_U32, SM_S64, SM_BF16, SM_F64, SM_PRED, SM_S8,  SM_U8,
                                     SM_F16, SM_C64, SM_U64,  SM_S16, SM_S4,   SM_C128};
+    if (g->program->only_moves && kinds == SM_ON_ANY)
+        return (sm_type)((SM_F32 + draw(g, SM_TYPE_COUNT)) % SM_TYPE_COUNT);
     int64_t i = draw(g, SM_COUNT(types));
     while (!is_among(types[i], kinds))
         i = (i + 1) % SM_COUNT(types);
@@ -38,7 +45,7 @@ sm_type draw_type(generator *g, unsigned kinds)
 sm_shape draw_shape(generator *g, sm_type type, int rank)
 {
     sm_shape shape = {.type = type, .rank = rank};
-    for (int64_t d = 0, room = MAX_DRAWN_ELEMENTS; d < rank; d++) {
+    for (int64_t d = 0, room = most_elements(g) / 6; d < rank; d++) {
         shape.dim[d] = sm_min(draw_size(g), room);
         room /= sm_max(shape.dim[d], 1);
     }
@@ -66,6 +73,7 @@ static double exact_range(sm_type type)
 
 static const void *draw_elements(generator *g, const sm_shape *shape, int64_t low, int64_t high)
 {
+    static const double awkward[] = {-0.0, -0.0, INFINITY, -INFINITY, NAN, -0.1, 1e-40};
     sm_type part = sm_type_component(shape->type);
     int64_t bytes = sm_shape_bytes(shape);
     char *elements = sm_alloc(g->arena, (size_t)bytes, 1);
@@ -73,6 +81,9 @@ static const void *draw_elements(generator *g, const sm_shape *shape, int64_t lo
     for (int64_t at = 0; at < bytes; at += sm_type_size(part)) {
         int64_t value = low + fixture_draw(&seed, high - low + 1);
         sm_scalar_set_integer(part, elements + at, part == SM_PRED ? value & 1 : value);
+        if (g->program->only_moves && sm_type_is_inexact(part) && value < 0)
+            sm_scalar_set_real(part, elements + at,
+                               awkward[fixture_draw(&seed, SM_COUNT(awkward))]);
     }
     return elements;
 }
@@ -252,12 +263,12 @@ static double bound_of(generator *g, const sketch *node)
     return bound * fmax(node->terms, 1);
 }
 
-static bool is_acceptable(const sm_shape *shape, double bound)
+static bool is_acceptable(const generator *g, const sm_shape *shape, double bound)
 {
     int64_t volume = 1;
     for (int d = 0; d < shape->rank; d++)
         volume *= sm_max(shape->dim[d], 1);
-    return shape->rank <= MAX_DRAWN_RANK && volume <= MAX_RESULT_ELEMENTS &&
+    return shape->rank <= MAX_DRAWN_RANK && volume <= most_elements(g) &&
            (!sm_type_is_inexact(shape->type) || bound <= exact_range(shape->type));
 }
 
@@ -281,7 +292,7 @@ sm_node *build(generator *g, const sketch *node)
     double bound = bound_of(g, node);
     bool binding = !sm_op_is_control(node->op) && node->op != SM_OP_TO_LOCAL;
     for (int i = 0; i < built->result_count; i++)
-        if (!is_acceptable(&bounded(g, built->results[i], bound)->shape, bound) && binding) {
+        if (!is_acceptable(g, &bounded(g, built->results[i], bound)->shape, bound) && binding) {
             g->emit.region->nodes.count--;
             return NULL;
         }
