@@ -1,5 +1,5 @@
-/* Rewrites a graph into the form that the partitioner expects. Values never change, not even in
- * their last bit, sign of zero or NaN-ness. */
+/* Rewrites a graph into the form that the partitioner expects. Values do not change, even in their
+ * sign of zero or NaN-ness, except by the order of a sum. */
 #ifndef SM_IR_SIMPLIFY_H
 #define SM_IR_SIMPLIFY_H
 
@@ -19,6 +19,7 @@ typedef sm_status (*sm_evaluator)(sm_arena *arena, const sm_node *node, const vo
  * - Chains of broadcast, reshape, transpose, slice, pad and concatenate are as short as they can
  *   be. A broadcast has rising DIMENSIONS and stretches nothing, a reshape that only adds
  *   dimensions of size 1 is a broadcast, and elementwise work is done before a broadcast.
+ * - Elementwise ops, reductions and dots come before a reshape that merges dimensions.
  * - A REDUCE by a monoid starts from the monoid's identity (or +0), with any other initial value
  *   applied afterwards. A REDUCE_WINDOW that is a running reduction is a CUMULATIVE.
  * - A WHILE carries only state that changes and is needed, and has its TRIP_COUNT if it counts

@@ -4,7 +4,7 @@
 #include "base/scalar.h"
 #include "ir/simplify/simplifier.h"
 
-static sm_value *make_elementwise(sm_simplifier *s, const sm_node *node, const sm_shape *shape)
+sm_value *sm_make_elementwise(sm_simplifier *s, const sm_node *node, const sm_shape *shape)
 {
     sm_value *simpler = sm_rewrite_elementwise(s, node, shape);
     return simpler ? simpler : sm_make_plain(s, *node, shape);
@@ -13,8 +13,8 @@ static sm_value *make_elementwise(sm_simplifier *s, const sm_node *node, const s
 sm_value *sm_make_binary(sm_simplifier *s, sm_op op, sm_value *x, sm_value *y)
 {
     sm_value *operands[] = {x, y};
-    return make_elementwise(s, &(sm_node){.op = op, .operands = operands, .operand_count = 2},
-                            &x->shape);
+    return sm_make_elementwise(s, &(sm_node){.op = op, .operands = operands, .operand_count = 2},
+                               &x->shape);
 }
 
 /* Whether `to` has every value of `from`, and converts it further as `from` would. */
@@ -39,7 +39,7 @@ static sm_value *simplify_cast(sm_simplifier *s, const sm_node *node, const sm_s
     if (!inner ||
         (node->op == SM_OP_CONVERT && !widens(inner->operands[0]->shape.type, x->shape.type)))
         return NULL;
-    return make_elementwise(s, inner, shape);
+    return sm_make_elementwise(s, inner, shape);
 }
 
 static sm_value *simplify_monoid(const sm_node *node, sm_monoid monoid)
@@ -160,12 +160,13 @@ static sm_value *work_before_broadcast(sm_simplifier *s, const sm_node *node, co
     }
     sm_node model = *node;
     model.operands = operands;
-    return sm_make_broadcast(s, make_elementwise(s, &model, &small), shape,
+    return sm_make_broadcast(s, sm_make_elementwise(s, &model, &small), shape,
                              (sm_ints){places, small.rank});
 }
 
 sm_value *sm_rewrite_elementwise(sm_simplifier *s, const sm_node *node, const sm_shape *shape)
 {
     sm_value *simpler = apply_identity(s, node, shape);
-    return simpler ? simpler : work_before_broadcast(s, node, shape);
+    simpler = simpler ? simpler : work_before_broadcast(s, node, shape);
+    return simpler ? simpler : sm_elementwise_before_merge(s, node, shape);
 }

@@ -67,7 +67,8 @@ sm_value *sm_rewrite_reduce(sm_simplifier *s, const sm_node *node, const sm_shap
     draft d;
     start_draft(&d, node);
     d.operands[1] = neutral ? bare_constant(s, initial) : make_identity(s, shape->type, monoid);
-    sm_value *total = sm_make_plain(s, d.node, shape);
+    sm_value *total = sm_reduce_before_merge(s, &d.node, shape);
+    total = total ? total : sm_make_plain(s, d.node, shape);
     return neutral ? total : sm_make_binary(s, op, sm_make_filled(s, shape, initial), total);
 }
 
@@ -202,5 +203,6 @@ sm_value *sm_rewrite_dot(sm_simplifier *s, const sm_node *node, const sm_shape *
         if (transpose)
             absorb_transpose(&d, side, transpose);
     }
-    return sm_make_plain(s, d.node, shape);
+    sm_value *unmerged = sm_dot_before_merge(s, &d.node, shape);
+    return unmerged ? unmerged : sm_make_plain(s, d.node, shape);
 }

@@ -115,6 +115,10 @@ sm_rewrite sm_rewrite_pad, sm_rewrite_concatenate;
 /* elementwise.c */
 sm_value *sm_make_binary(sm_simplifier *s, sm_op op, sm_value *x, sm_value *y);
 sm_rewrite sm_rewrite_elementwise;
+sm_rewrite sm_make_elementwise; /* never NULL */
+
+/* merges.c */
+sm_rewrite sm_elementwise_before_merge, sm_reduce_before_merge, sm_dot_before_merge;
 
 /* reductions.c */
 sm_rewrite sm_rewrite_reduce, sm_rewrite_reduce_window, sm_rewrite_dot, sm_rewrite_convolution;

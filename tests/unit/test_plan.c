@@ -1,0 +1,158 @@
+/* What plans send and hold. That they compute the right values is test_random_programs' job. */
+#include <string.h>
+
+#include "exec/kernel.h"
+#include "formats/program.h"
+#include "partition/plan.h"
+#include "tests/support/fixture.h"
+
+#define ROWS ", sharding={devices=[4,1]<=[4]}\n"
+#define COLUMNS ", sharding={devices=[1,4]<=[4]}\n"
+#define GRID ", sharding={devices=[2,2]<=[4]}\n"
+#define WHOLE ", sharding={replicated}\n"
+#define MATMUL ", lhs_contracting_dims={1}, rhs_contracting_dims={0}"
+#define GRAM ", lhs_contracting_dims={0}, rhs_contracting_dims={0}"
+
+static const char add[] = "\nadd { a = f32[] parameter(0)\n b = f32[] parameter(1)\n"
+                          "ROOT c = f32[] add(a, b) }\n";
+
+/* `before` is the rest of the header line, and any other computations. */
+static const sm_plan *plan_with(sm_arena *arena, const char *before, const char *entry)
+{
+    const char *text = sm_format(arena, "HloModule m %s\nENTRY main {\n%s}\n", before, entry);
+    sm_graph *graph;
+    sm_plan *plan;
+    const sm_plan_options options = {.default_device_count = 1, .evaluate = sm_kernel_evaluate};
+    assert_done(
+        sm_program_parse(arena, "m.hlo", (sm_bytes){text, strlen(text)}, &graph, &fixture_error));
+    assert_done(sm_plan_create(arena, graph, &options, &plan, &fixture_error));
+    return plan;
+}
+
+static void assert_sends(sm_arena *arena, const sm_plan *plan, const char *kinds, int64_t bytes)
+{
+    const char *listed = "";
+    for (int i = 0; i < plan->collectives.count; i++)
+        listed = sm_format(arena, "%s%s%s", listed, i ? " " : "", plan->collectives.at[i].kind);
+    assert_string_equal(listed, kinds);
+    assert_int_equal(plan->summary.bytes_sent, bytes);
+}
+
+static void a_tiled_user_gets_a_reduce_scatter(void **state)
+{
+    const sm_plan *plan =
+        plan_with(*state, "",
+                  "x = f32[16,64] parameter(0)" COLUMNS "w = f32[64,16] parameter(1)" ROWS
+                  "ROOT y = f32[16,16] dot(x, w)" MATMUL ROWS);
+    assert_sends(*state, plan, "reduce-scatter", 16 * 16 * 4 * 3 / 4);
+}
+
+static void partial_sums_are_added_before_they_are_settled(void **state)
+{
+    const sm_plan *plan =
+        plan_with(*state, "",
+                  "x = f32[64,8] parameter(0)" ROWS "y = f32[64,8] parameter(1)" ROWS
+                  "a = f32[8,8] dot(x, x)" GRAM "\nb = f32[8,8] dot(y, y)" GRAM
+                  "\nROOT sum = f32[8,8] add(a, b)" WHOLE);
+    assert_sends(*state, plan, "all-reduce", 2 * 8 * 8 * 4 * 3 / 4);
+}
+
+static void a_loop_settles_its_accumulator_once(void **state)
+{
+    const sm_plan *plan = plan_with(
+        *state,
+        "\nmore { s = (s32[], f32[16,32], f32[32,32]) parameter(0)\n"
+        "i = s32[] get-tuple-element(s), index=0\n n = s32[] constant(9)\n"
+        "ROOT c = pred[] compare(i, n), direction=LT }\n"
+        "step { s = (s32[], f32[16,32], f32[32,32]) parameter(0)\n"
+        "i = s32[] get-tuple-element(s), index=0\n x = f32[16,32] get-tuple-element(s), index=1\n"
+        "g = f32[32,32] get-tuple-element(s), index=2\n one = s32[] constant(1)\n"
+        "j = s32[] add(i, one)\n y = f32[16,32] sine(x)\n d = f32[32,32] dot(y, y)" GRAM "\n"
+        "h = f32[32,32] add(g, d)\n ROOT t = (s32[], f32[16,32], f32[32,32]) tuple(j, y, h) }",
+        "x = f32[16,32] parameter(0)" ROWS "g = f32[32,32] parameter(1)" WHOLE
+        "i = s32[] constant(0)\n t = (s32[], f32[16,32], f32[32,32]) tuple(i, x, g)\n"
+        "w = (s32[], f32[16,32], f32[32,32]) while(t), condition=more, body=step\n"
+        "ROOT y = f32[32,32] get-tuple-element(w), index=2" WHOLE);
+    assert_sends(*state, plan, "all-reduce", 2 * 32 * 32 * 4 * 3 / 4);
+}
+
+static void an_operand_with_several_users_moves_once(void **state)
+{
+    const sm_plan *plan =
+        plan_with(*state, "",
+                  "x = f32[8,8] parameter(0)" ROWS "a = f32[8,8] sine(x)" COLUMNS
+                  "b = f32[8,8] cosine(x)" COLUMNS "ROOT t = (f32[8,8], f32[8,8]) tuple(a, b)\n");
+    assert_sends(*state, plan, "all-to-all", 2 * 6 * 4);
+}
+
+static void narrow_types_travel_narrow(void **state)
+{
+    const sm_plan *plan = plan_with(
+        *state, "", "x = bf16[8,8] parameter(0)" ROWS "ROOT y = f32[8,8] convert(x)" WHOLE);
+    assert_sends(*state, plan, "all-gather", 6 * 8 * 2);
+}
+
+static void a_flattened_grid_is_summed_where_it_lies(void **state)
+{
+    const sm_plan *plan =
+        plan_with(*state, add,
+                  "x = f32[8,8] parameter(0)" GRID "flat = f32[64] reshape(x)\n"
+                  "e = f32[64] exponential(flat)\n zero = f32[] constant(0)\n"
+                  "sum = f32[] reduce(e, zero), dimensions={0}, to_apply=add\n"
+                  "d = f32[] dot(e, flat)" GRAM "\n ROOT y = f32[] add(sum, d)" WHOLE);
+    assert_sends(*state, plan, "all-reduce", 6);
+}
+
+static void a_shift_sends_and_stores_only_its_edge(void **state)
+{
+    const sm_plan *plan = plan_with(*state, "",
+                                    "x = f32[64,64] parameter(0)" ROWS "zero = f32[] constant(0)\n"
+                                    "shifted = f32[64,64] pad(x, zero), padding=1_-1x0_0\n"
+                                    "ROOT y = f32[64,64] add(x, shifted)" ROWS);
+    assert_sends(*state, plan, "collective-permute", 64 * 4);
+    assert_int_equal(plan->summary.temp_bytes, 64 * 4);
+}
+
+static void a_donated_input_is_overwritten(void **state)
+{
+    const sm_plan *plan =
+        plan_with(*state, ", buffer_donor={ (0, {}) }",
+                  "x = f32[64,64] parameter(0)" ROWS "ROOT y = f32[64,64] sine(x)" ROWS);
+    assert_int_equal(plan->summary.peak_bytes, 16 * 64 * 4);
+}
+
+/* Uses eight tiled square weights in turn, and then again in the opposite order. */
+static int gathers_there_and_back(sm_arena *arena, int width)
+{
+    enum { LAYERS = 8 };
+    const char *text = sm_format(arena, "x0 = f32[%d,%d] parameter(0)" ROWS, 16 * width, width);
+    for (int i = 0; i < LAYERS; i++)
+        text =
+            sm_format(arena, "%sw%d = f32[%d,%d] parameter(%d)" ROWS, text, i, width, width, i + 1);
+    for (int i = 0; i < 2 * LAYERS; i++)
+        text = sm_format(arena, "%sx%d = f32[%d,%d] dot(x%d, w%d)" MATMUL ROWS, text, i + 1,
+                         16 * width, width, i, i < LAYERS ? i : 2 * LAYERS - 1 - i);
+    return plan_with(arena, "", text)->collectives.count;
+}
+
+static void only_small_weights_stay_gathered(void **state)
+{
+    assert_int_equal(gathers_there_and_back(*state, 64), 8);
+    assert_in_range(gathers_there_and_back(*state, 8192), 12, 14);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        arena_test(a_tiled_user_gets_a_reduce_scatter),
+        arena_test(partial_sums_are_added_before_they_are_settled),
+        arena_test(a_loop_settles_its_accumulator_once),
+        arena_test(an_operand_with_several_users_moves_once),
+        arena_test(narrow_types_travel_narrow),
+        arena_test(a_flattened_grid_is_summed_where_it_lies),
+        arena_test(a_shift_sends_and_stores_only_its_edge),
+        arena_test(a_donated_input_is_overwritten),
+        arena_test(only_small_weights_stay_gathered),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
