@@ -14,7 +14,7 @@ sm_status sm_protobuf_unpack(sm_arena *arena, const ProtobufCMessageDescriptor *
                              sm_bytes bytes, void **out, sm_error *err);
 
 /* These turn text protobuf and JSON into the binary form. A field that the descriptor lacks is
- * refused, except in a message with no fields at all, whose content is skipped. Floating-point and
+ * refused, except in a message with no fields at all, whose content is skipped. Fixed-width and
  * zigzag fields, and bytes in JSON, are unsupported. `file` is for messages and may be NULL. */
 sm_status sm_protobuf_from_text(sm_arena *arena, const ProtobufCMessageDescriptor *descriptor,
                                 const char *file, sm_bytes text, sm_bytes *out, sm_error *err);

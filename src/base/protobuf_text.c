@@ -57,6 +57,28 @@ static bool read_enumerator(const field_type *field, const char *word, int base,
     return true;
 }
 
+static bool read_unsigned(const char *word, int base, int64_t *value)
+{
+    char *end;
+    errno = 0;
+    *value = (int64_t)strtoull(word, &end, base);
+    return isdigit((unsigned char)*word) && !*end && errno == 0;
+}
+
+/* A real number may end in an f. */
+static bool put_real(sm_buffer *wire, const field_type *field, const char *word)
+{
+    enum { FIXED64 = 1, FIXED32 = 5 };
+    char *end;
+    double wide = strtod(word, &end);
+    float narrow = strtof(word, NULL);
+    bool is_wide = field->type == PROTOBUF_C_TYPE_DOUBLE;
+    put_varint(wire, (uint64_t)field->id << 3 | (is_wide ? FIXED64 : FIXED32));
+    sm_buffer_append(wire, is_wide ? (void *)&wide : &narrow,
+                     is_wide ? sizeof wide : sizeof narrow);
+    return end != word && !end[*end == 'f' || *end == 'F'];
+}
+
 /* Writes a number, truth value or enumerator. `base` is as for strtoll. */
 static sm_status put_word(sm_buffer *wire, const field_type *field, const char *word, int base,
                           sm_loc at, sm_error *err)
@@ -69,6 +91,18 @@ static sm_status put_word(sm_buffer *wire, const field_type *field, const char *
         break;
     case PROTOBUF_C_TYPE_INT64:
         valid = read_integer(word, base, INT64_MIN, INT64_MAX, &value);
+        break;
+    case PROTOBUF_C_TYPE_UINT32:
+        valid = read_integer(word, base, 0, UINT32_MAX, &value);
+        break;
+    case PROTOBUF_C_TYPE_UINT64:
+        valid = read_unsigned(word, base, &value);
+        break;
+    case PROTOBUF_C_TYPE_FLOAT:
+    case PROTOBUF_C_TYPE_DOUBLE:
+        if (put_real(wire, field, word))
+            return SM_OK;
+        valid = false;
         break;
     case PROTOBUF_C_TYPE_BOOL:
         valid = read_bool(word, &value);

@@ -23,7 +23,7 @@ sm_status sm_job_find_cpu(sm_job *job, sm_error *err)
 sm_status sm_job_read_program(sm_job *job, sm_error *err)
 {
     SM_TRY(sm_planning_load_plugins(job->arena, &job->request->planning, &job->plugins, err));
-    return sm_planning_read(job->arena, &job->request->planning, &job->program, err);
+    return sm_planning_read(job->arena, &job->request->planning, job->given, &job->program, err);
 }
 
 sm_status sm_job_plan(sm_job *job, sm_error *err)

@@ -31,6 +31,7 @@ typedef struct {
     sm_topology topology;
     sm_cpu cpu;
     sm_plugins plugins;
+    sm_tensors given; /* in the files of inputs */
     sm_graph *program;
     sm_tensor_match inputs, expected;
     sm_plan *plan;
@@ -61,7 +62,7 @@ sm_tiles sm_tiles_like(sm_arena *arena, sm_tiles tiles);
 void *sm_job_gather(sm_arena *arena, const sm_job *job, const void *mine, size_t size);
 
 /* job_inputs.c */
-sm_stage sm_job_open_tensors, sm_job_read_inputs, sm_job_verify_inputs;
+sm_stage sm_job_open_inputs, sm_job_open_tensors, sm_job_read_inputs, sm_job_verify_inputs;
 
 /* job_steps.c */
 sm_stage sm_job_run_steps, sm_job_write_stats;

@@ -19,15 +19,21 @@ static sm_status open_word(sm_arena *arena, const char *word, sm_tensors *list, 
     return sm_tensor_file_open(arena, path, name, list, err);
 }
 
+/* Comes before reading the program, which may take its shapes from them. */
+sm_status sm_job_open_inputs(sm_job *job, sm_error *err)
+{
+    for (int i = 0; i < job->request->inputs.count; i++)
+        SM_TRY(open_word(job->arena, job->request->inputs.at[i], &job->given, err));
+    return SM_OK;
+}
+
 /* Comes before planning, which can take long, so that a mistaken file is refused at once. */
 sm_status sm_job_open_tensors(sm_job *job, sm_error *err)
 {
     const sm_request *request = job->request;
-    sm_tensors inputs = {0}, expected = {0};
-    for (int i = 0; i < request->inputs.count; i++)
-        SM_TRY(open_word(job->arena, request->inputs.at[i], &inputs, err));
+    sm_tensors expected = {0};
     sm_status status =
-        sm_tensors_match(job->arena, job->program, SM_INPUT_SIDE, &inputs, &job->inputs, err);
+        sm_tensors_match(job->arena, job->program, SM_INPUT_SIDE, &job->given, &job->inputs, err);
     if (status != SM_OK && request->inputs.count == 0)
         return sm_fail(err, status, SM_NOWHERE, "%s; give them with --inputs FILE", err->text);
     if (status != SM_OK || !request->expect)

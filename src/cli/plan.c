@@ -13,6 +13,10 @@ sm_status sm_command_plan(int argc, char **argv, sm_arena *arena, sm_error *err)
         sm_devices_option(&planning),
         sm_spec_option(&planning),
         sm_plugin_option(&planning),
+        sm_fetch_option(&planning),
+        sm_signature_option(&planning),
+        {"--shape", "NAME=2,3", "of an input that a TensorFlow graph leaves open; may be repeated",
+         .list = &planning.shapes},
         {"--machine", "NAME|FILE", "what to model the time on (default: " SM_DEFAULT_MACHINE ")",
          .path = &machine_word},
         {"--json", "FILE", "write the whole report; - is standard output", .path = &json},
@@ -34,7 +38,7 @@ sm_status sm_command_plan(int argc, char **argv, sm_arena *arena, sm_error *err)
     sm_plugins plugins = {0};
     SM_TRY(sm_machine_load(arena, machine_word, &machine, err));
     SM_TRY(sm_planning_load_plugins(arena, &planning, &plugins, err));
-    SM_TRY(sm_planning_read(arena, &planning, &program, err));
+    SM_TRY(sm_planning_read(arena, &planning, (sm_tensors){0}, &program, err));
     SM_TRY(sm_planning_plan(arena, &planning, program, &plugins, 1, &plan, err));
     if (json) {
         sm_destination *file;

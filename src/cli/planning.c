@@ -31,6 +31,18 @@ sm_option sm_plugin_option(sm_planning *planning)
                        .list = &planning->plugins};
 }
 
+sm_option sm_fetch_option(sm_planning *planning)
+{
+    return (sm_option){"--fetch", "NODE:K", "a result of a TensorFlow graph; may be repeated",
+                       .list = &planning->fetches};
+}
+
+sm_option sm_signature_option(sm_planning *planning)
+{
+    return (sm_option){"--signature", "NAME", "of a SavedModel (default: serving_default)",
+                       .text = &planning->signature};
+}
+
 sm_status sm_planning_load_plugins(sm_arena *arena, const sm_planning *planning, sm_plugins *out,
                                    sm_error *err)
 {
@@ -39,10 +51,30 @@ sm_status sm_planning_load_plugins(sm_arena *arena, const sm_planning *planning,
     return SM_OK;
 }
 
-sm_status sm_planning_read(sm_arena *arena, const sm_planning *planning, sm_graph **out,
+static sm_status add_shape(sm_arena *arena, const char *word, sm_read_options *options,
                            sm_error *err)
 {
-    SM_TRY(sm_program_read(arena, planning->program, out, err));
+    const char *equals = strrchr(word, '=');
+    if (!equals)
+        return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE, "--shape takes NAME=2,3, not '%s'", word);
+    sm_feed feed = {.name = sm_copy_text(arena, word, (size_t)(equals - word))};
+    SM_TRY(sm_options_read_shape(arena, equals + 1, &feed.shape, err));
+    SM_PUSH(arena, options->feeds, feed);
+    return SM_OK;
+}
+
+sm_status sm_planning_read(sm_arena *arena, const sm_planning *planning, sm_tensors inputs,
+                           sm_graph **out, sm_error *err)
+{
+    sm_read_options options = {.signature = planning->signature, .evaluate = sm_kernel_evaluate};
+    for (int i = 0; i < planning->fetches.count; i++)
+        SM_PUSH(arena, options.fetches, planning->fetches.at[i]);
+    for (int i = 0; i < planning->shapes.count; i++)
+        SM_TRY(add_shape(arena, planning->shapes.at[i], &options, err));
+    for (int i = 0; i < inputs.count; i++)
+        if (!inputs.at[i].flaw)
+            SM_PUSH(arena, options.feeds, (sm_feed){inputs.at[i].name, inputs.at[i].shape, true});
+    SM_TRY(sm_program_read(arena, planning->program, &options, out, err));
     if (!planning->spec)
         return SM_OK;
     sm_bytes spec;

@@ -30,6 +30,7 @@ static sm_stage *const stages[] = {
     /* All that can refuse the user's input comes before any warning, so its message stands alone.
      */
     sm_job_find_cpu,
+    sm_job_open_inputs,
     sm_job_read_program,
     sm_job_open_tensors,
     try_destinations,
@@ -120,6 +121,8 @@ sm_status sm_command_run(int argc, char **argv, sm_arena *arena, sm_error *err)
         sm_devices_option(&request.planning),
         sm_spec_option(&request.planning),
         sm_plugin_option(&request.planning),
+        sm_fetch_option(&request.planning),
+        sm_signature_option(&request.planning),
         {"--repeat", "K", "run K times from the same inputs, for timing", .count = &request.repeat,
          .most = MOST_REPEATS},
         {"--stats", "FILE", "write times, traffic and memory as JSON; - is standard output",

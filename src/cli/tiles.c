@@ -17,29 +17,6 @@ static sm_status read_sharding(sm_arena *arena, const char *word, sm_sharding **
     return sm_sharding_parse(arena, word + 1, content, out, err);
 }
 
-static sm_status read_shape(sm_arena *arena, const char *word, sm_shape *shape, sm_error *err)
-{
-    if (!word)
-        return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE,
-                       "tiles needs --shape, such as --shape 128,10, or --shape '' for a scalar");
-    sm_scanner s = sm_scan(arena, NULL, sm_bytes_of(word));
-    *shape = (sm_shape){.type = SM_PRED};
-    while (!sm_scan_at_end(&s)) {
-        int64_t size;
-        if (shape->rank == SM_MAX_RANK)
-            return sm_fail(err, SM_UNSUPPORTED, SM_NOWHERE, "--shape has more than %d dimensions",
-                           SM_MAX_RANK);
-        if ((shape->rank && !sm_scan_accept(&s, ",")) || sm_scan_integer(&s, &size, err) != SM_OK ||
-            size < 0)
-            return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE,
-                           "--shape takes sizes between commas, such as 128,10, not '%s'", word);
-        shape->dim[shape->rank++] = size;
-    }
-    if (!sm_shape_is_valid(shape))
-        return sm_fail(err, SM_UNSUPPORTED, SM_NOWHERE, "--shape %s has too many elements", word);
-    return SM_OK;
-}
-
 static void print_drawing(const sm_sharding *sharding, const sm_shape *shape,
                           const sm_devices *devices, const sm_placement *placement)
 {
@@ -79,7 +56,10 @@ sm_status sm_command_tiles(int argc, char **argv, sm_arena *arena, sm_error *err
     sm_sharding *sharding;
     sm_shape shape;
     SM_TRY(read_sharding(arena, word, &sharding, err));
-    SM_TRY(read_shape(arena, shape_word, &shape, err));
+    if (!shape_word)
+        return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE,
+                       "tiles needs --shape, such as --shape 128,10, or --shape '' for a scalar");
+    SM_TRY(sm_options_read_shape(arena, shape_word, &shape, err));
     if (!count)
         count = (int)sm_max(sm_sharding_device_count(sharding), 1);
     SM_TRY(sm_sharding_check(sharding, &shape, count, err));

@@ -2,12 +2,16 @@
 #include "formats/program.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/scanner.h"
 #include "formats/hlo/module.h"
 #include "formats/stablehlo/reader.h"
+#include "formats/tensorflow/reader.h"
 
-#define EXPECTED "a program is StableHLO text, HLO text or a serialized HloModuleProto"
+#define EXPECTED                                                                           \
+    "a program is StableHLO text, HLO text, a serialized HloModuleProto, a GraphDef or a " \
+    "SavedModel"
 
 typedef struct {
     const char *start, *what;
@@ -20,7 +24,6 @@ static const signature binary_signatures[] = {
     {"\x1f\x8b", "compressed with gzip, and must be unpacked first"},
     {"\x28\xb5\x2f\xfd", "compressed with zstd, and must be unpacked first"},
     {"\xfd\x37zXZ", "compressed with xz, and must be unpacked first"},
-    {"\x08\x01\x12", "a TensorFlow SavedModel"},
     {"\x80\x04\x95", "a Python pickle"},
     {"\x89HDF", "an HDF5 file"},
     {"\177ELF", "an executable"},
@@ -33,7 +36,6 @@ static const char *const stablehlo_starts[] = {
     "func.func",    "\"func.func\"",       "sdy.mesh",       "#loc"};
 
 static const signature text_signatures[] = {
-    {"node { name :", "a TensorFlow GraphDef"},
     {"name :", "a protobuf in text form"},
     {"hlo_module {", "a protobuf in text form"},
     {"{", "JSON or a sharding"},
@@ -83,10 +85,6 @@ static const char *describe_binary(sm_bytes bytes)
         return "a .safetensors file of tensors";
     if (bytes.data[0] != '\n') /* the tag of a protobuf's first field */
         return "binary data of another kind";
-    if (contains(bytes, "\x05"
-                        "dtype") &&
-        !contains(bytes, "\x09parameter"))
-        return "a TensorFlow GraphDef";
     return "a protobuf that is cut off, damaged or no HLO module";
 }
 
@@ -125,6 +123,26 @@ static bool is_stablehlo(sm_arena *arena, sm_bytes text)
     return has_alias && contains(text, "func.func");
 }
 
+/* The first field of a GraphDef is a node, which starts with a field of its own where an HLO module
+ * has the letters of its name. A SavedModel starts with its version, which is 1. */
+static bool is_tensorflow(sm_arena *arena, sm_bytes text, sm_tf_form *form)
+{
+    if (!is_binary(text)) {
+        sm_scanner s = sm_scan(arena, NULL, text);
+        s.hash_comments = true;
+        *form = SM_TF_TEXT_GRAPH;
+        bool named = sm_scan_accept(&s, "node") || sm_scan_accept(&s, "library") ||
+                     sm_scan_accept(&s, "versions");
+        return named && sm_scan_peek(&s) && strchr("{<:", sm_scan_peek(&s));
+    }
+    size_t last = 1; /* of the bytes that give the field's length */
+    while (last < text.size && text.data[last] & 0x80)
+        last++;
+    *form = text.data[0] == '\n' ? SM_TF_BINARY_GRAPH : SM_TF_SAVED_MODEL;
+    return last + 1 < text.size && (text.data[0] == '\n' ? text.data[last + 1] == '\n'
+                                                         : !memcmp(text.data, "\x08\x01\x12", 3));
+}
+
 /* For bytes that are no HLO protobuf. */
 static sm_status refuse_binary(const char *file, sm_bytes bytes, sm_error *err)
 {
@@ -158,36 +176,63 @@ static sm_status read_hlo(sm_hlo_module *module, sm_bytes content, sm_error *err
     return other ? refuse(module->file, other, err) : sm_hlo_read_text(module, text, err);
 }
 
-static sm_status parse(sm_arena *arena, sm_arena *scratch, const char *file, sm_bytes content,
-                       sm_graph **out, sm_error *err)
+static bool suit_only_tensorflow(const sm_read_options *options)
 {
-    sm_bytes text;
-    SM_TRY(sm_text_content(content, file, &text, err));
-    if (is_stablehlo(scratch, text))
-        return sm_stablehlo_read(arena, file, text, out, err);
-    sm_hlo_module module = {.arena = arena, .scratch = scratch, .file = file};
-    SM_TRY(read_hlo(&module, content, err));
-    SM_TRY(sm_hlo_link(&module, err));
-    return sm_hlo_import(&module, out, err);
+    bool any = options->fetches.count || options->signature;
+    for (int i = 0; i < options->feeds.count; i++)
+        any |= !options->feeds.at[i].from_file;
+    return any;
 }
 
-sm_status sm_program_parse(sm_arena *arena, const char *file, sm_bytes content, sm_graph **out,
-                           sm_error *err)
+static sm_status parse(sm_arena *arena, sm_arena *scratch, const char *file, sm_bytes content,
+                       const sm_read_options *options, sm_graph **out, sm_error *err)
+{
+    sm_bytes text;
+    sm_tf_form form;
+    SM_TRY(sm_text_content(content, file, &text, err));
+    if (is_tensorflow(scratch, text, &form))
+        return sm_tf_read(arena, file, form, text, options, out, err);
+    if (is_stablehlo(scratch, text)) {
+        SM_TRY(sm_stablehlo_read(arena, file, text, out, err));
+    } else {
+        sm_hlo_module module = {.arena = arena, .scratch = scratch, .file = file};
+        SM_TRY(read_hlo(&module, content, err));
+        SM_TRY(sm_hlo_link(&module, err));
+        SM_TRY(sm_hlo_import(&module, out, err));
+    }
+    if (suit_only_tensorflow(options))
+        return sm_fail(err, SM_BAD_INPUT, (sm_loc){.file = file},
+                       "--fetch, --shape and --signature are for TensorFlow's graphs, but this "
+                       "program states its own results and shapes");
+    return SM_OK;
+}
+
+sm_status sm_program_parse(sm_arena *arena, const char *file, sm_bytes content,
+                           const sm_read_options *options, sm_graph **out, sm_error *err)
 {
     sm_arena *scratch = sm_arena_child(arena);
-    sm_status status =
-        parse(arena, scratch, file ? sm_format(arena, "%s", file) : NULL, content, out, err);
+    sm_status status = parse(arena, scratch, file ? sm_format(arena, "%s", file) : NULL, content,
+                             options ? options : &(sm_read_options){0}, out, err);
     sm_arena_destroy(scratch);
     return status;
 }
 
-sm_status sm_program_read(sm_arena *arena, const char *path, sm_graph **out, sm_error *err)
+sm_status sm_program_read(sm_arena *arena, const char *path, const sm_read_options *options,
+                          sm_graph **out, sm_error *err)
 {
+    struct stat facts;
+    if (stat(path, &facts) == 0 && S_ISDIR(facts.st_mode)) {
+        const char *folder = path;
+        path =
+            sm_format(arena, "%s%ssaved_model.pb", path, path[strlen(path) - 1] == '/' ? "" : "/");
+        if (stat(path, &facts) != 0)
+            return refuse(folder, "a folder with no saved_model.pb", err);
+    }
     sm_arena *scratch = sm_arena_child(arena);
     sm_bytes content;
     sm_status status = sm_read_file(scratch, path, &content, err);
     if (status == SM_OK)
-        status = sm_program_parse(arena, path, content, out, err);
+        status = sm_program_parse(arena, path, content, options, out, err);
     sm_arena_destroy(scratch);
     return status;
 }

@@ -2,13 +2,15 @@
 #ifndef SM_FORMATS_PROGRAM_H
 #define SM_FORMATS_PROGRAM_H
 
-#include "ir/graph.h"
+#include "formats/options.h"
 
-/* The format is told from the content. `file` names it in messages. */
-sm_status sm_program_parse(sm_arena *arena, const char *file, sm_bytes content, sm_graph **out,
-                           sm_error *err);
+/* The format is told from the content. `file` names it in messages. `options` may be NULL. */
+sm_status sm_program_parse(sm_arena *arena, const char *file, sm_bytes content,
+                           const sm_read_options *options, sm_graph **out, sm_error *err);
 
-sm_status sm_program_read(sm_arena *arena, const char *path, sm_graph **out, sm_error *err);
+/* `path` may also be the folder of a SavedModel. */
+sm_status sm_program_read(sm_arena *arena, const char *path, const sm_read_options *options,
+                          sm_graph **out, sm_error *err);
 
 /* JAX makes a large array that a function closes over an input, before the arguments. Readers give
  * such an input's origin this scope, which is its mark in MLIR. */

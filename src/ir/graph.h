@@ -80,6 +80,7 @@ typedef struct {
     const sm_origin *origin;     /* never NULL */
     bool donated;                /* an input whose memory may be reused */
     bool in_host_memory;
+    const struct sm_tensor *stored; /* an input's value in a checkpoint, or NULL */
 } sm_port;
 
 typedef struct {

@@ -10,13 +10,13 @@
 sm_status hlo_try(sm_arena *arena, const char *text)
 {
     sm_graph *graph;
-    return sm_program_parse(arena, "f", sm_bytes_of(text), &graph, &fixture_error);
+    return sm_program_parse(arena, "f", sm_bytes_of(text), NULL, &graph, &fixture_error);
 }
 
 sm_graph *hlo_graph(sm_arena *arena, const char *text)
 {
     sm_graph *graph;
-    assert_done(sm_program_parse(arena, "f", sm_bytes_of(text), &graph, &fixture_error));
+    assert_done(sm_program_parse(arena, "f", sm_bytes_of(text), NULL, &graph, &fixture_error));
     assert_done(sm_verify(graph, &fixture_error));
     return graph;
 }

@@ -23,7 +23,7 @@ static sm_bytes sampler(sm_arena *arena, bool binary)
 
 static sm_status parse(sm_arena *arena, sm_bytes content, sm_graph **graph)
 {
-    return sm_program_parse(arena, "f", content, graph, err);
+    return sm_program_parse(arena, "f", content, NULL, graph, err);
 }
 
 static int compare_lines(const void *a, const void *b)

@@ -246,7 +246,7 @@ static void damaged_files_do_no_harm(void **state)
         else
             *at = replacements[fixture_draw(&seed, sizeof replacements - 1)];
         sm_graph *graph;
-        sm_status status = sm_program_parse(arena, "f", sm_bytes_of(text), &graph, err);
+        sm_status status = sm_program_parse(arena, "f", sm_bytes_of(text), NULL, &graph, err);
         if (status == SM_OK) {
             assert_done(sm_verify(graph, err));
         } else {

@@ -74,8 +74,7 @@ static sm_status open_npz(sm_arena *arena, const char *path, sm_tensors *list, s
     return SM_OK;
 }
 
-/* A tensor that so far is just a whole file. */
-static sm_status open_plain(sm_arena *arena, const char *path, sm_tensor *out, sm_error *err)
+sm_status sm_tensor_open_plain(sm_arena *arena, const char *path, sm_tensor *out, sm_error *err)
 {
     sm_loc at = {.file = path};
     int *descriptor = SM_NEW(arena, int, 1);
@@ -101,7 +100,7 @@ sm_status sm_tensor_file_open(sm_arena *arena, const char *path, const char *nam
 {
     sm_loc at = {.file = path};
     sm_tensor file;
-    SM_TRY(open_plain(arena, path, &file, err));
+    SM_TRY(sm_tensor_open_plain(arena, path, &file, err));
     char start[SM_SAFETENSORS_PREFIX + 1] = "";
     if (pread(file.descriptor, start, sizeof start, 0) < 0)
         return sm_fail(err, SM_BAD_INPUT, at, "cannot read: %s", strerror(errno));

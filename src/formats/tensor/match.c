@@ -161,6 +161,8 @@ sm_status sm_tensors_match(sm_arena *arena, const sm_graph *graph, sm_side side,
     for (int i = 0; i < tensors->count; i++)
         SM_TRY(place(&m, &tensors->at[i], false, err));
     for (int port = 0; port < m.values.count; port++)
+        m.chosen[port] = m.chosen[port] ? m.chosen[port] : m.ports[port].stored;
+    for (int port = 0; port < m.values.count; port++)
         if (!m.chosen[port])
             return refuse_missing(&m, port, err);
     for (int port = 0; port < m.values.count; port++)

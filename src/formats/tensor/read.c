@@ -69,8 +69,9 @@ static uint32_t crc_share(const reader *r, const sm_slab *slab)
         own.data = memset(r->spare, 0, (size_t)slab->size); /* the gaps are other tiles' */
         sm_view_copy(&own, &slab->view);
     }
-    return sm_crc_share(own.data, slab->size,
-                        sm_shape_bytes(&r->shape) - slab->offset - slab->size);
+    int64_t after = sm_shape_bytes(&r->shape) - slab->offset - slab->size;
+    return r->stream.tensor->in_checkpoint ? sm_crc32c_share(own.data, slab->size, after)
+                                           : sm_crc_share(own.data, slab->size, after);
 }
 
 /* Reads a box, and gives each tile its part of it. `receipt` may be NULL. */
@@ -130,7 +131,7 @@ static sm_status read_tiles(sm_arena *scratch, const sm_tensor *tensor, const sm
         tiles[i] = in_file_order(tensor, &given[i]);
         wanted += first_with_same_box(tiles, i) == i ? sm_box_elements(&tiles[i].box) : 0;
     }
-    if (tensor->compressed || wanted == sm_shape_elements(&r.shape))
+    if (tensor->compressed || (wanted == sm_shape_elements(&r.shape) && !tensor->in_checkpoint))
         return read_whole(&r, tiles, count, err);
 
     r.spare = sm_alloc(scratch, (size_t)sm_min(tensor->size, SM_SLAB_BYTES), 1);
@@ -139,8 +140,8 @@ static sm_status read_tiles(sm_arena *scratch, const sm_tensor *tensor, const sm
         if (first < i)
             sm_copy_overlap(&tiles[i], &tiles[first]);
         else
-            SM_TRY(read_box(&r, &tiles[i].box, &tiles[i], 1, tensor->archive ? &receipts[i] : NULL,
-                            err));
+            SM_TRY(read_box(&r, &tiles[i].box, &tiles[i], 1,
+                            tensor->archive || tensor->in_checkpoint ? &receipts[i] : NULL, err));
     }
     return SM_OK;
 }
@@ -212,8 +213,9 @@ sm_status sm_tensor_verify(const sm_tensor *tensor, sm_tensor_receipt *receipts,
         covered += receipts[i].bytes;
         shares ^= receipts[i].crc_share;
     }
-    if (covered == 0 || covered != sm_shape_bytes(&tensor->shape) ||
-        sm_crc_of_shares(shares, tensor->size) == tensor->crc)
+    uint32_t crc = tensor->in_checkpoint ? sm_crc32c_of_shares(shares, tensor->size)
+                                         : sm_crc_of_shares(shares, tensor->size);
+    if (covered == 0 || covered != sm_shape_bytes(&tensor->shape) || crc == tensor->crc)
         return SM_OK;
     return sm_fail(err, SM_BAD_INPUT, (sm_loc){.file = tensor->place},
                    "the data is damaged (CRC error)");

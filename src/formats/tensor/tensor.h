@@ -6,7 +6,7 @@
 #include "base/view.h"
 
 /* A tensor whose header has been read. Its file stays open as long as the arena lives. */
-typedef struct {
+typedef struct sm_tensor {
     const char *name;
     const char *place; /* for messages: "in.npz: arr_0", or "x.npy" */
     const char *flaw;  /* why it cannot be read, or NULL. That matters only once it is wanted. */
@@ -21,6 +21,7 @@ typedef struct {
     bool compressed;
     int64_t data_offset, size;      /* where its elements start, and where they end */
     uint32_t crc, header_crc_share; /* of a member */
+    bool in_checkpoint; /* `crc` is then the CRC-32C of its `size` bytes at `data_offset` */
 } sm_tensor;
 
 typedef SM_LIST(sm_tensor) sm_tensors;
@@ -29,6 +30,9 @@ typedef SM_LIST(sm_tensor) sm_tensors;
  * one tensor of an .npy file is named `name` or, if that is NULL, after the file. */
 sm_status sm_tensor_file_open(sm_arena *arena, const char *path, const char *name, sm_tensors *list,
                               sm_error *err);
+
+/* Opens a regular file, as a tensor that so far is just its bytes. */
+sm_status sm_tensor_open_plain(sm_arena *arena, const char *path, sm_tensor *out, sm_error *err);
 
 /* Checks that a tensor can be read as `shape`: it has that shape and type, or is a 64-bit scalar
  * that can be narrowed. `role` names what wants it, as in "input 2 (x)". */

@@ -1,0 +1,235 @@
+/* A checkpoint's index is a LevelDB table: blocks of entries, a block that lists those blocks, and
+ * a footer that points to it. */
+#include "formats/tensorflow/checkpoint.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/buffer.h"
+#include "base/map.h"
+#include "base/protobuf.h"
+#include "formats/tensor/crc.h"
+#include "formats/tensorflow/proto.h"
+
+enum { FOOTER_BYTES = 48, TRAILER_BYTES = 5, MOST_SHARDS = 99999, MOST_KEY_BYTES = 1 << 16 };
+
+typedef struct {
+    sm_bytes value;
+    const sm_tensor *tensor; /* once it has been asked for */
+} entry;
+
+struct sm_checkpoint {
+    sm_arena *arena;
+    const char *prefix;
+    sm_loc at; /* the index */
+    sm_bytes content;
+    uint64_t bytes_read; /* of blocks */
+    sm_map entries;
+    int shard_count;
+    sm_tensor **shards; /* each a whole file, once it has been opened */
+};
+
+static sm_status damaged(const sm_checkpoint *checkpoint, const char *cause, sm_error *err)
+{
+    return sm_fail(err, SM_BAD_INPUT, checkpoint->at, "the index is damaged: %s", cause);
+}
+
+static bool take_varint(sm_bytes *rest, uint64_t *out)
+{
+    *out = 0;
+    for (int shift = 0; shift < 64 && rest->size; shift += 7) {
+        uint8_t byte = (uint8_t)*rest->data++;
+        rest->size--;
+        *out |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte < 0x80)
+            return true;
+    }
+    return false;
+}
+
+static bool take_bytes(sm_bytes *rest, uint64_t size, sm_bytes *out)
+{
+    if (size > rest->size)
+        return false;
+    *out = (sm_bytes){rest->data, size};
+    *rest = (sm_bytes){rest->data + size, rest->size - size};
+    return true;
+}
+
+static uint32_t word_at(const char *bytes)
+{
+    uint32_t word;
+    memcpy(&word, bytes, sizeof word);
+    return word;
+}
+
+/* A stored CRC is rotated and offset, so that the CRC of bytes that hold one is of use. */
+static uint32_t unmasked(uint32_t stored)
+{
+    uint32_t rotated = stored - 0xa282ead8U;
+    return rotated << 15 | rotated >> 17;
+}
+
+/* Takes an (offset, size) from `handle`, and gives that block's entries. */
+static sm_status read_block(sm_checkpoint *checkpoint, sm_bytes *handle, sm_bytes *out,
+                            sm_error *err)
+{
+    uint64_t offset, size;
+    sm_bytes rest = checkpoint->content, before, block, trailer;
+    if (!take_varint(handle, &offset) || !take_varint(handle, &size) ||
+        !take_bytes(&rest, offset, &before) || !take_bytes(&rest, size, &block) ||
+        !take_bytes(&rest, TRAILER_BYTES, &trailer) || size < sizeof(uint32_t))
+        return damaged(checkpoint, "a block lies outside the file", err);
+    checkpoint->bytes_read += size;
+    if (checkpoint->bytes_read > checkpoint->content.size)
+        return damaged(checkpoint, "its blocks overlap", err);
+    uint32_t share = sm_crc32c_share(block.data, (int64_t)size + 1, 0);
+    if (sm_crc32c_of_shares(share, (int64_t)size + 1) != unmasked(word_at(trailer.data + 1)))
+        return damaged(checkpoint, "a block has a wrong checksum", err);
+    if (*trailer.data)
+        return sm_fail(err, SM_UNSUPPORTED, checkpoint->at, "a compressed index is not supported");
+    uint64_t restarts = (word_at(block.data + size - sizeof(uint32_t)) + 1ULL) * sizeof(uint32_t);
+    if (restarts > size)
+        return damaged(checkpoint, "a block has too many restart points", err);
+    *out = (sm_bytes){block.data, size - restarts};
+    return SM_OK;
+}
+
+/* A key shares its start with the one before it, which `key` holds. */
+static sm_status take_entry(const sm_checkpoint *checkpoint, sm_bytes *block, sm_buffer *key,
+                            sm_bytes *value, sm_error *err)
+{
+    uint64_t shared, fresh, value_size;
+    sm_bytes suffix;
+    if (!take_varint(block, &shared) || !take_varint(block, &fresh) ||
+        !take_varint(block, &value_size) || !take_bytes(block, fresh, &suffix) ||
+        !take_bytes(block, value_size, value) || shared > key->size ||
+        shared + fresh > MOST_KEY_BYTES)
+        return damaged(checkpoint, "an entry does not fit its block", err);
+    key->size = shared;
+    sm_buffer_append(key, suffix.data, suffix.size);
+    return SM_OK;
+}
+
+static sm_status read_entries(sm_checkpoint *checkpoint, sm_bytes handle, sm_error *err)
+{
+    sm_bytes block;
+    SM_TRY(read_block(checkpoint, &handle, &block, err));
+    for (sm_buffer key = {.arena = checkpoint->arena}; block.size;) {
+        entry *e = SM_NEW(checkpoint->arena, entry, 1);
+        SM_TRY(take_entry(checkpoint, &block, &key, &e->value, err));
+        *sm_map_slot(&checkpoint->entries, key.data, key.size) = e;
+    }
+    return SM_OK;
+}
+
+static sm_status read_table(sm_checkpoint *checkpoint, sm_error *err)
+{
+    static const char magic[8] = {'\x57', '\xfb', '\x80', '\x8b', '\x24', '\x75', '\x47', '\xdb'};
+    const char *end = checkpoint->content.data + checkpoint->content.size;
+    if (checkpoint->content.size < FOOTER_BYTES || memcmp(end - 8, magic, sizeof magic) != 0)
+        return sm_fail(err, SM_BAD_INPUT, checkpoint->at,
+                       "this is no checkpoint's index, or it is cut off");
+    sm_bytes footer = {end - FOOTER_BYTES, FOOTER_BYTES}, unused, blocks;
+    SM_TRY(read_block(checkpoint, &footer, &unused, err));
+    SM_TRY(read_block(checkpoint, &footer, &blocks, err));
+    for (sm_buffer key = {.arena = checkpoint->arena}; blocks.size;) {
+        sm_bytes handle;
+        SM_TRY(take_entry(checkpoint, &blocks, &key, &handle, err));
+        SM_TRY(read_entries(checkpoint, handle, err));
+    }
+    return SM_OK;
+}
+
+static sm_status read_header(sm_checkpoint *checkpoint, sm_error *err)
+{
+    const entry *e = sm_map_get(&checkpoint->entries, "", 0);
+    void *unpacked;
+    if (!e || sm_protobuf_unpack(checkpoint->arena, &sm__tf__bundle_header__descriptor, e->value,
+                                 &unpacked, err) != SM_OK)
+        return damaged(checkpoint, "it has no header", err);
+    const Sm__Tf__BundleHeader *header = unpacked;
+    if (header->num_shards < 1 || header->num_shards > MOST_SHARDS)
+        return damaged(checkpoint, "its number of shards is not valid", err);
+    if (header->endianness)
+        return sm_fail(err, SM_UNSUPPORTED, checkpoint->at,
+                       "a big-endian checkpoint is not supported");
+    checkpoint->shard_count = header->num_shards;
+    checkpoint->shards = SM_NEW(checkpoint->arena, sm_tensor *, header->num_shards);
+    return SM_OK;
+}
+
+sm_status sm_checkpoint_open(sm_arena *arena, const char *prefix, sm_checkpoint **out,
+                             sm_error *err)
+{
+    sm_checkpoint *checkpoint = SM_NEW(arena, sm_checkpoint, 1);
+    *checkpoint = (sm_checkpoint){.arena = arena,
+                                  .prefix = sm_format(arena, "%s", prefix),
+                                  .at.file = sm_format(arena, "%s.index", prefix),
+                                  .entries.arena = arena};
+    SM_TRY(sm_read_file(arena, checkpoint->at.file, &checkpoint->content, err));
+    SM_TRY(read_table(checkpoint, err));
+    SM_TRY(read_header(checkpoint, err));
+    *out = checkpoint;
+    return SM_OK;
+}
+
+static sm_status open_shard(sm_checkpoint *checkpoint, int shard, sm_tensor *out, sm_error *err)
+{
+    if (shard < 0 || shard >= checkpoint->shard_count)
+        return damaged(checkpoint, "an entry names a shard that does not exist", err);
+    if (!checkpoint->shards[shard]) {
+        const char *path = sm_format(checkpoint->arena, "%s.data-%05d-of-%05d", checkpoint->prefix,
+                                     shard, checkpoint->shard_count);
+        SM_TRY(sm_tensor_open_plain(checkpoint->arena, path, out, err));
+        checkpoint->shards[shard] = SM_COPY(checkpoint->arena, out, 1);
+    }
+    *out = *checkpoint->shards[shard];
+    return SM_OK;
+}
+
+static sm_status describe(sm_checkpoint *checkpoint, const char *name,
+                          const Sm__Tf__BundleEntry *stored, sm_tensor *out, sm_error *err)
+{
+    sm_shape shape = {0};
+    if (stored->n_slices)
+        return sm_fail(err, SM_UNSUPPORTED, checkpoint->at,
+                       "%s was saved in slices, which is not supported", name);
+    if (!sm_tf_element_type(stored->dtype, &shape.type))
+        return sm_fail(err, SM_UNSUPPORTED, checkpoint->at, "%s has %s, which is not supported",
+                       name, sm_tf_type_name(stored->dtype));
+    if (!sm_tf_dims(stored->shape, &shape) || !sm_shape_is_static(&shape) ||
+        sm_shape_bytes(&shape) != stored->size || stored->offset < 0)
+        return damaged(checkpoint, "an entry's size does not suit its shape", err);
+    SM_TRY(open_shard(checkpoint, stored->shard_id, out, err));
+    out->place = sm_format(checkpoint->arena, "%s: %s", out->place, name);
+    if (stored->offset > out->size - stored->size)
+        return sm_fail(err, SM_BAD_INPUT, (sm_loc){.file = out->place}, "the data is cut off");
+    out->name = name;
+    out->shape = shape;
+    out->data_offset = stored->offset;
+    out->size = stored->size;
+    out->crc = unmasked(stored->crc32c);
+    out->in_checkpoint = true;
+    return SM_OK;
+}
+
+sm_status sm_checkpoint_find(sm_checkpoint *checkpoint, sm_bytes key, const sm_tensor **out,
+                             sm_error *err)
+{
+    sm_arena *arena = checkpoint->arena;
+    const char *name = sm_copy_text(arena, key.data, key.size);
+    entry *e = key.size ? sm_map_get(&checkpoint->entries, key.data, key.size) : NULL;
+    if (!e)
+        return sm_fail(err, SM_BAD_INPUT, checkpoint->at, "there is no tensor '%s'", name);
+    if (!e->tensor) {
+        void *stored;
+        sm_tensor *tensor = SM_NEW(arena, sm_tensor, 1);
+        if (sm_protobuf_unpack(arena, &sm__tf__bundle_entry__descriptor, e->value, &stored, err))
+            return sm_error_wrap(err, checkpoint->at, "%s", name);
+        SM_TRY(describe(checkpoint, name, stored, tensor, err));
+        e->tensor = tensor;
+    }
+    *out = e->tensor;
+    return SM_OK;
+}

@@ -1,0 +1,18 @@
+/* Checkpoints: an index, PREFIX.index, of tensors that lie in PREFIX.data-*. */
+#ifndef SM_FORMATS_TENSORFLOW_CHECKPOINT_H
+#define SM_FORMATS_TENSORFLOW_CHECKPOINT_H
+
+#include "base/file.h"
+#include "formats/tensor/tensor.h"
+
+typedef struct sm_checkpoint sm_checkpoint;
+
+/* Reads the index, and verifies its checksums. */
+sm_status sm_checkpoint_open(sm_arena *arena, const char *prefix, sm_checkpoint **out,
+                             sm_error *err);
+
+/* Reads none of the tensor's data. A key gives the same tensor each time. */
+sm_status sm_checkpoint_find(sm_checkpoint *checkpoint, sm_bytes key, const sm_tensor **out,
+                             sm_error *err);
+
+#endif

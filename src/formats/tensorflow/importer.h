@@ -1,0 +1,209 @@
+/* What the parts of the TensorFlow reader share.
+ *
+ * The reader surveys the nodes that the fetches reach, and then runs them symbolically: a node's
+ * rule takes tensors that stand for its inputs, adds to the graph, and gives tensors for its
+ * outputs. Calls are inlined, and a variable is just the value that was last assigned to it. */
+#ifndef SM_FORMATS_TENSORFLOW_IMPORTER_H
+#define SM_FORMATS_TENSORFLOW_IMPORTER_H
+
+#include "base/map.h"
+#include "formats/options.h"
+#include "formats/tensorflow/proto.h"
+#include "ir/emit.h"
+
+typedef struct sm_tf_call sm_tf_call;
+typedef struct sm_tf_variable sm_tf_variable;
+
+/* What flows along an edge: numbers, a variable's handle, or constant strings. With none of these
+ * it is something that no rule can use. */
+typedef struct {
+    sm_value *value;
+    sm_tf_variable *variable;
+    const Sm__Tf__Tensor *strings;
+    bool is_list;     /* a TensorList, as its elements stacked; `value` is NULL until one is set */
+    sm_value *length; /* of such an unset list */
+    int replicas;     /* if above 1, each of that many replicas has its own */
+} sm_tf_tensor;
+
+typedef SM_LIST(sm_tf_tensor) sm_tf_tensors;
+
+/* A variable with `parts` stands for all of them together: one for each replica or core. */
+struct sm_tf_variable {
+    const char *name;
+    sm_value *value; /* NULL until it is assigned */
+    sm_tf_variable **parts;
+    int part_count;
+    const sm_tf_def *joiner;     /* the node that joins the parts */
+    const sm_origin *origin;     /* that node's */
+    const sm_region *home;       /* where it stands */
+    sm_value *joined, **sources; /* its value and its parts' when they last agreed */
+};
+
+/* Gives the one output, or adds outputs with sm_tf_give and returns NULL. */
+typedef sm_value *sm_tf_rule(sm_tf_call *c);
+
+enum {
+    SM_TF_FORWARDS = 1,   /* computes nothing itself, so it may stand anywhere */
+    SM_TF_COLLECTIVE = 2, /* of placed nodes, which sm_tf_meet brings together; it has no rule */
+    SM_TF_CALL = 4        /* of the function `f`; it has no rule */
+};
+
+/* A row of the table of ops. Each lower_*.c holds a part, which ends with an empty row. */
+typedef struct {
+    const char *name;
+    sm_tf_rule *rule;
+    int variant; /* tells apart the ops that share a rule */
+    unsigned flags;
+    const char *outputs; /* their names, with a space after each, if there are several names */
+} sm_tf_op;
+
+extern const sm_tf_op sm_tf_math_ops[], sm_tf_cast_ops[], sm_tf_array_ops[], sm_tf_slice_ops[],
+    sm_tf_index_ops[], sm_tf_reduce_ops[], sm_tf_product_ops[], sm_tf_window_ops[],
+    sm_tf_image_ops[], sm_tf_source_ops[], sm_tf_variable_ops[], sm_tf_control_ops[],
+    sm_tf_list_ops[], sm_tf_replica_ops[], sm_tf_collective_ops[];
+
+/* The nodes with one value of _tpu_replicate. */
+typedef struct {
+    int replicas, cores;
+    bool soft_placement;
+} sm_tf_cluster;
+
+enum { SM_TF_CONTROL = -1 };
+
+typedef struct {
+    int node;   /* by position in its body */
+    int output; /* or SM_TF_CONTROL */
+} sm_tf_edge;
+
+typedef SM_LIST(sm_tf_edge) sm_tf_edges;
+
+typedef struct {
+    const char *name;
+    const sm_tf_def *def; /* NULL for a function's argument */
+    const sm_tf_op *op;
+    sm_tf_edges inputs;
+    const sm_tf_cluster *cluster;
+    enum { SM_TF_UNREACHED, SM_TF_REACHING, SM_TF_REACHED } state;
+} sm_tf_node;
+
+/* A graph or a function. A function's arguments are its first nodes. */
+typedef struct {
+    const char *name; /* NULL for a graph */
+    sm_tf_node *nodes;
+    int node_count, argument_count;
+    sm_map by_name;
+    sm_tf_edges results; /* control edges come last */
+    SM_LIST(int) order;  /* the nodes that the results reach, each after its inputs */
+    bool surveyed;
+} sm_tf_body;
+
+typedef struct {
+    const char *job, *type;
+    int replica, task, id;
+} sm_tf_device;
+
+typedef struct {
+    sm_arena *arena, *scratch; /* the graph's, and one for the time of reading */
+    const char *file;
+    const sm_read_options *options;
+    sm_graph *graph;
+
+    /* The first failure. After it, whatever would add to the graph gives `poison`, a scalar. */
+    sm_status status;
+    sm_error *err;
+    sm_value *poison;
+
+    sm_map ops, functions, bodies; /* by name */
+    SM_LIST(const sm_tf_def *) unsupported;
+    SM_LIST(sm_tf_device) devices;    /* that nodes are placed on, sorted */
+    const sm_tf_def *largest_cluster; /* its metadata, if it has several cores */
+    int cluster_devices;
+    bool restoring; /* a SavedModel's variables, where placements do not matter */
+
+    sm_map fed;         /* a placeholder's name to its tensor */
+    sm_map known;       /* a value's id to its elements */
+    sm_map checkpoints; /* by prefix */
+    sm_map restored;    /* a checkpoint's tensor to its parameter */
+    sm_map variable_names;
+    SM_LIST(sm_tf_variable *) variables;
+    sm_map groups; /* a group key to the first collective that had it */
+    int64_t nodes_run;
+} sm_tf_importer;
+
+/* The collectives of one region that some of their members have reached. */
+typedef SM_LIST(struct sm_tf_meeting *) sm_tf_meetings;
+
+/* One node being run. */
+struct sm_tf_call {
+    sm_tf_importer *im;
+    sm_emitter emit;
+    const sm_tf_def *def;
+    const sm_tf_op *op;
+    const sm_tf_cluster *cluster; /* or NULL */
+    const char *device;           /* its own, or else its caller's */
+    sm_tf_tensors in, out;
+    sm_tf_meetings *meetings;
+    bool waiting; /* for other members of a collective */
+};
+
+/* body.c */
+
+/* Finds and orders what the `targets` (node, node:k or ^node) reach, in the functions too. */
+sm_status sm_tf_survey_graph(sm_tf_importer *im, const Sm__Tf__GraphDef *graph,
+                             const char *const *targets, int count, sm_tf_body **out);
+
+/* A function that a surveyed node names, or NULL. */
+const sm_tf_body *sm_tf_function(const sm_tf_importer *im, const Sm__Tf__Callee *callee);
+
+/* run.c */
+
+/* Runs a body to its end in `region`, as part of `caller`. Gives nothing after a failure. */
+sm_tf_tensors sm_tf_run(const sm_tf_call *caller, const sm_tf_body *body, sm_region *region,
+                        sm_tf_tensors arguments);
+
+/* prune.c: drops the nodes that no result needs, and likewise the tensors of checkpoints, which
+ * often hold an optimiser's state. */
+void sm_tf_prune(sm_arena *scratch, sm_graph *graph);
+
+/* placement.c */
+sm_status sm_tf_survey_placement(sm_tf_importer *im, sm_tf_body *body);
+
+/* Among the program's devices, in the order of their names; -1 for a node that is not placed. */
+int sm_tf_device_index(const sm_tf_call *c);
+
+/* Whether placed nodes decide the devices. In a program with a TPU cluster, the cluster does. */
+bool sm_tf_is_placed(const sm_tf_importer *im);
+
+const sm_sharding *sm_tf_maximal(sm_arena *arena, int device);
+
+/* `devices` devices in order, over `rows` tiles of dimension 0 and then copies. */
+const sm_sharding *sm_tf_by_rows(sm_arena *arena, int rank, int rows, int devices);
+
+/* The sharding in an attribute, or NULL. */
+const sm_sharding *sm_tf_sharding(sm_tf_call *c, const char *attribute);
+
+/* Annotates with a sharding over the cores of one replica. */
+sm_value *sm_tf_constrain(sm_tf_call *c, sm_value *x, const sm_sharding *sharding);
+
+/* Annotates a node's outputs as its attributes and its device ask. */
+void sm_tf_place_outputs(sm_tf_call *c);
+
+/* lower_replicas.c: each brings a joined variable and its parts up to date with the other. */
+void sm_tf_join_parts(sm_tf_call *c, sm_tf_variable *variable);
+void sm_tf_split_parts(sm_tf_call *c, sm_tf_variable *variable);
+
+/* lower_variables.c */
+sm_value *sm_tf_read_variable(sm_tf_call *c, int input);
+
+/* lower_lists.c: zeros for a list that is unset, with the elements of the stacked `like`. */
+sm_value *sm_tf_blank_list(sm_tf_call *c, const sm_tf_tensor *list, sm_value *like);
+
+/* lower_collectives.c */
+
+/* Enrols a member. The last to arrive gives all their outputs, and ends their `waiting`. */
+void sm_tf_meet(sm_tf_call *c);
+
+/* Explains why no node can run. `blocked` are collectives that have only some of their inputs. */
+void sm_tf_refuse_stall(const sm_tf_meetings *meetings, sm_tf_call *const *blocked, int count);
+
+#endif
