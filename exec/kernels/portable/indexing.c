@@ -137,12 +137,14 @@ static void locate_each(const sm_indexing *indexing, const sm_index_walk *walk, 
     const int64_t low = indexing->clamps ? 0 : -1, high = dim->last_start - low;
     const int64_t stride = walk->tensor->stride[d], step = batch->indices_step;
     const int32_t *direct = NULL;
-    if (dim->component >= 0 && indices->type == SM_S32)
+    const int64_t extension = indices->type == SM_U32 ? (int64_t)UINT32_MAX : -1;
+    if (dim->component >= 0 && (indices->type == SM_S32 || indices->type == SM_U32))
         direct = (const int32_t *)indices->data + batch->indices_at +
                  (dim->component ? dim->component * indices->stride[indexing->vector_dim] : 0);
     batch->extent[d] = sm_span_length(window);
     for (int i = 0, count = batch->count; i < count; i++) {
-        int64_t asked = direct ? direct[i * step] : start_of(indexing, indices, dim, batch, i);
+        int64_t asked =
+            direct ? direct[i * step] & extension : start_of(indexing, indices, dim, batch, i);
         int64_t place = sm_clamp(asked, low, high) - least;
         batch->tensor_at[i] += place * stride;
         if ((uint64_t)place >= (uint64_t)choices)
