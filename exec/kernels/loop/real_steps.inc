@@ -173,9 +173,12 @@ ALWAYS_INLINE void NAME(store)(REAL *to, VECTOR x, int64_t count)
         memcpy(to, &x, (size_t)count * sizeof *to);
 }
 
+/* On ARM64 this converts to and from a VECTOR, but is a type of its own. */
+typedef __typeof__(SLEEF(exp)((VECTOR){0})) NAME(native);
+
 /* SLEEF overflows early in some functions, so `scalar` takes the arguments beyond `limit`. */
-static void NAME(map_unary)(const sm_step *step, const sm_block *block, VECTOR (*vector)(VECTOR),
-                            REAL (*scalar)(REAL), REAL limit)
+static void NAME(map_unary)(const sm_step *step, const sm_block *block,
+                            NAME(native) (*vector)(NAME(native)), REAL (*scalar)(REAL), REAL limit)
 {
     const REAL *from = INPUT(0);
     REAL *to = OUTPUT;
@@ -189,7 +192,7 @@ static void NAME(map_unary)(const sm_step *step, const sm_block *block, VECTOR (
 }
 
 static void NAME(map_binary)(const sm_step *step, const sm_block *block,
-                             VECTOR (*vector)(VECTOR, VECTOR))
+                             NAME(native) (*vector)(NAME(native), NAME(native)))
 {
     const REAL *x = INPUT(0), *y = INPUT(1);
     REAL *to = OUTPUT;
