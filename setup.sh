@@ -15,7 +15,7 @@ END
 
 build_packages=(gcc libc6-dev make pkgconf openmpi-bin libopenmpi-dev protobuf-c-compiler
     libprotobuf-c-dev libhwloc-dev libjansson-dev libsleef-dev libzip-dev zlib1g-dev libcmocka-dev
-    libopenblas-serial-dev)
+    libopenblas-serial-dev jq python3-jsonschema)
 tool_packages=(clang-format clang-tidy shellcheck python3-venv qemu-user)
 if [[ $(uname -m) != aarch64 ]]; then
     tool_packages+=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross)

@@ -138,6 +138,12 @@ void sm_executable_observe(sm_executable *executable, sm_observer *observe, void
     executable->observer_context = context;
 }
 
+void sm_executable_follow(sm_executable *executable, sm_follower *follow, void *context)
+{
+    executable->follow = follow;
+    executable->follower_context = context;
+}
+
 void sm_show_results(sm_executable *executable, const sm_step *step)
 {
     sm_executable *x = executable;

@@ -47,6 +47,12 @@ typedef void sm_observer(void *context, const sm_observation *seen);
  */
 void sm_executable_observe(sm_executable *executable, sm_observer *observe, void *context);
 
+typedef void sm_follower(void *context, const sm_node *node);
+
+/* Has later runs call `follow` as each step ends, alike on all ranks. Control flow is no step, but
+ * what it runs is. NULL ends that. */
+void sm_executable_follow(sm_executable *executable, sm_follower *follow, void *context);
+
 /* The most that one of this rank's devices sent in the last run. */
 int64_t sm_executable_bytes_sent(const sm_executable *executable);
 

@@ -172,6 +172,8 @@ static sm_status run_block(sm_executable *x, const sm_block *block, sm_error *er
 {
     for (int i = 0; i < block->steps.count; i++) {
         SM_TRY(run_step(x, block->steps.at[i], block, err));
+        if (x->follow && !block->steps.at[i]->blocks)
+            x->follow(x->follower_context, block->steps.at[i]->node);
         if (x->observe)
             sm_show_results(x, block->steps.at[i]);
     }

@@ -85,6 +85,8 @@ struct sm_executable {
     int64_t scratch_bytes;
     sm_observer *observe;
     void *observer_context;
+    sm_follower *follow;
+    void *follower_context;
     sm_observation progress; /* its step and trips */
     int64_t *sent;           /* by device, from the first of this rank's */
 };

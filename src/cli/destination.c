@@ -144,3 +144,13 @@ sm_status sm_destination_try(sm_arena *arena, const char *path, sm_error *err)
     sm_arena_destroy(scratch);
     return status;
 }
+
+sm_status sm_destinations_differ(const char *option, const char *path, const char *other_option,
+                                 const char *other_path, sm_error *err)
+{
+    if ((path && other_path && !strcmp(path, other_path)) ||
+        (sm_is_standard_output(path) && sm_is_standard_output(other_path)))
+        return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE, "%s and %s both name '%s'", option,
+                       other_option, other_path);
+    return SM_OK;
+}

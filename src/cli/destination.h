@@ -27,6 +27,10 @@ sm_status sm_destination_open(sm_arena *arena, const char *path, sm_destination 
                               sm_error *err);
 sm_status sm_destination_close(sm_destination *destination, sm_error *err);
 
+/* Refuses two options that name one file. Either path may be NULL. */
+sm_status sm_destinations_differ(const char *option, const char *path, const char *other_option,
+                                 const char *other_path, sm_error *err);
+
 /* Refuses a path that could not be opened, before any work is spent on it. NULL is accepted. */
 sm_status sm_destination_try(sm_arena *arena, const char *path, sm_error *err);
 

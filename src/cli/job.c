@@ -41,9 +41,15 @@ sm_status sm_job_compare_plans(sm_job *job, sm_error *err)
 {
     /* The options that decide which collective calls a rank makes must agree as well. */
     const sm_request *request = job->request;
-    uint64_t mine[] = {job->plan->hash,          (uint64_t)request->repeat,
-                       request->outputs != NULL, request->expect != NULL,
-                       request->verify,          sm_is_standard_output(request->stats)};
+    uint64_t mine[] = {job->plan->hash,
+                       (uint64_t)request->repeat,
+                       request->outputs != NULL,
+                       request->expect != NULL,
+                       request->verify,
+                       sm_is_standard_output(request->stats),
+                       sm_is_standard_output(request->trace),
+                       request->trace != NULL,
+                       request->profile};
     uint64_t *first = SM_COPY(job->arena, mine, SM_COUNT(mine));
     sm_world_broadcast(job->world, 0, first, sizeof mine);
     if (memcmp(first, mine, sizeof mine) == 0)

@@ -12,12 +12,15 @@
 typedef struct {
     sm_planning planning;
     sm_words inputs;
-    const char *outputs, *stats, *expect, *isa;
+    const char *outputs, *stats, *trace, *expect, *isa;
     double tolerance; /* negative: each type's usual one */
-    bool verify;
+    bool verify, profile;
     int repeat;
     int threads; /* 0: one for each of the rank's cores */
 } sm_request;
+
+/* Whether one of the files is standard output, which then carries nothing else. */
+bool sm_request_takes_stdout(const sm_request *request);
 
 /* This rank's tiles of one input or output. */
 typedef SM_LIST(sm_view) sm_tiles;
@@ -40,6 +43,7 @@ typedef struct {
     sm_tensor_receipt *receipts; /* from reading the inputs, until they are verified */
 
     sm_stats stats;
+    struct sm_recorder *recorder; /* for --profile and --trace; else NULL */
     double worst_error;           /* against the expected outputs */
     sm_destination *outputs_file; /* rank 0's, until it takes its name */
 } sm_job;
@@ -66,6 +70,12 @@ sm_stage sm_job_open_inputs, sm_job_open_tensors, sm_job_read_inputs, sm_job_ver
 
 /* job_steps.c */
 sm_stage sm_job_run_steps, sm_job_write_stats;
+
+/* job_profile.c */
+sm_stage sm_job_prepare_profile, sm_job_write_trace, sm_job_print_profile;
+
+/* Called as each run starts. They count from 0. */
+void sm_job_begin_recording(const sm_job *job, int run);
 
 /* job_verify.c */
 sm_stage sm_job_verify;

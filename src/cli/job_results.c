@@ -100,7 +100,7 @@ sm_status sm_job_print_results(sm_job *job, sm_error *err)
 {
     (void)err;
     const sm_request *request = job->request;
-    if (sm_is_standard_output(request->stats))
+    if (sm_is_standard_output(request->stats) || sm_is_standard_output(request->trace))
         return SM_OK;
     if (!request->outputs)
         print_digests(job);

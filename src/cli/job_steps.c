@@ -2,7 +2,8 @@
 #include "cli/job.h"
 
 #include <sys/resource.h>
-#include <time.h>
+
+#include "base/clock.h"
 
 /* A tile that a run overwrites, and what it held before. */
 typedef struct {
@@ -39,20 +40,14 @@ static sm_status prepare(void *context, sm_error *err)
     return SM_OK;
 }
 
-static int64_t nanoseconds_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
 static sm_status timed_step(sm_job *job, int step, sm_error *err)
 {
     sm_world_barrier(job->world);
-    int64_t start = nanoseconds_now();
+    sm_job_begin_recording(job, step);
+    int64_t start = sm_nanoseconds();
     SM_TRY(sm_executable_run(job->executable, err));
     sm_world_barrier(job->world);
-    job->stats.step_nanoseconds[step] = nanoseconds_now() - start;
+    job->stats.step_nanoseconds[step] = sm_nanoseconds() - start;
     return SM_OK;
 }
 

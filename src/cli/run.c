@@ -1,6 +1,4 @@
 /* shardmill run: its options, and the order of its stages. */
-#include <string.h>
-
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/job.h"
@@ -10,6 +8,7 @@ static sm_status try_destinations(sm_job *job, sm_error *err)
     if (!job->speaks)
         return SM_OK;
     SM_TRY(sm_destination_try(job->arena, job->request->outputs, err));
+    SM_TRY(sm_destination_try(job->arena, job->request->trace, err));
     return sm_destination_try(job->arena, job->request->stats, err);
 }
 
@@ -39,15 +38,18 @@ static sm_stage *const stages[] = {
     sm_job_bind,
     sm_job_read_inputs,
     sm_job_verify_inputs,
+    sm_job_prepare_profile,
     warn,
     /* The outputs take their name only when nothing else can fail. */
     sm_job_run_steps,
+    sm_job_write_trace,
     sm_job_verify,
     sm_job_check_results,
     sm_job_write_outputs,
     sm_job_write_stats,
     sm_job_commit_outputs,
     sm_job_print_results,
+    sm_job_print_profile,
 };
 
 typedef struct {
@@ -92,13 +94,17 @@ static sm_status run_job(sm_arena *arena, const sm_request *request, sm_error *e
     return status;
 }
 
+bool sm_request_takes_stdout(const sm_request *request)
+{
+    return sm_is_standard_output(request->outputs) || sm_is_standard_output(request->stats) ||
+           sm_is_standard_output(request->trace);
+}
+
 static sm_status check_request(const sm_request *request, sm_error *err)
 {
-    const char *outputs = request->outputs, *stats = request->stats;
-    if ((outputs && stats && !strcmp(outputs, stats)) ||
-        (sm_is_standard_output(outputs) && sm_is_standard_output(stats)))
-        return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE, "--outputs and --stats both name '%s'",
-                       stats);
+    SM_TRY(sm_destinations_differ("--outputs", request->outputs, "--stats", request->stats, err));
+    SM_TRY(sm_destinations_differ("--outputs", request->outputs, "--trace", request->trace, err));
+    SM_TRY(sm_destinations_differ("--stats", request->stats, "--trace", request->trace, err));
     if (request->tolerance >= 0 && !request->expect && !request->verify)
         return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE, "--tolerance needs --expect or --verify");
     return SM_OK;
@@ -127,6 +133,10 @@ sm_status sm_command_run(int argc, char **argv, sm_arena *arena, sm_error *err)
          .most = MOST_REPEATS},
         {"--stats", "FILE", "write times, traffic and memory as JSON; - is standard output",
          .path = &request.stats},
+        {"--profile", NULL, "print the time, arithmetic, bytes and imbalance of each op",
+         .flag = &request.profile},
+        {"--trace", "FILE", "write the last run's timeline, for ui.perfetto.dev",
+         .path = &request.trace},
         {"--threads", "T", "threads in each rank (default: one for each of its cores)",
          .count = &request.threads, .most = MOST_THREADS},
         {"--isa", "NAME", "the kernels' instruction set (default: the best)", .text = &request.isa},

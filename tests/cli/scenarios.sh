@@ -67,6 +67,14 @@ test_stats_count_the_planned_bytes() {
     grep -q '"isa": "portable"' "$work/stats.json"
 }
 
+test_profile_and_trace_name_source_lines() {
+    launch 2 "${run_mlp[@]}" --repeat 2 --profile --trace "$work/trace.json" >"$work/printed"
+    grep -E 'flop/s .* dot .*\(export.py:21\)' "$work/printed"
+    grep -E 'all-reduce .*\(export.py:22\)' "$work/printed"
+    jq -e '[.traceEvents[] | select(.ph == "X")] | group_by(.pid) | map(map(.name))
+        | length == 2 and .[0] == .[1] and (.[0] | any(startswith("dot ")))' "$work/trace.json"
+}
+
 # Tiles written in place, merged first, or sent down a pipe must make the same file.
 test_outputs_do_not_depend_on_ranks() {
     local program=tests/programs/tilings/program.hlo
