@@ -59,10 +59,40 @@ static const sm_node *splat_of(const sm_value *value)
     return splat ? node : NULL;
 }
 
-/* A reduction keeps its operand, since its own result does not show the boxes that it runs over. */
-static bool is_inlined(const sm_node *user, const sm_value *operand, const group *g)
+static int64_t tile_bytes(const sm_value *value)
 {
-    return g && splat_of(operand) && !reduction_of(user);
+    return value->placement->largest * sm_type_size(value->shape.type);
+}
+
+/* One quick op on less data than it gives, such as a widening cast or an outer difference. Each
+ * user does better to repeat that than to read its result. */
+static bool is_quicker_to_redo(const sm_value *value)
+{
+    const sm_node *node = value->node;
+    if (!node || !(node->op == SM_OP_CONVERT || node->op == SM_OP_ADD ||
+                   node->op == SM_OP_SUBTRACT || node->op == SM_OP_MULTIPLY))
+        return false;
+    int64_t read = 0;
+    bool varies = false;
+    for (int i = 0; i < node->operand_count; i++) {
+        const sm_value *operand = node->operands[i];
+        bool repeats = operand->node && operand->node->op == SM_OP_BROADCAST;
+        read += tile_bytes(repeats ? operand->node->operands[0] : operand);
+        varies |= !splat_of(operand);
+    }
+    sm_type from = node->operands[0]->shape.type;
+    return varies && 2 * read <= tile_bytes(value) &&
+           (sm_type_size(from) > 1 || sm_type_kind(from) != SM_KIND_REAL);
+}
+
+/* The node that a fusion repeats instead of reading an operand, or NULL. A reduction needs some
+ * operand, since its own result does not show the boxes that it runs over. */
+static const sm_node *inlined(const fuser *f, const sm_node *user, const sm_value *operand,
+                              bool nested)
+{
+    if (splat_of(operand))
+        return reduction_of(user) ? NULL : splat_of(operand);
+    return f->largest_group > 1 && !nested && is_quicker_to_redo(operand) ? operand->node : NULL;
 }
 
 static void note_use(const fuser *f, const walk *w, const sm_value *value, group *user)
@@ -80,15 +110,21 @@ static void note_use(const fuser *f, const walk *w, const sm_value *value, group
     facts->used = true;
 }
 
+static void note_operands(const fuser *f, const walk *w, const sm_node *node, group *g, bool nested)
+{
+    for (int i = 0; i < read_count(node); i++) {
+        const sm_node *repeated = g ? inlined(f, node, node->operands[i], nested) : NULL;
+        if (repeated)
+            note_operands(f, w, repeated, g, true);
+        else
+            note_use(f, w, node->operands[i], g);
+    }
+}
+
 static bool same_boxes(const sm_placement *a, const sm_placement *b)
 {
     return a->holders == b->holders && a->rank == b->rank &&
            !memcmp(a->dim, b->dim, (size_t)a->rank * sizeof(sm_split *));
-}
-
-static int64_t tile_bytes(const sm_value *value)
-{
-    return value->placement->largest * sm_type_size(value->shape.type);
 }
 
 /* Whether running the node later would keep more memory alive meanwhile. */
@@ -152,34 +188,41 @@ typedef struct {
     SM_LIST(int64_t) monoids;
 } fusion;
 
-static sm_value *append_scalar(const fuser *f, const fusion *out, const sm_node *model)
-{
-    const sm_shape shape = {.type = model->results[0]->shape.type};
-    return sm_region_append(f->plan, out->function, model, &shape)->results[0];
-}
+static sm_value *scalar_of(const fuser *f, fusion *out, const sm_node *node, bool nested);
 
-static sm_value *scalar_for(const fuser *f, fusion *out, const sm_node *user, sm_value *value)
+static sm_value *scalar_operand(const fuser *f, fusion *out, const sm_node *user, sm_value *value,
+                                bool nested)
 {
     value_facts *facts = &f->facts[value->id];
     if (facts->scalar_in == out->group)
         return facts->scalar;
     facts->scalar_in = out->group;
-    if (is_inlined(user, value, out->group))
-        return facts->scalar = append_scalar(f, out, splat_of(value));
+    const sm_node *repeated = inlined(f, user, value, nested);
+    if (repeated)
+        return facts->scalar = scalar_of(f, out, repeated, true);
     SM_PUSH(f->plan->arena, out->operands, value);
     const sm_shape shape = {.type = value->shape.type};
     return facts->scalar = sm_region_add_parameter(f->plan, out->function, &shape);
 }
 
-static void add_member(const fuser *f, fusion *out, const sm_node *node)
+/* Adds a node to the function. For a reduction, gives the element that it takes. */
+static sm_value *scalar_of(const fuser *f, fusion *out, const sm_node *node, bool nested)
 {
     sm_value *operands[3] = {0};
     for (int i = 0; i < read_count(node); i++)
-        operands[i] = scalar_for(f, out, node, node->operands[i]);
+        operands[i] = scalar_operand(f, out, node, node->operands[i], nested);
+    if (reduction_of(node))
+        return operands[0];
     sm_node model = *node;
     model.operands = operands;
+    const sm_shape shape = {.type = node->results[0]->shape.type};
+    return sm_region_append(f->plan, out->function, &model, &shape)->results[0];
+}
+
+static void add_member(const fuser *f, fusion *out, const sm_node *node)
+{
     value_facts *facts = &f->facts[node->results[0]->id];
-    facts->scalar = reduction_of(node) ? operands[0] : append_scalar(f, out, &model);
+    facts->scalar = scalar_of(f, out, node, false);
     facts->scalar_in = out->group;
     if (facts->several_users || facts->first_user != out->group) {
         sm_region_add_result(f->plan, out->function, facts->scalar);
@@ -236,10 +279,8 @@ static void fuse_region(const fuser *f, const walk *outer, sm_region *region)
             nodes[w.position] = NULL;
             continue;
         }
-        group *g = groups[w.position] = find_group(f, &w, node);
-        for (int i = 0; i < read_count(node); i++)
-            if (!is_inlined(node, node->operands[i], g))
-                note_use(f, &w, node->operands[i], g);
+        groups[w.position] = find_group(f, &w, node);
+        note_operands(f, &w, node, groups[w.position], false);
         for (int r = 0; sm_op_is_control(node->op) && r < node->region_count; r++)
             fuse_region(f, &w, node->regions[r]);
         w.heavy_after +=

@@ -155,26 +155,58 @@ static void lookup_factors(sm_rule *rule, const sm_node *node)
             rule->operands[0][d] = same(add_factor(rule, table->dim[d], SM_REDUCED));
 }
 
+/* Element i of an integer constant, seen through broadcasts that repeat one number or add nothing.
+ */
+static bool known_index(const sm_value *indices, int64_t i, int64_t *out)
+{
+    const sm_node *node = indices->node;
+    while (node && node->op == SM_OP_BROADCAST)
+        node = node->operands[0]->node;
+    if (!node || node->op != SM_OP_CONSTANT || !node->literal)
+        return false;
+    const sm_shape *shape = &node->results[0]->shape;
+    int64_t at = sm_shape_elements(shape) == 1 ? 0 : i;
+    *out =
+        sm_scalar_index(shape->type, (const char *)node->literal + at * sm_type_size(shape->type));
+    return true;
+}
+
+/* Starts are clamped, so one with no room to move is known too. */
+static bool known_start(const sm_value *start, int64_t room, int64_t *out)
+{
+    *out = 0;
+    bool known = !room || known_index(start, 0, out);
+    *out = sm_clamp(*out, 0, room);
+    return known;
+}
+
 static void dynamic_slice_rule(sm_rule *rule, const sm_node *node)
 {
     result_factors(rule, node);
-    for (int d = 0; d < result_shape(node)->rank; d++)
-        if (operand_shape(node, 0)->dim[d] == result_shape(node)->dim[d])
-            rule->operands[0][d] = same(d);
+    for (int d = 0; d < result_shape(node)->rank; d++) {
+        int64_t start;
+        if (known_start(node->operands[1 + d],
+                        operand_shape(node, 0)->dim[d] - result_shape(node)->dim[d], &start))
+            tie_affine(rule, node, 0, d, affine(d, 1, start, 1));
+    }
     lookup_factors(rule, node);
 }
 
 static void dynamic_update_rule(sm_rule *rule, const sm_node *node)
 {
     for (int d = 0; d < result_shape(node)->rank; d++) {
-        bool full = operand_shape(node, 1)->dim[d] == result_shape(node)->dim[d];
-        tie_operands(rule, full ? 2 : 1, d, same(result_factor(rule, node, d)));
+        rule->operands[0][d] = same(result_factor(rule, node, d));
+        int64_t start;
+        if (known_start(node->operands[2 + d],
+                        result_shape(node)->dim[d] - operand_shape(node, 1)->dim[d], &start))
+            tie_affine(rule, node, 1, d, affine(d, 1, -start, 1));
     }
 }
 
 /* What a dimension of a gather's result or a scatter's updates stands for. -1 where it has none. */
 typedef struct {
     int operand_dim, indices_dim;
+    int window_dim; /* the operand's, even if the window is only part of it */
 } indexed_dim;
 
 static void find_indexed_dims(const sm_node *node, const sm_shape *slices, indexed_dim *out)
@@ -189,12 +221,12 @@ static void find_indexed_dims(const sm_node *node, const sm_shape *slices, index
             while (sm_ints_has(collapsed, next_operand) || sm_ints_has(operand_batch, next_operand))
                 next_operand++;
             bool full = slices->dim[d] == operand_shape(node, 0)->dim[next_operand];
-            out[d] = (indexed_dim){full ? next_operand : -1, -1};
+            out[d] = (indexed_dim){full ? next_operand : -1, -1, next_operand};
             next_operand++;
         } else {
             next_index += next_index == sm_attr_int(node, SM_ATTR_INDEX_VECTOR_DIM);
             int batch = sm_ints_find(indices_batch, next_index);
-            out[d] = (indexed_dim){batch < 0 ? -1 : (int)operand_batch.at[batch], next_index++};
+            out[d] = (indexed_dim){batch < 0 ? -1 : (int)operand_batch.at[batch], next_index++, -1};
         }
     }
 }
@@ -213,6 +245,20 @@ static void gather_rule(sm_rule *rule, const sm_node *node)
     lookup_factors(rule, node);
 }
 
+/* Where a scatter of one window at a constant place, as in x.at[1:-1].set(y), starts. */
+static bool known_window_start(const sm_node *node, int operand_dim, int64_t *start)
+{
+    const sm_value *indices = node->operands[node->result_count];
+    sm_ints map = sm_attr_list(node, SM_ATTR_INDEX_MAP);
+    int position = sm_ints_find(map, operand_dim);
+    *start = 0;
+    if (position < 0)
+        return true;
+    return sm_shape_elements(&indices->shape) == map.count &&
+           known_index(indices, position, start) && *start >= 0 &&
+           *start < result_shape(node)->dim[operand_dim];
+}
+
 static void scatter_rule(sm_rule *rule, const sm_node *node)
 {
     int count = node->result_count;
@@ -227,8 +273,13 @@ static void scatter_rule(sm_rule *rule, const sm_node *node)
         int factor = dims[d].operand_dim;
         if (factor < 0 && dims[d].indices_dim >= 0 && rule->owed)
             factor = add_factor(rule, updates->dim[d], SM_REDUCED);
+        sm_dim_rule dim = same(factor);
+        int64_t start;
+        if (factor < 0 && dims[d].window_dim >= 0 &&
+            known_window_start(node, dims[d].window_dim, &start))
+            dim = affine(dims[d].window_dim, 1, -start, 1);
         for (int i = 0; i < count; i++)
-            rule->operands[count + 1 + i][d] = same(factor);
+            rule->operands[count + 1 + i][d] = dim;
         if (dims[d].indices_dim >= 0)
             rule->operands[count][dims[d].indices_dim] = same(factor);
     }

@@ -113,6 +113,31 @@ static void a_shift_sends_and_stores_only_its_edge(void **state)
     assert_int_equal(plan->summary.temp_bytes, 64 * 4);
 }
 
+static void an_update_at_a_constant_place_goes_to_its_owners(void **state)
+{
+    const sm_plan *plan = plan_with(
+        *state, add,
+        "x = f32[64,8] parameter(0)" ROWS "y = f32[60,8] parameter(1)" ROWS
+        "at = s32[1] constant({2})\n"
+        "ROOT z = f32[64,8] scatter(x, at, y), update_window_dims={0,1}, inserted_window_dims={}, "
+        "scatter_dims_to_operand_dims={0}, index_vector_dim=0, to_apply=add" ROWS);
+    assert_sends(*state, plan, "collective-permute", 8 * 4);
+}
+
+static void an_outer_difference_is_never_stored(void **state)
+{
+    const sm_plan *plan =
+        plan_with(*state, add,
+                  "x = f32[256] parameter(0)\n zero = f32[] constant(0)\n"
+                  "a = f32[256,256] broadcast(x), dimensions={0}\n b = f32[256,256] broadcast(x), "
+                  "dimensions={1}\n"
+                  "d = f32[256,256] subtract(a, b)\n s = f32[256,256] sine(d)\n"
+                  "rows = f32[256] reduce(s, zero), dimensions={1}, to_apply=add\n"
+                  "columns = f32[256] reduce(d, zero), dimensions={0}, to_apply=add\n"
+                  "ROOT y = f32[256] multiply(rows, columns)\n");
+    assert_int_equal(plan->summary.temp_bytes, 256 * 4);
+}
+
 static void a_donated_input_is_overwritten(void **state)
 {
     const sm_plan *plan =
@@ -151,6 +176,8 @@ int main(void)
         arena_test(narrow_types_travel_narrow),
         arena_test(a_flattened_grid_is_summed_where_it_lies),
         arena_test(a_shift_sends_and_stores_only_its_edge),
+        arena_test(an_update_at_a_constant_place_goes_to_its_owners),
+        arena_test(an_outer_difference_is_never_stored),
         arena_test(a_donated_input_is_overwritten),
         arena_test(only_small_weights_stay_gathered),
     };
