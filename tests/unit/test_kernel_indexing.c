@@ -119,7 +119,7 @@ static bool holds(const sm_box *box, const int64_t *index)
 
 static void gather_element(kernel_case *c, const int64_t *index, char *const *elements)
 {
-    int64_t from[SM_MAX_RANK];
+    int64_t from[SM_MAX_RANK] = {0};
     locate(c, 1, &c->node.results[0]->shape, index, from);
     if (holds(c->needed, from))
         kernel_copy(c, *elements, 0, from);
@@ -160,7 +160,7 @@ static void apply_updates(kernel_case *c, const sm_shape *windows, const sm_box 
     for (int d = 0; d < part->rank; d++)
         (sm_ints_has(sm_attr_list(&c->node, SM_ATTR_WINDOW_DIMS), d) ? &positions : &window)
             ->span[d] = (sm_span){0, 1};
-    int64_t p[SM_MAX_RANK], w[SM_MAX_RANK], index[SM_MAX_RANK], to[SM_MAX_RANK];
+    int64_t p[SM_MAX_RANK], w[SM_MAX_RANK], index[SM_MAX_RANK], to[SM_MAX_RANK] = {0};
     for (bool more = sm_box_first(&positions, p); more; more = sm_box_next(&positions, p)) {
         for (bool inside = sm_box_first(&window, w); inside; inside = sm_box_next(&window, w)) {
             for (int d = 0; d < part->rank; d++)

@@ -6,6 +6,7 @@
  * An element that is plainly worse than the total leaves it unchanged, and is sieved out. */
 #include "exec/kernels/portable/argmax.h"
 
+#include <assert.h>
 #include <math.h>
 
 #include "base/scalar.h"
@@ -110,6 +111,7 @@ static leader search_line(const argmax_state *argmax, const sm_call *call, int64
         else
             best = next;
     }
+    assert(best.value && best.index);
     return best;
 }
 

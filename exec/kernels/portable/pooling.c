@@ -3,6 +3,8 @@
  * A line is the last dimension that has a window, with the dimensions after it as the channels of
  * each pixel. First the lines under a window's other taps are folded into one. That is then folded
  * with itself shifted, which takes log2(size) passes, and every stride-th pixel is kept. */
+#include <assert.h>
+
 #include "base/scalar.h"
 #include "exec/kernels/portable/function.h"
 #include "exec/kernels/portable/parallel.h"
@@ -118,7 +120,7 @@ static char *fold_along(const pooler *p, int64_t starts)
         }
         if (2 * taps > w->size)
             break;
-        if (total == next)
+        if (total && total == next)
             total = memcpy(p->buffer[TOTAL], total, (size_t)(starts * p->plan->pixel_bytes));
         combine(p, starts + (w->size - 2 * taps) * w->dilation, next, power,
                 power + taps * tap_bytes);
@@ -126,6 +128,7 @@ static char *fold_along(const pooler *p, int64_t starts)
         next = power;
         power = filled;
     }
+    assert(total);
     return total;
 }
 
@@ -242,6 +245,7 @@ sm_status sm_prepare_pooling(sm_arena *arena, const sm_call *call, const sm_wind
     int along = plan->along = line_dimension(call, dims);
     const sm_window_dim *w = &dims[along];
     plan->channels = channels_of(call->operands, along);
+    assert(plan->channels > 0);
     plan->pixel_bytes = plan->channels * sm_type_size(plan->reducer.types[0]);
     /* Neighbouring pieces overlap by a window, so a piece is several windows long. */
     int64_t pixels = sm_max(PIECE_ELEMENTS / plan->channels, 4 * (pixels_under(w, 1) - 1));

@@ -148,7 +148,7 @@ static void fill_blocks(const void *state, const sm_call *call, sm_span items, c
     const random_state *r = state;
     const sm_view *bits = &call->results[1];
     seed start = read_seed(call->operands);
-    int64_t words[BLOCK], elements[BLOCK], size = sm_type_size(bits->type);
+    int64_t words[BLOCK] = {0}, elements[BLOCK], size = sm_type_size(bits->type);
     for (int64_t index = items.start; index < items.stop; index++) {
         sm_box box = sm_blocks_at(&r->blocks, index);
         sm_view dense = sm_view_dense(bits->type, &box, elements), part = sm_view_crop(bits, &box);

@@ -131,7 +131,7 @@ static void exchange_pairs(const sort_block *block, const int64_t *places, int64
                            int64_t distance)
 {
     const sm_function *less = &block->sort->function;
-    item *items = block->items, asked[3 * PAIRS];
+    item *items = block->items, asked[3 * PAIRS] = {0};
     for (int64_t i = 0; i < count; i++) {
         asked[i] = asked[2 * count + i] = items[places[i]];
         asked[count + i] = items[places[i] + distance];

@@ -66,13 +66,15 @@ static sm_box taps_between(const sm_window_dim *dims, const sm_box *windows, con
 
 /* Windows and the elements that one of their taps meets, as progressions in each dimension. */
 typedef struct {
+    int rank;
     int64_t window[SM_MAX_RANK], element[SM_MAX_RANK], count[SM_MAX_RANK];
 } meeting;
 
 static bool meet(const sm_window_dim *dims, const int64_t *tap, const sm_box *windows,
                  const sm_box *elements, meeting *out)
 {
-    for (int d = 0; d < windows->rank; d++) {
+    out->rank = windows->rank;
+    for (int d = 0; d < out->rank; d++) {
         const sm_window_dim *w = &dims[d];
         int64_t offset = tap[d] * w->dilation;
         sm_span span = reaching(w, elements->span[d], w->stride, offset, offset, windows->span[d]);
@@ -90,14 +92,14 @@ static bool meet(const sm_window_dim *dims, const int64_t *tap, const sm_box *wi
 
 static sm_view at_windows(const sm_window_dim *dims, const meeting *m, sm_view view)
 {
-    for (int d = 0; d < view.box.rank; d++)
+    for (int d = 0; d < m->rank; d++)
         sm_view_select(&view, d, m->window[d], m->count[d], dims[d].window_step);
     return view;
 }
 
 static sm_view at_elements(const sm_window_dim *dims, const meeting *m, sm_view view)
 {
-    for (int d = 0; d < view.box.rank; d++)
+    for (int d = 0; d < m->rank; d++)
         sm_view_select(&view, d, m->element[d], m->count[d], dims[d].element_step);
     return view;
 }
