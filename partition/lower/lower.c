@@ -96,6 +96,8 @@ static const sm_placement *constrained(const sm_lowering *l, const sm_value *val
             "the sharding %s is not kept whole, since the devices that it tiles over hold "
             "different instances of this value; it is %s",
             sm_sharding_text(l->arena, value->sharding), sm_placement_text(l->arena, wish));
+    if (stated->owed == SM_SUM && value->shape.type == SM_F8E8M0FNU)
+        return wish; /* it has no zero for the other terms to be */
     const sm_placement *unreduced = sm_placement_with_partial(
         l->devices, wish, sm_axis_join(l->devices, stated->partial, NULL), stated->owed);
     return unreduced->exact ? unreduced : wish;
