@@ -41,14 +41,16 @@ static sm_status reserve(sm_arena *arena, int64_t count, int64_t bytes, char **o
 static sm_status allocate_devices(sm_arena *arena, sm_executable *x, sm_error *err)
 {
     const sm_memory_plan *memory = x->plan->memory;
-    int64_t stride = sm_round_up(memory->bytes, 64);
+    int64_t offloaded_start = sm_round_up(memory->bytes, 64);
+    int64_t stride = offloaded_start + sm_round_up(memory->offloaded_bytes, 64);
     char *base;
     SM_TRY(reserve(arena, x->device_count, stride, &base, err));
     x->slots = SM_NEW(arena, sm_slot, (size_t)memory->buffers.count * (size_t)x->device_count);
     sm_slot *slot = x->slots;
     for (int i = 0; i < memory->buffers.count; i++)
         for (int d = 0; d < x->device_count; d++)
-            (slot++)->data = base + d * stride + memory->buffers.at[i]->offset;
+            (slot++)->data = base + d * stride + memory->buffers.at[i]->offset +
+                             (memory->buffers.at[i]->offloaded ? offloaded_start : 0);
     return SM_OK;
 }
 

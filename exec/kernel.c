@@ -36,6 +36,7 @@ static sm_prepare *const kernels[SM_OP_COUNT] = {
     [SM_OP_TRIANGULAR_SOLVE] = sm_prepare_linalg,
     [SM_OP_RNG_BITS] = sm_prepare_rng_bits,
     [SM_OP_CUSTOM_CALL] = sm_prepare_linalg,
+    [SM_OP_RELOCATE] = sm_prepare_move,
     [SM_OP_FUSION] = sm_prepare_loop,
     [SM_OP_REDUCE_TILE] = sm_prepare_reduce,
     [SM_OP_COPY] = sm_prepare_move,

@@ -123,6 +123,7 @@ static void trace_states(const planner *p, const sm_region *body)
 static void use_buffer(const planner *p, const sm_value *value, sm_buffer *buffer)
 {
     p->memory->buffer_of[value->id] = buffer;
+    buffer->offloaded |= p->memory->storage[value->id].offloaded;
     buffer->last = (int)sm_max(buffer->last, p->last_read[value->id]);
 }
 
@@ -235,7 +236,9 @@ sm_memory_plan *sm_plan_memory(sm_arena *arena, const sm_graph *plan, const sm_u
     for (int i = 0; i < plan->inputs.count; i++)
         new_buffer(&p, plan->body->parameters.at[i], 0, plan->inputs.at[i].donated ? 0 : INT_MAX);
     assign_region(&p, plan->body);
-    memory->bytes = sm_place_buffers(temporary, memory->buffers.at, memory->buffers.count);
+    memory->bytes = sm_place_buffers(temporary, memory->buffers.at, memory->buffers.count, false);
+    memory->offloaded_bytes =
+        sm_place_buffers(temporary, memory->buffers.at, memory->buffers.count, true);
     sm_arena_destroy(temporary);
     return memory;
 }

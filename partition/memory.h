@@ -9,6 +9,7 @@
 typedef struct {
     int id;
     int64_t bytes, offset;
+    bool offloaded;
     int first, last; /* the steps of the schedule during which it is in use */
 } sm_buffer;
 
@@ -19,14 +20,15 @@ typedef struct sm_memory_plan {
     sm_buffer **buffer_of;     /* by value id; NULL for one with no memory of its own */
     SM_LIST(sm_buffer *) buffers;
     int64_t bytes;
+    int64_t offloaded_bytes; /* host memory, whose offsets start again from 0 */
 } sm_memory_plan;
 
 /* The plan is scheduled. */
 sm_memory_plan *sm_plan_memory(sm_arena *arena, const sm_graph *plan, const sm_uses *uses,
                                const sm_storage *storage);
 
-/* Gives the buffers offsets at which no two overlap while both are in use, and returns the total.
- */
-int64_t sm_place_buffers(sm_arena *arena, sm_buffer *const *buffers, int count);
+/* Gives the buffers in one kind of memory offsets at which no two overlap while both are in use,
+ * and returns the total. */
+int64_t sm_place_buffers(sm_arena *arena, sm_buffer *const *buffers, int count, bool offloaded);
 
 #endif

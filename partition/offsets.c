@@ -35,7 +35,7 @@ static int by_urgency(const void *a, const void *b)
 /* Sizes stop growing at a bound that no machine reaches, so that sums of them cannot overflow. */
 static int64_t end_of(const sm_buffer *buffer)
 {
-    return sm_min(buffer->offset + buffer->bytes, (int64_t)1 << 62);
+    return sm_min(buffer->offset + buffer->bytes, (int64_t)1 << 61);
 }
 
 /* `placed` is in the order of its starts, and stays so. */
@@ -53,13 +53,15 @@ static void place(sm_buffer *buffer, int64_t floor, extent *placed, int count)
     placed[at] = (extent){buffer->offset, end_of(buffer), buffer->first, buffer->last};
 }
 
-int64_t sm_place_buffers(sm_arena *arena, sm_buffer *const *buffers, int count)
+int64_t sm_place_buffers(sm_arena *arena, sm_buffer *const *buffers, int count, bool offloaded)
 {
     sm_buffer **order = sm_copy(arena, buffers, (size_t)count, sizeof(sm_buffer *));
     qsort(order, (size_t)count, sizeof(sm_buffer *), by_urgency);
     extent *placed = SM_NEW(arena, extent, count);
     int64_t floor = 0, total = 0;
     for (int i = 0, shared = 0; i < count; i++) {
+        if (order[i]->offloaded != offloaded)
+            continue;
         if (is_permanent(order[i])) {
             order[i]->offset = sm_round_up(floor, alignment(order[i]));
             floor = end_of(order[i]);

@@ -70,6 +70,7 @@ typedef struct {
 /* Each is that of the worst device. */
 typedef struct {
     int64_t bytes_sent, temp_bytes, peak_bytes, input_bytes, output_bytes;
+    int64_t offloaded_bytes; /* in host memory, and so in none of the above */
     double flops;
     double memory_traffic; /* bytes that kernels read and write */
     bool flops_known;      /* false if the program has a custom call of unknown cost */

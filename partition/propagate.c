@@ -307,7 +307,7 @@ static void start_value(propagator *p, const sm_value *value, int depth)
 static bool passes_unchanged(const sm_node *node)
 {
     return sm_op_describe(node->op)->elementwise || node->op == SM_OP_TRANSPOSE ||
-           node->op == SM_OP_RESHAPE || node->blocks;
+           node->op == SM_OP_RESHAPE || node->op == SM_OP_RELOCATE || node->blocks;
 }
 
 static bool is_adaptable(const propagator *p, const sm_node *node)

@@ -506,6 +506,7 @@ static void (*const rules[SM_OP_COUNT])(sm_rule *rule, const sm_node *node) = {
     [SM_OP_TRIANGULAR_SOLVE] = matrix_rule,
     [SM_OP_RNG_BITS] = random_bits_rule,
     [SM_OP_CUSTOM_CALL] = custom_call_rule,
+    [SM_OP_RELOCATE] = repack_rule,
     [SM_OP_FUSION] = elementwise_rule,
 };
 

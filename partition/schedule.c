@@ -58,7 +58,7 @@ static void link_value(const scheduler *s, const sm_value *value)
 {
     const sm_storage *storage = &s->storage[value->id];
     bool kept = !value->node && !value->region->owner && !s->plan->inputs.at[value->index].donated;
-    s->blocks[value->id].bytes = kept ? 0 : storage->bytes;
+    s->blocks[value->id].bytes = kept || storage->offloaded ? 0 : storage->bytes;
     const sm_uses *uses = &s->uses[value->id];
     for (int u = 0; u < uses->count; u++) {
         const sm_node *user = sm_user_within(value->region, &uses->at[u]);
@@ -80,7 +80,7 @@ static void link_region(const scheduler *s, const sm_region *region)
         s->tasks[node->id].node = node;
         for (int i = 0; i < node->result_count; i++) {
             link_value(s, node->results[i]);
-            s->tasks[node->id].growth += s->storage[node->results[i]->id].bytes;
+            s->tasks[node->id].growth += s->blocks[node->results[i]->id].bytes;
         }
         if (!sm_node_has_effect(node))
             continue;

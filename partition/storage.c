@@ -11,6 +11,7 @@ enum { MOST_PATCHES_PER_OP = 16, MOST_PATCHING_OPS = 3 };
 typedef struct {
     sm_arena *arena;
     sm_devices *devices;
+    const sm_graph *plan;
     const sm_uses *uses;
     int *patching_left; /* by value id: how many ops may still patch on the way to it */
     sm_storage *storage;
@@ -108,10 +109,25 @@ static void add_roots(const finder *f, sm_storage *storage, const sm_value *oper
     }
 }
 
+/* A tensor that is filled with offloaded parts, as a scan stacks them, is offloaded itself. */
+static bool is_offloaded(const finder *f, const sm_value *value)
+{
+    const sm_node *node = value->node;
+    if (!node)
+        return !value->region->owner && f->plan->inputs.at[value->index].in_host_memory;
+    if (node->op == SM_OP_DYNAMIC_UPDATE)
+        return f->storage[node->operands[1]->id].offloaded;
+    const sm_use *use = f->uses[value->id].at;
+    if (node->op == SM_OP_COPY && use && !use->node && !use->region->owner)
+        return f->plan->outputs.at[use->index].in_host_memory;
+    return sm_attr_int(node, SM_ATTR_TO_HOST);
+}
+
 static void store(const finder *f, sm_value *value, int64_t elements)
 {
     sm_storage *storage = &f->storage[value->id];
-    *storage = (sm_storage){SM_STORED, true, elements * sm_type_size(value->shape.type), {0}};
+    *storage = (sm_storage){
+        SM_STORED, true, elements * sm_type_size(value->shape.type), is_offloaded(f, value), {0}};
     SM_PUSH(f->arena, storage->roots, value);
 }
 
@@ -169,9 +185,9 @@ static void classify(const finder *f, const sm_node *node, int i)
         f->storage[result->id].kind = SM_LITERAL;
     } else if (is_view(f, node)) {
         const sm_storage *operand = &f->storage[node->operands[i]->id];
-        f->storage[result->id] =
-            (sm_storage){operand->kind == SM_PATCHES ? SM_PATCHES : SM_VIEW,
-                         operand->dense && keeps_order(node), 0, operand->roots};
+        f->storage[result->id] = (sm_storage){operand->kind == SM_PATCHES ? SM_PATCHES : SM_VIEW,
+                                              operand->dense && keeps_order(node), 0,
+                                              operand->offloaded, operand->roots};
     } else if (f->patching_left[result->id] && makes_patches(f->devices, node)) {
         patch(f, node);
     } else {
@@ -195,7 +211,11 @@ static void classify_region(const finder *f, const sm_region *region)
 sm_storage *sm_find_storage(sm_arena *arena, sm_devices *devices, const sm_graph *plan,
                             const sm_uses *uses)
 {
-    finder f = {arena, devices, uses, SM_NEW(arena, int, plan->value_count),
+    finder f = {arena,
+                devices,
+                plan,
+                uses,
+                SM_NEW(arena, int, plan->value_count),
                 SM_NEW(arena, sm_storage, plan->value_count)};
     find_patching(&f, plan->body);
     classify_region(&f, plan->body);

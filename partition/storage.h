@@ -18,6 +18,7 @@ typedef struct {
     sm_storage_kind kind;
     bool dense;      /* it is all of one root, in row-major order */
     int64_t bytes;   /* of its own, on the device that needs most */
+    bool offloaded;  /* to host memory */
     sm_values roots; /* the values whose memory it reads; itself, if it has any */
 } sm_storage;
 

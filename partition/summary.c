@@ -189,22 +189,28 @@ static void survey_region(const surveyor *s, const sm_region *region, tally *t)
     }
 }
 
+static int64_t device_bytes(const sm_memory_plan *memory, const sm_value *value)
+{
+    return memory->buffer_of[value->id]->offloaded ? 0 : memory->storage[value->id].bytes;
+}
+
 /* Outputs are taken to reuse donated inputs as far as they can, which leaves the most to count as
  * temporary. */
 static void survey_memory(sm_plan *plan)
 {
     const sm_graph *graph = plan->graph;
-    const sm_storage *storage = plan->memory->storage;
     sm_plan_summary *summary = &plan->summary;
     int64_t donated = 0;
     for (int i = 0; i < graph->inputs.count; i++) {
-        int64_t bytes = storage[graph->body->parameters.at[i]->id].bytes;
+        int64_t bytes = device_bytes(plan->memory, graph->body->parameters.at[i]);
         add_saturating(&summary->input_bytes, bytes);
         add_saturating(&donated, graph->inputs.at[i].donated ? bytes : 0);
     }
     for (int i = 0; i < graph->outputs.count; i++)
-        add_saturating(&summary->output_bytes, storage[graph->body->results.at[i]->id].bytes);
+        add_saturating(&summary->output_bytes,
+                       device_bytes(plan->memory, graph->body->results.at[i]));
     summary->peak_bytes = plan->memory->bytes;
+    summary->offloaded_bytes = plan->memory->offloaded_bytes;
     int64_t beyond_inputs = sm_max(summary->peak_bytes - summary->input_bytes, 0);
     summary->temp_bytes = sm_max(beyond_inputs - sm_max(summary->output_bytes - donated, 0), 0);
 }

@@ -48,6 +48,24 @@ static sm_status pass_through(const sm_emitter *e, const sm_custom_call *call, s
                              call->target);
 }
 
+static sm_status relocate(const sm_emitter *e, const sm_custom_call *call, sm_value **results,
+                          sm_error *err)
+{
+    SM_TRY(pass_through(e, call, results, err));
+    bool to_host = !strcmp(call->target, "MoveToHost") ||
+                   (call->memory.size && memmem(call->memory.data, call->memory.size, "host", 4));
+    for (int i = 0; i < call->result_count; i++) {
+        sm_node model = {.op = SM_OP_RELOCATE,
+                         .operands = &call->operands.at[i],
+                         .operand_count = 1,
+                         .result_count = 1,
+                         .attrs = &(sm_attr){SM_ATTR_TO_HOST, SM_INTS(to_host)},
+                         .attr_count = 1};
+        SM_TRY(sm_import_node(e, model, NULL, &results[i], err));
+    }
+    return SM_OK;
+}
+
 /* What jax.lax.empty gives may hold anything. */
 static sm_status allocate(const sm_emitter *e, const sm_custom_call *call, sm_value **results,
                           sm_error *err)
@@ -162,10 +180,10 @@ static const struct {
     importer *import;
 } importers[] = {
     /* These say where, or in which layout, a value is stored. */
-    {"annotate_device_placement", pass_through},
+    {"annotate_device_placement", relocate},
     {"LayoutConstraint", pass_through},
-    {"MoveToHost", pass_through},
-    {"MoveToDevice", pass_through},
+    {"MoveToHost", relocate},
+    {"MoveToDevice", relocate},
 
     {"AllocateBuffer", allocate},
     {"ApproxTopK", exact_top_k},

@@ -45,6 +45,7 @@ typedef struct {
     const sm_shape *shapes;
     int result_count;
     int64_t batch_rank; /* the frontend attribute num_batch_dims, or 0 */
+    sm_bytes memory;    /* the frontend attribute _xla_buffer_placement; may be empty */
     bool has_side_effect;
     sm_region *function; /* the scalar function that it calls, if sm_import_takes_function */
 } sm_custom_call;

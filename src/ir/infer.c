@@ -37,6 +37,7 @@ static const struct {
     [SM_OP_WHILE] = {sm_infer_while, 2, 0},
     [SM_OP_CONDITIONAL] = {sm_infer_conditional, SM_VARIADIC, 0},
     [SM_OP_BARRIER] = {sm_infer_barrier, 0, 0},
+    [SM_OP_RELOCATE] = {sm_infer_barrier, 0, 0},
     [SM_OP_CONSTRAIN] = {sm_infer_constrain, 0, 0},
     [SM_OP_TO_LOCAL] = {sm_infer_boundary, 0, 0},
     [SM_OP_TO_GLOBAL] = {sm_infer_boundary, 0, 0},

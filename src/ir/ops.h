@@ -158,6 +158,8 @@ enum { SM_VARIADIC = -1 };
     X(CONDITIONAL, "conditional", 1, INTEGER)                                                     \
     /* (xs...) gives xs; nothing is merged or moved across it */                                  \
     X(BARRIER, "opt-barrier", SM_VARIADIC, ANY)                                                   \
+    /* (x) TO_HOST: a copy of x in host memory or, without it, in device memory */                \
+    X(RELOCATE, "relocate", 1, ANY)                                                               \
     /* (x) gives x; it exists to carry an annotation on its result */                             \
     X(CONSTRAIN, "sharding", 1, ANY)                                                              \
     /* (x) node->boundary: into and out of a manual region. A dimension whose size changes k-fold \
@@ -210,10 +212,10 @@ enum { SM_VARIADIC = -1 };
     X(CROP, "crop", 1, ANY)                         \
     X(RELABEL, "relabel", 1, ANY)                   \
     X(EXCHANGE, "exchange", 1, ANY)                 \
-    X(SETTLE, "settle", 1, ANY) \
- X(HOST, "host", SM_VARIADIC, ANY) \
- X(SEND, "send", 1, ANY) \
- X(RECEIVE, "receive", 1, ANY)
+    X(SETTLE, "settle", 1, ANY)                     \
+    X(HOST, "host", SM_VARIADIC, ANY)               \
+    X(SEND, "send", 1, ANY)                         \
+    X(RECEIVE, "receive", 1, ANY)
 
 #define SM_OPS(X) \
     SM_ELEMENTWISE_OPS(X) SM_STRUCTURED_OPS(X) SM_COLLECTIVE_OPS(X) SM_HOST_OPS(X) SM_PLAN_OPS(X)
@@ -238,16 +240,18 @@ bool sm_op_from_name(const char *name, size_t length, sm_op *out);
     X(DIMENSION)                                                                                  \
     X(DIMENSIONS)                                                                                 \
     X(CONCAT_DIMENSION)                                                                           \
-    X(STARTS) X(LIMITS) X(STRIDES) X(PAD_LOW) X(PAD_HIGH) X(PAD_INTERIOR) X(SLICE_SIZES)          \
-        X(WINDOW_SIZES) X(BASE_DILATIONS) X(WINDOW_DILATIONS) X(WINDOW_REVERSAL) X(WINDOW_DIMS)   \
-            X(COLLAPSED_DIMS) X(INDEX_MAP) X(INDEX_VECTOR_DIM) X(OPERAND_BATCH) X(INDICES_BATCH)  \
-                X(LHS_BATCH) X(RHS_BATCH) X(LHS_CONTRACTING) X(RHS_CONTRACTING) X(LHS_RAGGED)     \
-                    X(RHS_GROUP) X(PRECISION) X(INPUT_DIMS) X(KERNEL_DIMS) X(OUTPUT_DIMS)         \
-                        X(FEATURE_GROUPS) X(BATCH_GROUPS) X(DIRECTION) X(TOTAL_ORDER)             \
-                            X(EXPONENT_BITS) X(MANTISSA_BITS) X(REVERSED) X(K) X(LARGEST)         \
-                                X(FFT_TYPE) X(FFT_LENGTHS) X(LEFT_SIDE) X(LOWER) X(UNIT_DIAGONAL) \
+    X(STARTS)                                                                                     \
+    X(LIMITS) X(STRIDES) X(PAD_LOW) X(PAD_HIGH) X(PAD_INTERIOR) X(SLICE_SIZES) X(WINDOW_SIZES)    \
+        X(BASE_DILATIONS) X(WINDOW_DILATIONS) X(WINDOW_REVERSAL) X(WINDOW_DIMS) X(COLLAPSED_DIMS) \
+            X(INDEX_MAP) X(INDEX_VECTOR_DIM) X(OPERAND_BATCH) X(INDICES_BATCH) X(LHS_BATCH)       \
+                X(RHS_BATCH) X(LHS_CONTRACTING) X(RHS_CONTRACTING) X(LHS_RAGGED) X(RHS_GROUP)     \
+                    X(PRECISION) X(INPUT_DIMS) X(KERNEL_DIMS) X(OUTPUT_DIMS) X(FEATURE_GROUPS)    \
+                        X(BATCH_GROUPS) X(DIRECTION) X(TOTAL_ORDER) X(EXPONENT_BITS)              \
+                            X(MANTISSA_BITS) X(REVERSED) X(K) X(LARGEST) X(FFT_TYPE)              \
+                                X(FFT_LENGTHS) X(LEFT_SIDE) X(LOWER) X(UNIT_DIAGONAL)             \
                                     X(TRANSPOSE_A) X(RNG_ALGORITHM) X(BATCH_RANK) X(TRIP_COUNT)   \
-                                        X(GROUPS) X(GROUP_SIZE) X(GROUP_MODE) X(MONOIDS)
+                                        X(GROUPS) X(GROUP_SIZE) X(GROUP_MODE) X(MONOIDS)          \
+                                            X(TO_HOST)
 
 #define SM_ATTR_ENUMERATOR(id) SM_ATTR_##id,
 typedef enum { SM_ATTRS(SM_ATTR_ENUMERATOR) SM_ATTR_COUNT } sm_attr_key;

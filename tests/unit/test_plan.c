@@ -138,6 +138,20 @@ static void an_outer_difference_is_never_stored(void **state)
     assert_int_equal(plan->summary.temp_bytes, 256 * 4);
 }
 
+static void an_offloaded_value_is_host_memory(void **state)
+{
+    const sm_plan *plan = plan_with(
+        *state, "",
+        "x = f32[64,64] parameter(0)" ROWS
+        "away = f32[64,64] custom-call(x), custom_call_target=\"annotate_device_placement\", "
+        "frontend_attributes={_xla_buffer_placement=\"pinned_host\"}\n"
+        "back = f32[64,64] custom-call(away), custom_call_target=\"annotate_device_placement\", "
+        "frontend_attributes={_xla_buffer_placement=\"device\"}\n"
+        "ROOT y = f32[64,64] sine(back)" ROWS);
+    assert_int_equal(plan->summary.offloaded_bytes, 16 * 64 * 4);
+    assert_int_equal(plan->summary.temp_bytes, 0);
+}
+
 static void a_donated_input_is_overwritten(void **state)
 {
     const sm_plan *plan =
@@ -178,6 +192,7 @@ int main(void)
         arena_test(a_shift_sends_and_stores_only_its_edge),
         arena_test(an_update_at_a_constant_place_goes_to_its_owners),
         arena_test(an_outer_difference_is_never_stored),
+        arena_test(an_offloaded_value_is_host_memory),
         arena_test(a_donated_input_is_overwritten),
         arena_test(only_small_weights_stay_gathered),
     };

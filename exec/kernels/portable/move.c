@@ -171,6 +171,7 @@ static void (*const movers[SM_OP_COUNT])(const sm_call *call) = {
     [SM_OP_REVERSE] = move_alias,
     [SM_OP_SLICE] = move_alias,
     [SM_OP_COPY] = move_copy,
+    [SM_OP_RELOCATE] = move_copy,
     [SM_OP_PAD] = move_pad,
     [SM_OP_CONCATENATE] = move_concatenate,
     [SM_OP_DYNAMIC_SLICE] = move_dynamic_slice,

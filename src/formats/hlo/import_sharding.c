@@ -296,6 +296,8 @@ sm_status sm_hlo_import_custom_call(sm_hlo_step *step, sm_error *err)
                            .operands = sm_hlo_operands(step),
                            .batch_rank = sm_hlo_lookup_integer(&hlo->frontend, "num_batch_dims"),
                            .has_side_effect = sm_hlo_int(hlo, SM_HLO_SIDE_EFFECT)};
+    const sm_bytes *memory = sm_hlo_lookup(&hlo->frontend, "_xla_buffer_placement");
+    call.memory = memory ? *memory : (sm_bytes){0};
     SM_TRY(sm_hlo_declared(step, &call.shapes, &call.result_count, err));
     if (hlo->callees.count == 1 && sm_import_takes_function(hlo->target))
         SM_TRY(sm_hlo_import_function(step, hlo->callees.at[0], &call.function, err));

@@ -102,6 +102,7 @@ static sm_status import_other_call(sm_mlir_step *step, sm_bytes target, sm_error
     int64_t has_side_effect = false;
     SM_TRY(read_config(step->op, &call.config, err));
     SM_TRY(sm_mlir_frontend(step->file, attrs, "num_batch_dims", &batch_rank, err));
+    SM_TRY(sm_mlir_frontend(step->file, attrs, "_xla_buffer_placement", &call.memory, err));
     SM_TRY(sm_mlir_get_number(step->file, attrs, "has_side_effect", &has_side_effect, err));
     call.batch_rank = strtoll(batch_rank.data, NULL, 10);
     call.has_side_effect = has_side_effect;
