@@ -23,8 +23,8 @@ static const sm_plan *plan_with(sm_arena *arena, const char *before, const char 
     sm_graph *graph;
     sm_plan *plan;
     const sm_plan_options options = {.default_device_count = 1, .evaluate = sm_kernel_evaluate};
-    assert_done(
-        sm_program_parse(arena, "m.hlo", (sm_bytes){text, strlen(text)}, &graph, &fixture_error));
+    assert_done(sm_program_parse(arena, "m.hlo", (sm_bytes){text, strlen(text)}, NULL, &graph,
+                                 &fixture_error));
     assert_done(sm_plan_create(arena, graph, &options, &plan, &fixture_error));
     return plan;
 }
