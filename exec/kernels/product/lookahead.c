@@ -1,7 +1,7 @@
 /* Lists the memory that a product is about to need. */
 #include "exec/kernels/product/lookahead.h"
 
-enum { LINE_BYTES = 64 };
+enum { PAIR_BYTES = 2 * SM_LINE_BYTES };
 
 /* Some indices along one side of a matrix. */
 typedef struct {
@@ -12,7 +12,7 @@ typedef struct {
 /* Room for a right block and a strip. A longer list is cut short. */
 static int64_t line_capacity(const sm_gemm_engine *engine)
 {
-    return sm_round_up(2 * engine->pack_capacity * sm_type_size(engine->micro->type) / LINE_BYTES,
+    return sm_round_up(2 * engine->pack_capacity * sm_type_size(engine->micro->type) / PAIR_BYTES,
                        8);
 }
 
@@ -34,7 +34,7 @@ void sm_lookahead_start(sm_lookahead *ahead, const sm_gemm_engine *engine, const
     ahead->lines = (const char **)next;
 }
 
-/* Lists the lines of one row, and gives how many there are. */
+/* Lists the lines of one row, and gives the number of pairs. */
 static int list_row(const char **lines, int64_t room, const char *row, sm_offsets columns,
                     int64_t size)
 {
@@ -44,7 +44,7 @@ static int list_row(const char **lines, int64_t room, const char *row, sm_offset
         const char *start = row + columns.at[j] * size;
         for (int64_t at = 0; at < run * size && count < room;) {
             lines[count++] = start + at;
-            at += LINE_BYTES - (int64_t)((uintptr_t)(start + at) % LINE_BYTES);
+            at += PAIR_BYTES - (int64_t)((uintptr_t)(start + at) % SM_LINE_BYTES);
         }
     }
     return count;
@@ -62,7 +62,7 @@ static void list_matrix(sm_lookahead *ahead, sm_side side, int64_t batch, extent
     }
     int64_t size = ahead->tensors[side].size, length = sm_span_length(outer.span);
     int64_t skipped = length * part.start / whole, count = length * part.stop / whole - skipped;
-    if (count == 0 || sm_axes_run(inner.axes, side) * size < LINE_BYTES / 2)
+    if (count == 0 || sm_axes_run(inner.axes, side) * size < SM_LINE_BYTES / 2)
         return;
     sm_offset_table *tables = ahead->tables[side];
     sm_offsets rows =

@@ -54,7 +54,9 @@ typedef enum {
     SM_METHOD_COUNT
 } sm_method;
 
-/* Addresses of cache lines. */
+enum { SM_LINE_BYTES = 64 };
+
+/* Cache lines in pairs: the one at each address, and the next. */
 typedef struct {
     const char *const *at;
     int count;

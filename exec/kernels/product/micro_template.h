@@ -22,7 +22,7 @@
 #define UNROLLED _Pragma("GCC unroll 24")
 #endif
 
-enum { TILE_COLUMNS = TILE_VECTORS * LANES, LINE_ELEMENTS = 64 / sizeof(element) };
+enum { TILE_COLUMNS = TILE_VECTORS * LANES, LINE_ELEMENTS = SM_LINE_BYTES / sizeof(element) };
 
 SPECIALISED vector load(const element *from)
 {

@@ -1,6 +1,6 @@
 /* Part of micro_template.h: packing. */
 
-enum { BAND_ROWS = 8 };
+enum { BAND_ROWS = 16 };
 
 /* Fewer columns than a vector holds, or ones that are not adjacent. */
 SPECIALISED void gather_row(bool narrow, element *to, const void *data, const int64_t *columns,

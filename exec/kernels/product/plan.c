@@ -6,12 +6,14 @@
 #include "exec/kernels/product/gemm.h"
 
 enum {
-    MAX_BLOCK = 4096,    /* indices along any side of a block */
-    STRIP_ROWS = 48,     /* whole tiles and whole vectors on every processor */
-    TINY_PRODUCT = 32,   /* multiplications, up to which vectors go across the batch */
-    LANE_BLOCK = 256,    /* columns in a block of SM_BY_LANES */
-    LONG_RUN = 8,        /* adjacent elements, from which tiles read the left matrix in place */
-    TASK_WORK = 1 << 17, /* multiplications that are worth handing to another thread */
+    MAX_BLOCK = 4096,     /* indices along any side of a block */
+    STRIP_ROWS = 48,      /* whole tiles and whole vectors on every processor */
+    TINY_PRODUCT = 32,    /* multiplications, up to which vectors go across the batch */
+    LANE_BLOCK = 256,     /* columns in a block of SM_BY_LANES */
+    LONG_RUN = 8,         /* adjacent elements, from which tiles read the left matrix in place */
+    TASK_WORK = 1 << 17,  /* multiplications that are worth handing to another thread */
+    SET_PERIOD = 4096,    /* bytes between addresses that share a set of the first cache */
+    STRIP_WORK = 1 << 18, /* and those that are worth a strip of their own */
     TASKS_PER_THREAD = 4
 };
 
@@ -75,7 +77,7 @@ sm_gemm_engine sm_gemm_engine_create(const sm_call *call, const sm_micro *micro,
     };
     /* A tile's rows leave most of the first cache to the panel that streams through it, and the
      * panels leave half of the second to the rows and the sums. */
-    engine.depth_limit = sm_clamp(engine.l1_size / 4 / micro->tile_rows, 16, 512);
+    engine.depth_limit = sm_clamp(engine.l1_size / 5 / micro->tile_rows, 16, 512);
     int64_t least_pack = sm_max(micro->tile_columns, STRIP_ROWS) *
                          sm_max(micro->tile_columns, sm_gemm_pitch(engine.depth_limit));
     engine.pack_limit = sm_max(cpu->l2_bytes / 2 / size, sm_max(least_pack, engine.l1_size));
@@ -211,6 +213,15 @@ static double tiles_cost(const sm_gemm_engine *engine, const sm_gemm_plan *plan,
     return cost;
 }
 
+/* Whether the rows of the left matrix compete for the same few sets of the first cache. */
+static bool rows_collide(const sm_gemm_engine *engine, const sm_gemm *gemm)
+{
+    if (gemm->rows.count == 0)
+        return false;
+    int64_t stride = gemm->rows.at[gemm->rows.count - 1].stride[SM_LEFT];
+    return stride != 0 && stride * sm_type_size(engine->micro->type) % SET_PERIOD == 0;
+}
+
 static void use_tiles(const sm_gemm_engine *engine, sm_gemm_plan *plan)
 {
     sm_gemm *gemm = &plan->gemm;
@@ -220,12 +231,15 @@ static void use_tiles(const sm_gemm_engine *engine, sm_gemm_plan *plan)
     plan->method = SM_BY_TILES;
     sm_axes_sort(&gemm->columns,
                  sm_axes_best_run(&gemm->columns, SM_RESULT) > 1 ? SM_RESULT : SM_RIGHT);
+    sm_axes_sort(&gemm->rows, SM_LEFT);
     bool right_needs_depth = best_depth_run(gemm, SM_LEFT) < LONG_RUN &&
                              best_depth_run(gemm, SM_RIGHT) > best_depth_run(gemm, SM_LEFT);
     sort_depth(gemm, right_needs_depth ? SM_RIGHT : SM_LEFT);
     bool scattered = sm_axes_run(&gemm->depth, SM_LEFT) < sm_min(LONG_RUN, plan->depth);
-    plan->pack_left = side_type(engine, plan, SM_LEFT) != engine->micro->type ||
-                      (scattered && plan->columns > engine->micro->tile_columns);
+    plan->pack_left =
+        side_type(engine, plan, SM_LEFT) != engine->micro->type ||
+        (scattered && plan->columns > engine->micro->tile_columns) ||
+        (rows_collide(engine, gemm) && plan->columns >= 8 * (int64_t)engine->micro->tile_columns);
     plan->pack_right = true;
 }
 
@@ -238,6 +252,21 @@ int sm_gemm_even_block(int64_t size, int64_t limit, int64_t unit)
     if (size <= limit)
         return (int)sm_max(size, 1);
     return (int)sm_round_up(sm_ceil_div(size, sm_ceil_div(size, limit)), unit);
+}
+
+/* A low strip is still in the first cache when it has been packed, or is to be stored. But whole
+ * lines are needed for transposing, and enough work to repay starting the strip. */
+static int strip_rows(const sm_gemm_engine *engine, const sm_gemm_plan *plan)
+{
+    if (plan->method == SM_BY_LANES && plan->pack_left)
+        return 1;
+    if (plan->method != SM_BY_TILES || plan->transpose_sums ||
+        sm_axes_run(&plan->gemm.rows, SM_LEFT) > 1)
+        return STRIP_ROWS;
+    int rows = 2 * engine->micro->tile_rows;
+    while (rows < STRIP_ROWS && rows * plan->depth_block * plan->column_block < STRIP_WORK)
+        rows *= 2;
+    return (int)sm_min(rows, STRIP_ROWS);
 }
 
 static void size_blocks(const sm_gemm_engine *engine, sm_gemm_plan *plan)
@@ -258,7 +287,7 @@ static void size_blocks(const sm_gemm_engine *engine, sm_gemm_plan *plan)
 
     int64_t width = sm_round_up(plan->column_block, micro->tile_columns);
     plan->row_block = sm_gemm_even_block(plan->rows, engine->sum_limit / width, STRIP_ROWS);
-    plan->strip = plan->method == SM_BY_LANES && plan->pack_left ? 1 : STRIP_ROWS;
+    plan->strip = strip_rows(engine, plan);
     plan->batch_block = sm_gemm_even_block(plan->batch, MAX_BLOCK, 1);
 }
 

@@ -33,7 +33,7 @@ SPECIALISED void tile_step(int height, int vectors, tile_sums sums, const elemen
     }
 }
 
-/* Fetches go one at a time between the steps, since a burst would hold up the panel's own loads. */
+/* Fetches are spread between the steps, since a burst would hold up the panel's own loads. */
 SPECIALISED void tile_sum(int height, int vectors, tile_sums sums, tile_row *row,
                           const element *panel)
 {
@@ -53,8 +53,10 @@ SPECIALISED void tile_sum(int height, int vectors, tile_sums sums, tile_row *row
             tile_step(height, vectors, sums, left, k, right);
         right = panel + (int64_t)(done + odd) * TILE_COLUMNS;
         for (int64_t k = start + odd; k < start + run; k += TILE_UNROLL) {
-            if (line < last_line)
-                __builtin_prefetch(*line++, 0, 2);
+            if (line < last_line) {
+                __builtin_prefetch(*line, 0, 2);
+                __builtin_prefetch(*line++ + SM_LINE_BYTES, 0, 2);
+            }
             UNROLLED
             for (int step = 0; step < TILE_UNROLL; step++, right += TILE_COLUMNS)
                 tile_step(height, vectors, sums, left, k + step, right);
