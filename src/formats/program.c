@@ -143,6 +143,15 @@ static bool is_tensorflow(sm_arena *arena, sm_bytes text, sm_tf_form *form)
                                                          : !memcmp(text.data, "\x08\x01\x12", 3));
 }
 
+static sm_status refuse_bytecode(const char *file, const char *what, const char *imports,
+                                 const char *as_text, sm_error *err)
+{
+    return sm_fail(err, SM_UNSUPPORTED, (sm_loc){.file = file},
+                   "this is %s; turn it into text with: python3 -c 'import sys, %s; "
+                   "b = sys.stdin.buffer.read(); print(%s)' <%s >program.mlir",
+                   what, imports, as_text, file ? file : "FILE");
+}
+
 /* For bytes that are no HLO protobuf. */
 static sm_status refuse_binary(const char *file, sm_bytes bytes, sm_error *err)
 {
@@ -150,14 +159,12 @@ static sm_status refuse_binary(const char *file, sm_bytes bytes, sm_error *err)
     const char *found = memmem(bytes.data, bytes.size, magic, strlen(magic));
     if (!found)
         return refuse(file, describe_binary(bytes), err);
-    bool bare = found == bytes.data;
-    return sm_fail(err, SM_UNSUPPORTED, (sm_loc){.file = file},
-                   "this is %s; turn it into text with: python3 -c 'import sys, %s; "
-                   "print(%s(open(sys.argv[1], \"rb\").read())%s)' %s >program.mlir",
-                   bare ? "MLIR bytecode" : "a serialized jax.export",
-                   bare ? "jax.extend.mlir as m" : "jax",
-                   bare ? "m.deserialize_portable_artifact" : "jax.export.deserialize",
-                   bare ? "" : ".mlir_module()", file ? file : "FILE");
+    if (found == bytes.data)
+        return refuse_bytecode(file, "MLIR bytecode",
+                               "jax.extend.mlir as m, jax.interpreters.mlir as i",
+                               "m.deserialize_portable_artifact(b, i.make_ir_context())", err);
+    return refuse_bytecode(file, "a serialized jax.export", "jax",
+                           "jax.export.deserialize(b).mlir_module()", err);
 }
 
 static sm_status read_hlo(sm_hlo_module *module, sm_bytes content, sm_error *err)

@@ -127,6 +127,20 @@ test_ranks_derive_different_plans() {
     refused_by_second_rank 'rank 1 has another plan' "${run_mlp[@]}" --spec $mlp/three-way.json
 }
 
+test_tiles_are_drawn() {
+    same "$(<tests/cli/tiles.txt)" "$(
+        launch 0 tiles '{devices=[2,2,3]<=[12] last_tile_dim_replicate}' --shape 128,1
+        launch 0 tiles '{devices=[2,1,2]3,2,1,0}' --shape 3,4,6
+        launch 0 tiles '{maximal device=1}' --shape '' --devices 2
+    )"
+}
+
+test_tiles_as_json() {
+    printf '\10\3\32\1\2\42\2\1\0' >"$work/sharding.pb"
+    same '{"tiles":[[[3,5]],[[0,3]]]}' \
+        "$(launch 0 tiles "@$work/sharding.pb" --shape 5 --json - | tr -d ' \n')"
+}
+
 test_help() {
     local command
     for command in plan run tiles; do

@@ -109,6 +109,11 @@ static void rarer_spellings_are_read(void **state)
     } cases[] = {
         {"%0 = stablehlo.constant dense<\"0x0502\"> : tensor<10xi1>", "(1, 0, 1, 0, 0, 0, 0, 0"},
         {"%0 = stablehlo.constant dense<\"0x0F01\"> : tensor<2xi4>", "constant(-1, 1)"},
+        {"%c = arith.constant dense<1.0> : tensor<f32> "
+         "%0 = chlo.broadcast_compare %x, %c {comparison_direction = #chlo<comparison_direction "
+         "LT>}"
+         " : (tensor<2xf32>, tensor<f32>) -> tensor<2xi1>",
+         "pred[2] = compare(%2, %3) direction=2"},
         {"%0:2 = stablehlo.custom_call @mhlo.topk(%x) {mhlo.attributes = {k = 1 : i64}} : "
          "(tensor<2xf32>) -> (tensor<1xf32>, tensor<1xi32>)",
          "topk(%0) k=1 largest=1"},

@@ -201,8 +201,11 @@ static const sm_mlir_form forms[] = {
 /* Other names of the table's ops. */
 static const struct {
     const char *written, *name;
-} synonyms[] = {{"module", "builtin.module"}, {"func.call", "call"}, {"func.return", "return"},
-                {"sdy.return", "return"},     {"return", "return"},  {"call", "call"}};
+} synonyms[] = {{"module", "builtin.module"},  {"func.call", "call"}, {"func.return", "return"},
+                {"sdy.return", "return"},      {"return", "return"},  {"call", "call"},
+                {"arith.constant", "constant"}};
+
+static const char broadcasting[] = "chlo.broadcast_";
 
 static bool remove_prefix(sm_bytes *name, const char *prefix)
 {
@@ -223,12 +226,10 @@ static const sm_mlir_form *find(sm_bytes name)
 
 const sm_mlir_form *sm_mlir_find_form(sm_bytes name)
 {
-    if (remove_prefix(&name, "stablehlo.") || remove_prefix(&name, "mhlo."))
-        return find(name);
-    if (remove_prefix(&name, "chlo.")) {
-        remove_prefix(&name, "broadcast_"); /* see sm_mlir_broadcast_operands */
-        return find(name);
-    }
+    static const char *const prefixes[] = {"stablehlo.", "mhlo.", broadcasting, "chlo."};
+    for (int i = 0; i < SM_COUNT(prefixes); i++)
+        if (remove_prefix(&name, prefixes[i]))
+            return find(name);
     for (int i = 0; i < SM_COUNT(synonyms); i++)
         if (sm_bytes_equal(name, synonyms[i].written))
             return find(sm_bytes_of(synonyms[i].name));
@@ -238,4 +239,10 @@ const sm_mlir_form *sm_mlir_find_form(sm_bytes name)
 bool sm_mlir_is(const sm_mlir_op *op, const char *name)
 {
     return !strcmp(op->form->name, name);
+}
+
+bool sm_mlir_broadcasts(const sm_mlir_op *op)
+{
+    sm_bytes name = op->name;
+    return remove_prefix(&name, broadcasting);
 }

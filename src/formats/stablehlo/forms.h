@@ -28,4 +28,8 @@ const sm_mlir_form *sm_mlir_find_form(sm_bytes name);
 /* Whether the op's form has that name. */
 bool sm_mlir_is(const sm_mlir_op *op, const char *name);
 
+/* CHLO's broadcast_add and the like have the forms of the plain ops, but are written with only
+ * their operands, which must first be given the result's dimensions. */
+bool sm_mlir_broadcasts(const sm_mlir_op *op);
+
 #endif

@@ -1,8 +1,6 @@
 /* Walks the ops from the entry function, inlining calls, flattening tuples and dropping tokens. */
 #include "formats/stablehlo/importer.h"
 
-#include <string.h>
-
 sm_status sm_mlir_expect(const sm_mlir_step *step, int operands, int results, int regions,
                          sm_error *err)
 {
@@ -145,7 +143,8 @@ static sm_status import_op(const sm_mlir_scope *scope, sm_mlir_op *op, sm_error 
             if (op->results.at[i]->type->leaves[leaf])
                 SM_PUSH(file->arena, step.declared, *op->results.at[i]->type->leaves[leaf]);
 
-    SM_TRY(sm_mlir_broadcast_operands(&step, err));
+    if (sm_mlir_broadcasts(op))
+        SM_TRY(sm_mlir_broadcast_operands(&step, err));
     SM_TRY(op->form->import(&step, err));
     /* `assign` comes first to check the results. They share the list that is then annotated. */
     SM_TRY(assign(step.emit.origin, "result", &op->results, step.results, err));

@@ -1,8 +1,6 @@
 /* Imports the ops that the graph has too. */
 #include "formats/stablehlo/importer.h"
 
-#include <string.h>
-
 #include "base/scalar.h"
 #include "formats/literal.h"
 
@@ -223,10 +221,6 @@ sm_status sm_mlir_import_constant_like(sm_mlir_step *step, sm_error *err)
 
 sm_status sm_mlir_broadcast_operands(sm_mlir_step *step, sm_error *err)
 {
-    static const char prefix[] = "chlo.broadcast_";
-    sm_bytes name = step->op->name;
-    if (name.size < sizeof prefix || memcmp(name.data, prefix, sizeof prefix - 1) != 0)
-        return SM_OK;
     SM_TRY(sm_mlir_expect(step, SM_VARIADIC, 1, 0, err));
     sm_mlir_draft given = {0};
     SM_TRY(sm_mlir_read_attrs(step, &step->op->attrs, SM_OP_BROADCAST, &given, err));

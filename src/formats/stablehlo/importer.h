@@ -91,8 +91,7 @@ sm_status sm_mlir_read_attrs(const sm_mlir_step *step, const sm_mlir_attrs *attr
 sm_mlir_handler sm_mlir_import_op, sm_mlir_import_sized, sm_mlir_import_constant,
     sm_mlir_import_constant_like, sm_mlir_import_if;
 
-/* CHLO's broadcast_add and the like are the plain ops, once their operands have the result's
- * dimensions. */
+/* For an op that sm_mlir_broadcasts. */
 sm_mlir_handler sm_mlir_broadcast_operands;
 
 /* import_expanded.c: ops that it lacks. */

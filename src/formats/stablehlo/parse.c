@@ -131,6 +131,15 @@ static sm_status parse_generic(sm_mlir_parser *p, sm_mlir_op *op, sm_error *err)
     return sm_scan_expect(&p->s, ")", err);
 }
 
+static sm_status parse_pretty(sm_mlir_parser *p, sm_mlir_op *op, sm_error *err)
+{
+    if (op->form->parse)
+        return op->form->parse(p, op, err);
+    if (op->form->pattern && !sm_mlir_broadcasts(op))
+        return sm_mlir_parse_pattern(p, op->form->pattern, op, err);
+    return sm_mlir_parse_operands(p, op, err);
+}
+
 sm_status sm_mlir_parse_signature(sm_mlir_parser *p, sm_mlir_op *op, int64_t named, sm_error *err)
 {
     sm_mlir_types types = {0};
@@ -193,12 +202,7 @@ static sm_status parse_op(sm_mlir_parser *p, sm_mlir_region *region, sm_error *e
     SM_TRY(parse_op_name(s, op, err));
     if (named && op->form->import == NULL)
         return sm_fail(err, SM_BAD_INPUT, op->at, "%s has no results", op->form->name);
-    if (is_generic)
-        SM_TRY(parse_generic(p, op, err));
-    else if (op->form->parse)
-        SM_TRY(op->form->parse(p, op, err));
-    else
-        SM_TRY(sm_mlir_parse_pattern(p, op->form->pattern ? op->form->pattern : "%", op, err));
+    SM_TRY(is_generic ? parse_generic(p, op, err) : parse_pretty(p, op, err));
     SM_TRY(sm_mlir_scan_attrs(p->file, s, &op->attrs, err));
     SM_TRY(sm_mlir_flatten_attrs(p, op, err));
     if (sm_scan_accept(s, ":"))
