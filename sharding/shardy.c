@@ -154,7 +154,7 @@ sm_status sm_shardy_scan_per_value(sm_scanner *s, const sm_shardy_scope *scope, 
     bool wrapped = sm_scan_accept(s, "<");
     SM_TRY(sm_scan_expect(s, "[", err));
     while (!sm_scan_accept(s, "]")) {
-        sm_sharding *element;
+        sm_sharding *element = NULL;
         if (elements.count && !sm_scan_accept(s, ","))
             return sm_scan_unexpected(s, "',' or ']'", err);
         SM_TRY(sm_shardy_scan_sharding(s, scope, &element, err));

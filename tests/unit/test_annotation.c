@@ -38,10 +38,10 @@ static void all_spellings_agree(void **state)
         "hex:08031a030201022204000201033001",
         "\\08\\03\\1A\\03\\02\\01\\02\\22\\04\\00\\02\\01\\030\\01",
         "\"\\010\\003\\032\\003\\002\\001\\002\\\"\\004\\000\\002\\001\\0030\\001\"",
-        "type: OTHER # comment\n tile_assignment_dimensions: [2, 1, 2] iota_reshape_dims: 2 "
-        "iota_reshape_dims: 2 iota_transpose_perm: [1, 0] replicate_on_last_tile_dim: true",
-        "{\"type\": \"OTHER\", \"tileAssignmentDimensions\": [\"2\", 1, 2], "
-        "\"tile_assignment_devices\": [0, 2, 1, 3], \"lastTileDims\": [\"REPLICATED\"]}",
+        ("type: OTHER # comment\n tile_assignment_dimensions: [2, 1, 2] iota_reshape_dims: 2 "
+         "iota_reshape_dims: 2 iota_transpose_perm: [1, 0] replicate_on_last_tile_dim: true"),
+        ("{\"type\": \"OTHER\", \"tileAssignmentDimensions\": [\"2\", 1, 2], "
+         "\"tile_assignment_devices\": [0, 2, 1, 3], \"lastTileDims\": [\"REPLICATED\"]}"),
         "{mesh['x'=2,'y'=2], [{'y'}, {}]}",
         "#sdy.sharding<mesh<[\"x\"=4]>, [{\"x\":(2)2}, {}]>",
         "<mesh<[\"x\"=2, \"y\"=2], device_ids=[0, 2, 1, 3]>, [{\"x\"}, {}]>",
@@ -170,7 +170,8 @@ static void assert_covers_exactly(const tiling *t, const sm_placement *placement
         int64_t tile = 0;
         for (int d = 0; d < whole.rank; d++) {
             element.span[d] = (sm_span){index[d], index[d] + 1};
-            tile = tile * t->grid[d] + index[d] / sm_ceil_div(t->shape.dim[d], t->grid[d]);
+            int64_t parts = sm_max(t->grid[d], 1);
+            tile = tile * parts + index[d] / sm_max(sm_ceil_div(t->shape.dim[d], parts), 1);
         }
         for (int64_t copy = 0; copy < copies; copy++) {
             sm_box box = sm_placement_box(placement, t->order[tile * copies + copy]);

@@ -161,24 +161,25 @@ sm_status sm_mlir_import_sized(sm_mlir_step *step, sm_error *err)
 {
     /* The attributes that the last operands hold. A convolution's one operand holds two. */
     static const struct {
-        int operands, count;
+        int operands, each;
         sm_attr_key keys[3];
     } holds[SM_OP_COUNT] = {
         [SM_OP_CONVOLUTION] = {1, 2, {SM_ATTR_PAD_LOW, SM_ATTR_PAD_HIGH}},
         [SM_OP_GATHER] = {1, 1, {SM_ATTR_SLICE_SIZES}},
-        [SM_OP_PAD] = {3, 3, {SM_ATTR_PAD_LOW, SM_ATTR_PAD_HIGH, SM_ATTR_PAD_INTERIOR}},
-        [SM_OP_SLICE] = {3, 3, {SM_ATTR_STARTS, SM_ATTR_LIMITS, SM_ATTR_STRIDES}},
+        [SM_OP_PAD] = {3, 1, {SM_ATTR_PAD_LOW, SM_ATTR_PAD_HIGH, SM_ATTR_PAD_INTERIOR}},
+        [SM_OP_SLICE] = {3, 1, {SM_ATTR_STARTS, SM_ATTR_LIMITS, SM_ATTR_STRIDES}},
         [SM_OP_BROADCAST] = {.operands = 1},
         [SM_OP_IOTA] = {.operands = 1},
         [SM_OP_RESHAPE] = {.operands = 1},
     };
     sm_op op = step->op->form->op;
-    int kept = sm_op_describe(op)->operand_count, each = holds[op].count / holds[op].operands;
+    int kept = sm_op_describe(op)->operand_count, each = holds[op].each;
     SM_TRY(sm_mlir_expect(step, kept + holds[op].operands, 1, 0, err));
     sm_mlir_draft draft = {0};
-    for (int i = 0; i < holds[op].count; i++)
-        SM_TRY(read_sizes(step, step->operands.at[kept + i / each], i % each, each,
-                          &draft.lists[holds[op].keys[i]], err));
+    for (int i = 0; i < holds[op].operands; i++)
+        for (int k = 0; k < each; k++)
+            SM_TRY(read_sizes(step, step->operands.at[kept + i], k, each,
+                              &draft.lists[holds[op].keys[i * each + k]], err));
     step->operands.count = kept;
     return build(step, &draft, err);
 }
