@@ -13,11 +13,6 @@ typedef struct {
 
 sm_status sm_groups_add(sm_arena *arena, sm_groups *groups, sm_ints group, sm_error *err);
 
-/* 0, 1, 2, ... in an array of the given sizes, read after transposing it. An empty permutation is
- * the identity. */
-sm_status sm_groups_iota_ids(sm_arena *arena, sm_ints sizes, sm_ints permutation, sm_ints *out,
-                             sm_error *err);
-
 /* [count,size]<=[sizes]T(permutation) */
 sm_status sm_groups_from_iota(sm_arena *arena, int64_t count, int64_t size, sm_ints sizes,
                               sm_ints permutation, sm_groups *out, sm_error *err);

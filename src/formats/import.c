@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "ir/builder.h"
+#include "sharding/mesh.h"
 
 static bool is_users_file(const char *file)
 {
@@ -122,12 +123,7 @@ sm_status sm_import_boundary(const sm_emitter *e, sm_op op, sm_value *value, con
 int64_t sm_import_mesh_devices(const sm_shardy_scope *scope)
 {
     int64_t most = 0;
-    for (int i = 0; i < scope->meshes.count; i++) {
-        const sm_mesh *mesh = scope->meshes.at[i];
-        int64_t devices = mesh->axis_count > 0;
-        for (int a = 0; a < mesh->axis_count; a++)
-            devices *= mesh->axes[a].size;
-        most = sm_max(most, devices);
-    }
+    for (int i = 0; i < scope->meshes.count; i++)
+        most = sm_max(most, sm_mesh_size(scope->meshes.at[i]));
     return most;
 }

@@ -123,8 +123,36 @@ static bool is_stablehlo(sm_arena *arena, sm_bytes text)
     return has_alias && contains(text, "func.func");
 }
 
-/* The first field of a GraphDef is a node, which starts with a field of its own where an HLO module
- * has the letters of its name. A SavedModel starts with its version, which is 1. */
+/* If a protobuf starts with a string or message of that tag, takes it off. It may be cut short. */
+static bool take_field(sm_bytes *bytes, char tag, sm_bytes *payload)
+{
+    if (!bytes->size || bytes->data[0] != tag)
+        return false;
+    size_t at = 1, size = 0;
+    for (int shift = 0, more = true; more && at < bytes->size && shift < 35; shift += 7) {
+        size |= (size_t)(bytes->data[at] & 0x7f) << shift;
+        more = bytes->data[at++] & 0x80;
+    }
+    *payload = (sm_bytes){bytes->data + at, size < bytes->size - at ? size : bytes->size - at};
+    *bytes = (sm_bytes){payload->data + payload->size, bytes->size - at - payload->size};
+    return true;
+}
+
+/* The first field of a GraphDef is a node, where an HLO module has the letters of its name. XLA's
+ * dumps wrap a module so that it looks like a node, but for holding messages in place of a node's
+ * name or inputs. */
+static bool starts_with_node(sm_bytes bytes)
+{
+    enum { FIRST = 0x0a, SECOND = 0x12, THIRD = 0x1a };
+    sm_bytes node, name, op, input, inner;
+    if (!take_field(&bytes, FIRST, &node) || !take_field(&node, FIRST, &name) ||
+        take_field(&name, FIRST, &inner))
+        return false;
+    take_field(&node, SECOND, &op);
+    return !take_field(&node, THIRD, &input) || !take_field(&input, FIRST, &inner);
+}
+
+/* A SavedModel starts with its version, which is 1. */
 static bool is_tensorflow(sm_arena *arena, sm_bytes text, sm_tf_form *form)
 {
     if (!is_binary(text)) {
@@ -135,12 +163,8 @@ static bool is_tensorflow(sm_arena *arena, sm_bytes text, sm_tf_form *form)
                      sm_scan_accept(&s, "versions");
         return named && sm_scan_peek(&s) && strchr("{<:", sm_scan_peek(&s));
     }
-    size_t last = 1; /* of the bytes that give the field's length */
-    while (last < text.size && text.data[last] & 0x80)
-        last++;
-    *form = text.data[0] == '\n' ? SM_TF_BINARY_GRAPH : SM_TF_SAVED_MODEL;
-    return last + 1 < text.size && (text.data[0] == '\n' ? text.data[last + 1] == '\n'
-                                                         : !memcmp(text.data, "\x08\x01\x12", 3));
+    *form = starts_with_node(text) ? SM_TF_BINARY_GRAPH : SM_TF_SAVED_MODEL;
+    return *form == SM_TF_BINARY_GRAPH || (text.size >= 3 && !memcmp(text.data, "\x08\x01\x12", 3));
 }
 
 static sm_status refuse_bytecode(const char *file, const char *what, const char *imports,

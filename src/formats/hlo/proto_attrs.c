@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "formats/groups.h"
+#include "sharding/grid.h"
 
 #define LIST(message, field) sm_hlo_proto_ints((message)->field, (message)->n_##field)
 
@@ -163,11 +164,11 @@ static sm_status read_mesh_groups(sm_arena *arena, const Sm__Pb__MeshGroups *pro
         return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE, "its replica groups have no mesh");
     sm_mesh_axis *axes = SM_NEW(arena, sm_mesh_axis, grid->n_axes);
     for (size_t i = 0; i < grid->n_axes; i++)
-        axes[i].size = grid->axes[i]->size;
+        axes[i] = (sm_mesh_axis){sm_format(arena, "%zu", i), grid->axes[i]->size};
     sm_mesh mesh = {NULL, axes, (int)grid->n_axes, LIST(grid, device_ids)};
     if (grid->iota && grid->iota->n_dimensions)
-        SM_TRY(sm_groups_iota_ids(arena, LIST(grid->iota, dimensions),
-                                  LIST(grid->iota, permutation), &mesh.device_ids, err));
+        SM_TRY(sm_grid_iota(arena, LIST(grid->iota, dimensions), LIST(grid->iota, permutation),
+                            &mesh.device_ids, err));
     sm_axis_refs refs = {0};
     for (size_t i = 0; i < proto->n_axes; i++) {
         const Sm__Pb__AxisRef *ref = proto->axes[i];

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "formats/groups.h"
+#include "sharding/grid.h"
 
 typedef SM_LIST(int64_t) numbers;
 
@@ -193,8 +194,7 @@ static sm_status scan_mesh_devices(sm_scanner *s, sm_ints *out, sm_error *err)
     *s = ahead;
     sm_ints sizes, permutation;
     SM_TRY(scan_iota(s, &sizes, &permutation, err));
-    SM_TRY(placed(sm_groups_iota_ids(s->arena, sizes, permutation, out, err), sm_scan_loc(&ahead),
-                  err));
+    SM_TRY(placed(sm_grid_iota(s->arena, sizes, permutation, out, err), sm_scan_loc(&ahead), err));
     return sm_scan_expect(s, ")", err);
 }
 
