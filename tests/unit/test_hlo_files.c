@@ -39,7 +39,8 @@ static const char *essence(sm_arena *arena, sm_bytes content)
     assert_done(sm_verify(graph, err));
     SM_LIST(char *) lines = {0};
     char *rest = hlo_listing(arena, graph);
-    for (char *line; (line = strsep(&rest, "\n"));) {
+    do {
+        char *line = strsep(&rest, "\n");
         line[strcspn(line, "#")] = 0;
         for (char *id = line; (id = strchr(id, '%'));) {
             const char *after = ++id;
@@ -47,7 +48,7 @@ static const char *essence(sm_arena *arena, sm_bytes content)
             memmove(id, after, strlen(after) + 1);
         }
         SM_PUSH(arena, lines, line);
-    }
+    } while (rest);
     const char *all = "";
     qsort(lines.at, (size_t)lines.count, sizeof *lines.at, compare_lines);
     for (int i = 0; i < lines.count; i++)

@@ -49,6 +49,7 @@ sm_status sm_hlo_sharding_of(const sm_hlo_scope *scope, const sm_hlo_instruction
                              const sm_sharding **out, sm_error *err)
 {
     const sm_bytes *text = shardy_text(hlo);
+    *out = NULL;
     if (text)
         return sm_hlo_parse_shardy(scope, *text, out, err) == SM_OK
                    ? SM_OK
