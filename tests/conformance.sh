@@ -22,7 +22,9 @@ check() {
 
 check opsharding "$shared"/opsharding/*.json
 check cases "$shared/cases/models" --forms '*.hlo*' --ranks 0,2,3
-check cases "$shared"/cases/exports/{adam_by_name,pmap_mean} --forms '*.hlo*'
+check cases "$shared"/cases/{exports,reports} --forms '*.hlo*' --ranks 0,3
+check cases "$shared/cases/ops" --forms '*.hlo.pb' --ranks 0
+check cases "$shared/cases/ops" --forms gspmd.hlo --ranks 3 --shuffle 1
 check cases "$shared/cases" --forms '*.mlir' --ranks 0
 check traffic "$shared/cases" --forms '*.mlir'
 check stablehlo "$shared/stablehlo/testdata.tar.xz"
