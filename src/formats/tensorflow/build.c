@@ -2,6 +2,7 @@
 #include "formats/tensorflow/build.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #include "ir/builder.h"
 
@@ -15,7 +16,10 @@ sm_value *sm_tf_fail(const sm_tf_call *c, sm_status code, const char *format, ..
     va_start(arguments, format);
     vsnprintf(cause, sizeof cause, format, arguments);
     va_end(arguments);
-    im->status = sm_fail_at(im->err, code, c->emit.origin, "%s: %s", c->def->op, cause);
+    if (!strcmp(c->def->name, c->def->op))
+        im->status = sm_fail_at(im->err, code, c->emit.origin, "%s", cause);
+    else
+        im->status = sm_fail_at(im->err, code, c->emit.origin, "%s: %s", c->def->op, cause);
     return im->poison;
 }
 

@@ -166,17 +166,20 @@ static sm_value *combine(sm_tf_call *c, const meeting *m)
         rows[i] = sm_tf_in(m->members.at[i].call, 0);
         if (monoid)
             rows[i] = sm_tf_expand(c, rows[i], 1);
+        if (placed)
+            rows[i] =
+                sm_tf_constrain(c, rows[i], sm_tf_maximal(im->arena, m->members.at[i].device));
     }
     SM_TF_REQUIRE(c, rows[0]->shape.rank > 0, "it cannot gather scalars");
     sm_value *all = sm_tf_concatenate(c, rows, count, 0);
-    if (everywhere)
-        all = sm_tf_constrain(c, all, sm_tf_by_rows(im->arena, all->shape.rank, count, count));
-    else if (placed && monoid)
-        all = sm_tf_constrain(c, all, sm_tf_maximal(im->arena, m->members.at[0].device));
+    const sm_sharding *first =
+        placed && monoid ? sm_tf_maximal(im->arena, m->members.at[0].device) : NULL;
+    all = sm_tf_constrain(
+        c, all, everywhere ? sm_tf_by_rows(im->arena, all->shape.rank, count, count) : first);
     if (monoid)
         all = finalise(c, sm_tf_reduce(c, all, SM_INTS(0), monoid), &m->terms);
-    return everywhere ? sm_tf_constrain(c, all, sm_tf_by_rows(im->arena, all->shape.rank, 1, count))
-                      : all;
+    return sm_tf_constrain(
+        c, all, everywhere ? sm_tf_by_rows(im->arena, all->shape.rank, 1, count) : first);
 }
 
 static bool has_keys(const meeting *m, int64_t group_key, int64_t instance_key)

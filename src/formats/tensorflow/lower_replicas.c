@@ -31,13 +31,23 @@ static bool are_alike(sm_tf_call *c, sm_value *const *parts, int count)
     return !sm_tf_failed(c);
 }
 
+/* A sharding can name one device or all, so a replica of several cores has no place of its own
+ * outside the cluster. A result goes to its first core, as in TensorFlow; other values are left to
+ * propagation. */
+static sm_value *at_replica(sm_tf_call *c, sm_value *x, int replica, int count)
+{
+    int cores = c->im->cluster_devices / count;
+    bool placed = cores == 1 || !strcmp(c->def->op, "TPUReplicatedOutput");
+    return placed ? sm_tf_constrain(c, x, sm_tf_maximal(c->im->arena, replica * cores)) : x;
+}
+
 static sm_value *enter_replicas(sm_tf_call *c, sm_value *const *parts, int count)
 {
     sm_value **rows = SM_NEW(c->im->scratch, sm_value *, count);
     bool shared = true;
     for (int r = 0; r < count; r++) {
         shared &= parts[r] == parts[0];
-        rows[r] = sm_tf_expand(c, parts[r], 1);
+        rows[r] = at_replica(c, sm_tf_expand(c, at_replica(c, parts[r], r, count), 1), r, count);
     }
     if (shared || !are_alike(c, parts, count))
         return parts[0];
@@ -51,9 +61,10 @@ static void leave_replicas(sm_tf_call *c, sm_value *x, sm_value **parts, int cou
     if (count == 1)
         return;
     sm_value *rows = cross_boundary(c, SM_OP_TO_GLOBAL, sm_tf_expand(c, x, 1), count);
-    for (int r = 0; r < count; r++)
-        parts[r] =
-            sm_tf_squeeze(c, sm_tf_slice_along(c, rows, 0, SM_TF_KNOWN(r), SM_TF_KNOWN(1)), 1);
+    for (int r = 0; r < count; r++) {
+        sm_value *row = sm_tf_slice_along(c, rows, 0, SM_TF_KNOWN(r), SM_TF_KNOWN(1));
+        parts[r] = at_replica(c, sm_tf_squeeze(c, at_replica(c, row, r, count), 1), r, count);
+    }
 }
 
 /* How the parts of a partitioned input or output tile a tensor. Part i is tile i / copies. */
