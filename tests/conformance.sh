@@ -28,4 +28,5 @@ check cases "$shared/cases/ops" --forms gspmd.hlo --ranks 3 --shuffle 1
 check cases "$shared/cases" --forms '*.mlir' --ranks 0
 check traffic "$shared/cases" --forms '*.mlir'
 check stablehlo "$shared/stablehlo/testdata.tar.xz"
+check cases "$shared/cases/tensorflow" --ranks 0,2,3
 exit "$status"

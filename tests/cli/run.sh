@@ -106,6 +106,7 @@ done
 
 source tests/cli/scenarios.sh
 source tests/cli/host.sh
+source tests/cli/tensorflow.sh
 for scenario in $(compgen -A function test_); do
     check "$scenario" "$scenario"
 done

@@ -1,0 +1,56 @@
+# shellcheck shell=bash disable=SC2154
+# Scenarios of TensorFlow's files. run.sh sources this, and sets the variables.
+
+copy_saved_model() {
+    cp -r "$root"/tests/programs/tf_saved_model/. "$work"
+    cd "$work" || return
+}
+
+# Runs the copy on $1 ranks, and expects it to be refused with the message $2.
+refuse_saved_model() {
+    local status=0
+    launch "$1" run program.model --inputs inputs.npz --spec spec.json 2>said || status=$?
+    same "2 shardmill: program.model/$2" "$status $(<said)"
+}
+
+spoil_byte() {
+    printf '\377' | dd of="$1" bs=1 seek="$2" conv=notrunc status=none
+}
+
+test_tensorflow_plan_takes_shapes_and_shows_restored_tiles() {
+    copy_saved_model
+    launch 0 plan program.model --shape x=9,5 --spec spec.json --fetch odds >printed
+    grep -E '^  0 +x +f32\[9,5\]' printed
+    grep -E '^  . +kernel +f32\[5,7\] +\[1,3\]' printed
+    grep -E '^  0 +odds +f32\[9,7\]' printed
+}
+
+# The kernel is tiled, so on 3 ranks none of them reads all of it.
+test_tensorflow_checkpoint_data_is_verified() {
+    local data=variables/variables.data-00000-of-00001 key=kernel/.ATTRIBUTES/VARIABLE_VALUE ranks
+    copy_saved_model
+    spoil_byte "program.model/$data" 50
+    for ranks in 0 3; do
+        refuse_saved_model "$ranks" "$data: $key: the data is damaged (CRC error)"
+    done
+    truncate -s 100 "program.model/$data"
+    refuse_saved_model 0 "saved_model.pb: RestoreV2: program.model/$data: $key: the data is cut off"
+}
+
+test_tensorflow_checkpoint_index_is_verified() {
+    local index=program.model/variables/variables.index node="saved_model.pb: RestoreV2"
+    copy_saved_model
+    spoil_byte "$index" 30
+    refuse_saved_model 0 "$node: $index: the index is damaged: a block has a wrong checksum"
+    truncate -s -1 "$index"
+    refuse_saved_model 0 "$node: $index: this is no checkpoint's index, or it is cut off"
+    rm "$index"
+    refuse_saved_model 0 "$node: $index: cannot open: No such file or directory"
+}
+
+test_tensorflow_text_may_have_crlf_and_a_bom() {
+    local folder=$root/tests/programs/tf_open_sizes options
+    read -ra options <"$folder/options.txt"
+    { printf '\357\273\277' && sed 's/$/ \r/' "$folder/program.pbtxt"; } >"$work/saved.pbtxt"
+    same "$(<"$folder/expected.txt")" "$(launch 0 run "$work/saved.pbtxt" "${options[@]}" | grep '^  ')"
+}
