@@ -24,7 +24,7 @@ element element_convert(sm_type to, sm_type from, element x);
 element element_combine(sm_op op, sm_type type, element x, element y);
 
 /* A constant or an elementwise node. */
-element element_evaluate(const sm_node *node, const element *operands);
+element element_evaluate(const sm_node *node, const element *xs);
 
 /* Whether the two are equal, both NaN, or floats at most `ulps` apart. */
 bool element_is_close(sm_type type, element got, element want, int ulps);

@@ -167,7 +167,7 @@ static void f32_functions_hold_over_their_whole_range(void **state)
 static void digamma_has_its_known_values(void **state)
 {
     const double euler = 0.57721566490153286, half = -euler - 2 * M_LN2;
-    double x[] = {1, 0.5, -0.5, 0.25, 4, 1e15}, got[SM_COUNT(x)];
+    double x[] = {1, 0.5, -0.5, 0.25, 4, 1e15}, got[SM_COUNT(x)] = {0};
     const double want[] = {-euler,          half,     half + 2, half - M_LN2 - M_PI_2,
                            11. / 6 - euler, log(1e15)};
     sm_builder builder = scalar_function(sm_graph_create(*state, "test"));

@@ -75,7 +75,7 @@ static sm_value *draw_node(fusion *f, sm_builder *builder, const sm_values *valu
     const sm_emitter e = {builder->graph, builder->region, &origin};
     sm_op op = ops[draw(f, SM_COUNT(ops))];
     int count = sm_op_describe(op)->operand_count;
-    sm_value *x = draw_value(f, values), *operands[3];
+    sm_value *x = draw_value(f, values), *operands[3] = {x, x, x};
     int place = op == SM_OP_SELECT ? 1 + (int)draw(f, 2) : (int)draw(f, count);
     for (int i = 0; i < count; i++) {
         sm_type type = op == SM_OP_SELECT && i == 0 ? SM_PRED : x->shape.type;
@@ -91,10 +91,11 @@ static void draw_function(fusion *f, int most_nodes)
 {
     sm_builder builder = scalar_function(sm_graph_create(f->arena, "test"));
     sm_values values = {0};
-    for (int64_t i = draw(f, MOST_PORTS); i >= 0; i--) {
+    const int64_t parameters = 1 + draw(f, MOST_PORTS);
+    do {
         sm_value *parameter = scalar_parameter(&builder, draw_type(f));
         SM_PUSH(f->arena, values, parameter);
-    }
+    } while (values.count < parameters);
     for (int64_t i = draw(f, most_nodes + 1); i > 0; i--) {
         sm_value *next = draw_node(f, &builder, &values);
         SM_PUSH(f->arena, values, next);
@@ -301,11 +302,11 @@ static void run_fusion(fusion *f, sm_isa isa, sm_pool *pool)
 static void check_fusion(fusion *f)
 {
     const sm_region *function = f->function;
-    sm_view inputs[MOST_PORTS];
+    sm_view inputs[MOST_PORTS] = {0};
     expected *wanted[MOST_PORTS];
     for (int i = 0; i < f->node.operand_count; i++)
         inputs[i] = copy_of(f->arena, &f->operands[i]);
-    for (int r = 0; r < f->node.result_count; r++)
+    for (int r = 0; r < MOST_PORTS; r++)
         wanted[r] = start_expecting(f, r);
     element *values = make_values(f);
     int64_t index[SM_MAX_RANK];
@@ -353,6 +354,30 @@ static void large_boxes_match_their_definitions(void **state)
     check_fusions(*state, 30, 2, 150000);
 }
 
+/* Random layouts seldom give a large transpose, or several operands with a line for each element.
+ */
+static void crossed_and_scattered_operands_match(void **state)
+{
+    for (int i = 0; i < fixture_rounds(30); i++) {
+        fusion f = {.arena = sm_arena_child(*state), .seed = (uint64_t)(i + 1) << 40};
+        do
+            draw_fusion(&f, 3, 1);
+        while (f.box.rank != 2 || f.attrs[0].value.count > 0);
+        const int64_t rows = i % 2 ? 1 : 16 + draw(&f, 300), columns = 16 + draw(&f, 150);
+        const sm_box stored = {2, {{0, columns}, {0, i % 2 ? 520 : rows}}};
+        f.box = (sm_box){2, {{0, rows}, {0, columns}}};
+        for (int k = 0; k < f.node.operand_count; k++) {
+            sm_view drawn = draw_view(&f, f.operands[k].type, &stored, false);
+            f.operands[k] =
+                (sm_view){drawn.type, f.box, drawn.data, {drawn.stride[1], drawn.stride[0]}};
+        }
+        for (int r = 0; r < f.node.result_count; r++)
+            f.results[r] = draw_view(&f, f.results[r].type, &f.box, false);
+        check_fusion(&f);
+        sm_arena_destroy(f.arena);
+    }
+}
+
 static void threads_change_no_bit(void **state)
 {
     sm_pool *pool;
@@ -360,7 +385,7 @@ static void threads_change_no_bit(void **state)
     for (int i = 0; i < fixture_rounds(30); i++) {
         fusion f = {.arena = sm_arena_child(*state), .seed = (uint64_t)i << 32};
         draw_fusion(&f, 12, 200000);
-        sm_view alone[MOST_PORTS];
+        sm_view alone[MOST_PORTS] = {0};
         run_fusion(&f, sm_isa_best(), NULL);
         for (int r = 0; r < f.node.result_count; r++) {
             alone[r] = copy_of(f.arena, &f.results[r]);
@@ -404,7 +429,7 @@ static void check_lanes(fusion *f, int64_t count)
 {
     const sm_values *parameters = &f->function->parameters, *results = &f->function->results;
     const sm_box box = {1, {{0, count}}};
-    sm_view inputs[MOST_PORTS];
+    sm_view inputs[MOST_PORTS] = {0};
     const void *from[MOST_PORTS];
     void *to[MOST_PORTS];
     for (int i = 0; i < parameters->count; i++) {
@@ -448,7 +473,7 @@ static void check_combination(fusion *f, sm_type type, int count)
 {
     const sm_box box = draw_box(f, 5000);
     sm_monoid monoid = draw(f, 4) ? draw_monoid(f, type) : SM_PRODUCT;
-    sm_view target = draw_view(f, type, &box, false), terms[MOST_PORTS];
+    sm_view target = draw_view(f, type, &box, false), terms[MOST_PORTS] = {0};
     for (int i = 0; i < count; i++)
         terms[i] = i == 0 && draw(f, 2) ? target : draw_view(f, type, &box, true);
     const sm_view first = copy_of(f->arena, &terms[0]);
@@ -483,6 +508,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         arena_test(long_functions_match_their_definitions),
         arena_test(large_boxes_match_their_definitions),
+        arena_test(crossed_and_scattered_operands_match),
         arena_test(threads_change_no_bit),
         arena_test(long_sums_stay_accurate),
         arena_test(lanes_match_their_definitions),

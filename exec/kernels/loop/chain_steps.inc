@@ -23,7 +23,7 @@ ALWAYS_INLINE group make_group(group_extent extent, char *const *slots, int64_t 
     group g = {slots, extent == ONE_ELEMENT, start, extent == WHOLE_GROUPS ? GROUP : count, {0}};
     if (g.one_element)
         g.count = 1;
-#pragma GCC unroll 8
+    UNROLLED
     for (int k = 1; k < GROUP_VECTORS; k++)
         g.offset[k] = sm_min((int64_t)k * GROUP_LANES, g.count - GROUP_LANES);
     return g;
@@ -122,7 +122,7 @@ ALWAYS_INLINE vector_f32 sum_group(const group *g, const vector_f32 *held)
            sizeof lane);
     const vector_s32 place = lane + (int32_t)(g->count - GROUP_LANES);
     vector_f32 sums[2] = {0};
-#pragma GCC unroll 8
+    UNROLLED
     for (int k = 0; k < GROUP_VECTORS; k++) {
         vector_s32 is_new = (place >= k * GROUP_LANES) | -(g->count >= (k + 1) * GROUP_LANES);
         sums[k % 2] += (vector_f32)((vector_s32)held[k] & is_new);
@@ -132,7 +132,7 @@ ALWAYS_INLINE vector_f32 sum_group(const group *g, const vector_f32 *held)
 
 /* Each sets every held vector to an expression in itself, x, and the operands y and z. */
 #define EACH_HELD(expression)                                 \
-    _Pragma("GCC unroll 8") for (int k = 0; k < HELD; k++)    \
+    UNROLLED for (int k = 0; k < HELD; k++)                   \
     {                                                         \
         const vector_f32 x __attribute__((unused)) = held[k]; \
         held[k] = (vector_f32)(expression);                   \

@@ -15,7 +15,7 @@ ALWAYS_INLINE float multiply_add(float x, float y, float z)
 ALWAYS_INLINE float horner(float x, const float *coefficients, int count)
 {
     float sum = coefficients[0];
-#pragma GCC unroll 16
+    UNROLLED
     for (int i = 1; i < count; i++)
         sum = multiply_add(sum, x, coefficients[i]);
     return sum;

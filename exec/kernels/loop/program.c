@@ -8,6 +8,9 @@
 
 enum { NONE = -1, FOREVER = INT_MAX, LINE = 64, SMALLEST_BLOCK = 256, LARGEST_BLOCK = 1024 };
 
+/* Bytes between registers. Without them, all would start in the same few cache sets. */
+enum { STAGGER = 5 * LINE };
+
 typedef enum { ONCE, SPREAD, TILE, ROW, BLOCKS, STAGE_COUNT } stage;
 
 typedef struct {
@@ -315,7 +318,8 @@ static int64_t slot_bytes(const sm_program *program)
 
 int64_t sm_program_scratch_bytes(const sm_program *program, int64_t capacity)
 {
-    return slot_bytes(program) + program->register_bytes * sm_round_up(capacity, LINE);
+    return slot_bytes(program) + program->register_bytes * sm_round_up(capacity, LINE) +
+           program->register_count * (int64_t)STAGGER;
 }
 
 char **sm_program_place(const sm_program *program, int64_t capacity, void *scratch)
@@ -326,7 +330,7 @@ char **sm_program_place(const sm_program *program, int64_t capacity, void *scrat
     for (int i = 0; i < program->constant_count; i++)
         *next++ = program->constants[i];
     for (int i = 0; i < program->register_count; i++)
-        *next++ = registers + program->register_starts[i] * capacity;
+        *next++ = registers + program->register_starts[i] * capacity + i * (int64_t)STAGGER;
     return slots;
 }
 

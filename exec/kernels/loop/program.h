@@ -5,7 +5,7 @@
 #include "exec/kernels/loop/formula.h"
 
 /* How often a value changes, and so how often it is computed. */
-typedef enum { SM_PER_CALL, SM_PER_ROW, SM_PER_ELEMENT, SM_PACE_COUNT } sm_pace;
+typedef enum { SM_PER_CALL, SM_PER_ROW, SM_PER_ELEMENT } sm_pace;
 
 typedef struct {
     sm_isa isa;
@@ -32,8 +32,8 @@ typedef struct {
     sm_steps row;    /* which these repeat, for one row or for a flat tile */
     sm_steps blocks; /* on each block */
     int port_count, constant_count, register_count;
-    bool streams;
-    int cost; /* operations on each element */
+    bool streams; /* as in its options */
+    int cost;     /* operations on each element */
     char (*constants)[SM_MAX_ELEMENT_SIZE];
     int64_t *register_starts; /* in bytes for each element of a block, as are these: */
     int64_t register_bytes;

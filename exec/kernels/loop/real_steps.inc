@@ -36,7 +36,7 @@ ALWAYS_INLINE REAL NAME(join_lanes)(bool multiply, VECTOR x)
 {
     REAL lanes[LANES];
     memcpy(lanes, &x, sizeof lanes);
-#pragma GCC unroll 4
+    UNROLLED
     for (int64_t half = LANES / 2; half > 0; half /= 2)
         for (int64_t j = 0; j < half; j++)
             lanes[j] = multiply ? lanes[j] * lanes[j + half] : lanes[j] + lanes[j + half];

@@ -54,8 +54,7 @@ static void begin_walk(walker *w, const shared *all, int thread)
     w->cursors = (sm_cursor *)(w->scratch + loop->cursors);
     for (int s = 0; s < loop->tiling.stream_count; s++)
         w->cursors[s].staged = NULL;
-    for (int d = 0; d < loop->tiling.axis_count; d++)
-        w->start[d] = 0;
+    memset(w->start, 0, sizeof w->start);
 }
 
 /* Moves to the tile with the given number, among either the reduced axes or the kept ones. */
