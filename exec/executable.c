@@ -38,6 +38,12 @@ static sm_status reserve(sm_arena *arena, int64_t count, int64_t bytes, char **o
     return SM_OK;
 }
 
+void sm_commit_memory(char *start, int64_t bytes)
+{
+    for (int64_t at = 0; at < bytes; at += PAGE_BYTES)
+        start[at] = 0;
+}
+
 static sm_status allocate_devices(sm_arena *arena, sm_executable *x, sm_error *err)
 {
     const sm_memory_plan *memory = x->plan->memory;

@@ -135,6 +135,10 @@ static sm_patch single_patch(const sm_binder *b, const sm_value *value, int devi
         return viewed(b, value, device, box);
     if (kind == SM_STORED) {
         sm_slot *slot = sm_slot_of(b->executable, value, device);
+        if (value->node && !slot->committed)
+            sm_commit_memory(slot->data, sm_placement_elements(value->placement, device) *
+                                             sm_type_size(value->shape.type));
+        slot->committed = true;
         return (sm_patch){sm_view_dense(value->shape.type, box, slot->data), slot};
     }
     sm_box whole = sm_box_whole(&value->shape);

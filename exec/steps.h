@@ -11,6 +11,7 @@
 /* A buffer of the memory plan on one device. */
 typedef struct {
     char *data;
+    bool committed;
     /* A buffer that trades places with another knows every view into it, to move them along. */
     bool moves;
     SM_LIST(char **) pointers;
@@ -92,6 +93,10 @@ struct sm_executable {
 };
 
 sm_slot *sm_slot_of(const sm_executable *executable, const sm_value *value, int device);
+
+/* Has the system back a stretch of a device's memory now, and not in the middle of the first run.
+ */
+void sm_commit_memory(char *start, int64_t bytes);
 
 void sm_show_results(sm_executable *executable, const sm_step *step);
 

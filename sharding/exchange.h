@@ -44,6 +44,9 @@ double sm_exchange_estimate(sm_devices *devices, const sm_placement *from, const
 int64_t sm_exchange_most_missing(sm_devices *devices, const sm_placement *from,
                                  const sm_placement *to);
 
+/* How many tiles of `from` a device's box of `to` meets. */
+int64_t sm_exchange_pieces(const sm_placement *from, const sm_placement *to, int device);
+
 /* Gives `visit` every route, in an order that depends only on the placements. Where several devices
  * hold a tile, its sends are spread over them. */
 void sm_exchange_routes(sm_devices *devices, const sm_placement *from, const sm_placement *to,

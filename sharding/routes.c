@@ -25,6 +25,14 @@ static sm_span overlapping(const sm_split *split, sm_span span)
     return (sm_span){low, high};
 }
 
+int64_t sm_exchange_pieces(const sm_placement *from, const sm_placement *to, int device)
+{
+    int64_t pieces = sm_placement_elements(to, device) > 0;
+    for (int d = 0; pieces && d < from->rank; d++)
+        pieces *= sm_span_length(overlapping(from->dim[d], sm_split_span(to->dim[d], device)));
+    return pieces;
+}
+
 /* Which of its own tile's holders a device is. */
 static int copy_number(const sm_axis *tiles, int device)
 {

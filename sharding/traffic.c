@@ -1,10 +1,14 @@
 /* The pattern and the bytes of an exchange. This knows nothing of ranks. */
 #include "sharding/exchange.h"
 
+#include <math.h>
 #include <string.h>
 
 /* Up to this many devices, listing an exchange's routes costs less than a wrong choice would. */
 enum { FEW_DEVICES = 32 };
+
+/* Listing more would make planning quadratic in the devices. */
+enum { MOST_ROUTES_PER_DEVICE = 64 };
 
 const char *sm_pattern_name(sm_pattern pattern)
 {
@@ -92,7 +96,6 @@ static void count_route(void *context, const sm_route *route)
         return;
     int device = t->last_taker.arena ? payer(t, route) : route->from;
     t->bytes[device] += sm_box_elements(&route->box) * t->element_size;
-    t->peers[route->to]++;
 }
 
 static sm_pattern irregular_pattern(const sm_placement *from, const sm_placement *to, int peers,
@@ -112,6 +115,34 @@ static sm_pattern irregular_pattern(const sm_placement *from, const sm_placement
     return regroups ? SM_PATTERN_ALL_TO_ALL : SM_PATTERN_POINT_TO_POINT;
 }
 
+/* Counts each device's pieces and the bytes of its own tile that others lack, without listing the
+ * routes, of which there can be one for each pair of devices. Gives how many there are. */
+static int64_t count_in_bulk(const sm_devices *devices, const sm_placement *to, tally *t)
+{
+    const sm_placement *from = t->from;
+    int terms = settles(from, to) ? from->partial->size : 1;
+    int64_t routes = 0;
+    for (int d = 0; d < devices->count; d++) {
+        int64_t kept = shared_elements(from, to, d);
+        t->bytes[d] = (sm_placement_elements(from, d) - kept) * t->element_size;
+        t->peers[d] = (int)(sm_exchange_pieces(from, to, d) * terms - (kept > 0));
+        routes += t->peers[d];
+    }
+    return routes;
+}
+
+/* With very many pieces, holders and relays share the sending evenly. */
+static void spread_evenly(const sm_devices *devices, const sm_placement *to, tally *t)
+{
+    double terms = settles(t->from, to) ? t->from->partial->size : 1, missing = 0;
+    for (int d = 0; d < devices->count; d++)
+        missing +=
+            (double)sm_placement_elements(to, d) * terms - (double)shared_elements(t->from, to, d);
+    int64_t each = (int64_t)fmin(ceil(missing / devices->count) * t->element_size, 0x1p62);
+    for (int d = 0; d < devices->count; d++)
+        t->bytes[d] = each;
+}
+
 static void count_routes(sm_devices *devices, const sm_placement *from, const sm_placement *to,
                          int element_size, sm_traffic *traffic, int64_t *bytes)
 {
@@ -120,7 +151,15 @@ static void count_routes(sm_devices *devices, const sm_placement *from, const sm
     bool pieces_repeat = !to->exact || sm_axis_size(to->tiles) < devices->count;
     if (pieces_repeat && !settles(from, to))
         t.last_taker.arena = temporary;
-    sm_exchange_routes(devices, from, to, count_route, &t);
+    /* Where no tile has copies, each element has one sender and one receiver: bulk is exact. */
+    bool has_copies = pieces_repeat || sm_axis_size(from->tiles) < devices->count;
+    int64_t routes = count_in_bulk(devices, to, &t);
+    if (has_copies && routes > MOST_ROUTES_PER_DEVICE * (int64_t)devices->count) {
+        spread_evenly(devices, to, &t);
+    } else if (has_copies) {
+        memset(bytes, 0, (size_t)devices->count * sizeof *bytes);
+        sm_exchange_routes(devices, from, to, count_route, &t);
+    }
     int peers = 0, receivers = 0;
     for (int d = 0; d < devices->count; d++) {
         peers = t.peers[d] > peers ? t.peers[d] : peers;
