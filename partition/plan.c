@@ -27,6 +27,7 @@ static sm_status find_rule(void *context, sm_node *node, sm_error *err)
 
 static sm_status prepare(sm_program *program, const sm_plan_options *options, sm_error *err)
 {
+    sm_turn_products(program);
     SM_TRY(sm_resolve_boundaries(program, err));
     SM_TRY(sm_find_instances(program, err));
     SM_TRY(sm_expand(program, err));

@@ -24,6 +24,9 @@ typedef struct {
 sm_status sm_count_devices(const sm_graph *graph, int asked, int otherwise, int *out,
                            sm_error *err);
 
+/* Folds a transpose into the dot before it, where swapping the operands does that. */
+void sm_turn_products(const sm_program *program);
+
 /* Sets `blocks` on the manual boundaries: the global tensor's placement by instance. TO_GLOBAL's
  * result varies over blocks->manual, and TO_LOCAL's is not tiled over it. */
 sm_status sm_resolve_boundaries(sm_program *program, sm_error *err);

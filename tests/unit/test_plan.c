@@ -152,6 +152,15 @@ static void an_offloaded_value_is_host_memory(void **state)
     assert_int_equal(plan->summary.temp_bytes, 0);
 }
 
+static void a_transposed_product_is_written_in_place(void **state)
+{
+    const sm_plan *plan = plan_with(*state, "",
+                                    "x = f32[8,32] parameter(0)\n y = f32[8,64] parameter(1)\n"
+                                    "d = f32[32,64] dot(x, y)" GRAM
+                                    "\n ROOT t = f32[64,32] transpose(d), dimensions={1,0}\n");
+    assert_int_equal(plan->summary.temp_bytes, 0);
+}
+
 static void a_donated_input_is_overwritten(void **state)
 {
     const sm_plan *plan =
@@ -193,6 +202,7 @@ int main(void)
         arena_test(an_update_at_a_constant_place_goes_to_its_owners),
         arena_test(an_outer_difference_is_never_stored),
         arena_test(an_offloaded_value_is_host_memory),
+        arena_test(a_transposed_product_is_written_in_place),
         arena_test(a_donated_input_is_overwritten),
         arena_test(only_small_weights_stay_gathered),
     };
