@@ -190,9 +190,9 @@ static bool is_reduced(const fusion *f, int dimension)
     return sm_ints_has(f->attrs[0].value, dimension);
 }
 
-static void draw_fusion(fusion *f, int most_nodes, int64_t most_elements)
+/* Of the function that `f` has. */
+static void draw_fusion(fusion *f, int64_t most_elements)
 {
-    draw_function(f, most_nodes);
     f->box = draw_box(f, most_elements);
     f->attrs[0] = (sm_attr){SM_ATTR_DIMENSIONS, {f->reduced, 0}};
     f->attrs[1] = (sm_attr){SM_ATTR_MONOIDS, {f->monoids, f->function->results.count}};
@@ -337,7 +337,8 @@ static void check_fusions(sm_arena *arena, int count, int most_nodes, int64_t mo
 {
     for (int i = 0; i < fixture_rounds(count); i++) {
         fusion f = {.arena = sm_arena_child(arena), .seed = (uint64_t)(most_elements + i) << 32};
-        draw_fusion(&f, most_nodes, most_elements);
+        draw_function(&f, most_nodes);
+        draw_fusion(&f, most_elements);
         check_fusion(&f);
         sm_arena_destroy(f.arena);
     }
@@ -346,6 +347,30 @@ static void check_fusions(sm_arena *arena, int count, int most_nodes, int64_t mo
 static void long_functions_match_their_definitions(void **state)
 {
     check_fusions(*state, 3000, 24, 200);
+}
+
+/* Sums of products in f32 alone, for which chains have the most special cases. */
+static void f32_arithmetic_matches_its_definition(void **state)
+{
+    static const sm_origin origin = {.name = "test"};
+    static const sm_op ops[] = {SM_OP_ADD, SM_OP_SUBTRACT, SM_OP_MULTIPLY, SM_OP_MULTIPLY};
+    for (int i = 0; i < fixture_rounds(600); i++) {
+        fusion f = {.arena = sm_arena_child(*state), .seed = (uint64_t)(i + 1) << 36};
+        sm_builder builder = scalar_function(sm_graph_create(f.arena, "test"));
+        const sm_emitter e = {builder.graph, builder.region, &origin};
+        sm_value *values[12];
+        for (int k = 0; k < SM_COUNT(values); k++) {
+            sm_value *x = k < 3 ? scalar_parameter(&builder, SM_F32) : values[draw(&f, k)];
+            sm_value *y = k < 3 ? x : values[draw(&f, 2) ? k - 1 : draw(&f, 3)];
+            values[k] = k < 3 ? x : sm_emit_binary(&e, ops[draw(&f, SM_COUNT(ops))], x, y);
+        }
+        sm_region_add_result(e.graph, e.region, values[SM_COUNT(values) - 1]);
+        sm_region_add_result(e.graph, e.region, values[draw(&f, SM_COUNT(values))]);
+        f.function = builder.region;
+        draw_fusion(&f, 300);
+        check_fusion(&f);
+        sm_arena_destroy(f.arena);
+    }
 }
 
 static void large_boxes_match_their_definitions(void **state)
@@ -360,8 +385,9 @@ static void crossed_and_scattered_operands_match(void **state)
 {
     for (int i = 0; i < fixture_rounds(30); i++) {
         fusion f = {.arena = sm_arena_child(*state), .seed = (uint64_t)(i + 1) << 40};
+        draw_function(&f, 3);
         do
-            draw_fusion(&f, 3, 1);
+            draw_fusion(&f, 1);
         while (f.box.rank != 2 || f.attrs[0].value.count > 0);
         const int64_t rows = i % 2 ? 1 : 16 + draw(&f, 300), columns = 16 + draw(&f, 150);
         const sm_box stored = {2, {{0, columns}, {0, i % 2 ? 520 : rows}}};
@@ -384,7 +410,8 @@ static void threads_change_no_bit(void **state)
     assert_done(sm_pool_create(*state, 3, NULL, &pool, &fixture_error));
     for (int i = 0; i < fixture_rounds(30); i++) {
         fusion f = {.arena = sm_arena_child(*state), .seed = (uint64_t)i << 32};
-        draw_fusion(&f, 12, 200000);
+        draw_function(&f, 12);
+        draw_fusion(&f, 200000);
         sm_view alone[MOST_PORTS] = {0};
         run_fusion(&f, sm_isa_best(), NULL);
         for (int r = 0; r < f.node.result_count; r++) {
@@ -507,6 +534,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         arena_test(long_functions_match_their_definitions),
+        arena_test(f32_arithmetic_matches_its_definition),
         arena_test(large_boxes_match_their_definitions),
         arena_test(crossed_and_scattered_operands_match),
         arena_test(threads_change_no_bit),

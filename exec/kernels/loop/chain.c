@@ -132,12 +132,12 @@ static int hold_input(chain *c, const sm_step_context *s)
     return 0;
 }
 
-/* Takes a product together with the step that adds it to the held group or subtracts it. */
+/* Takes a product together with the step that adds or subtracts it and the held group. */
 static bool join_product(chain *c, const sm_step_context *product, const sm_step_context *sum)
 {
     const sm_step *step = &sum->step;
     bool adds = step->code == SM_OP_ADD;
-    int other = adds && step->in[0] == product->step.out, own = !other;
+    int other = step->in[0] == product->step.out, own = !other;
     if (product->step.code != SM_OP_MULTIPLY || step->type != SM_F32 ||
         product->step.type != SM_F32 || (!adds && step->code != SM_OP_SUBTRACT))
         return false;
@@ -145,7 +145,8 @@ static bool join_product(chain *c, const sm_step_context *product, const sm_step
         c->held == product->step.out || count_reads(product, c->held) > 0)
         return false;
     hold_input(c, sum);
-    sm_link *link = append(c, adds ? SM_LINK_ADD_PRODUCT : SM_LINK_SUBTRACT_PRODUCT);
+    sm_link_code subtraction = own ? SM_LINK_SUBTRACT_PRODUCT : SM_LINK_SUBTRACT_FROM_PRODUCT;
+    sm_link *link = append(c, adds ? SM_LINK_ADD_PRODUCT : subtraction);
     link->y = operand(product, 0);
     link->z = operand(product, 1);
     now_holds(c, sum);

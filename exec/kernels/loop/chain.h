@@ -30,6 +30,7 @@
     X(MINIMUM) \
     X(ADD_PRODUCT) /* x + y * z */ \
     X(SUBTRACT_PRODUCT) \
+    X(SUBTRACT_FROM_PRODUCT) \
     X(SQUARE) \
     X(NEGATE) \
     X(ABS) \

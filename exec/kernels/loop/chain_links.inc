@@ -16,43 +16,44 @@ static vector_f32 NAME(const sm_link *first, char *const *slots, int64_t start, 
     const sm_link *link = first;
     goto *labels[link->code];
 
-    LOAD:              WITH_Y(4, Y) NEXT;
-    LOAD_BF16:         WITH_Y(2, load_halves(&g, at, k) << 16) NEXT;
-    LOAD_BYTES:        WITH_Y(1, load_bytes(&g, at, k)) NEXT;
-    STORE:             WITH_Y(4, store_lanes(&g, at, k, x)) NEXT;
-    STREAM:            WITH_Y(4, stream_lanes(&g, at, k, x)) NEXT;
-    STORE_BF16:        WITH_Y(2, store_halves(&g, at, k, x)) NEXT;
-    SUM:               sum += sum_group(&g, held); NEXT;
+    LOAD:                  WITH_Y(4, Y) NEXT;
+    LOAD_BF16:             WITH_Y(2, load_halves(&g, at, k) << 16) NEXT;
+    LOAD_BYTES:            WITH_Y(1, load_bytes(&g, at, k)) NEXT;
+    STORE:                 WITH_Y(4, store_lanes(&g, at, k, x)) NEXT;
+    STREAM:                WITH_Y(4, stream_lanes(&g, at, k, x)) NEXT;
+    STORE_BF16:            WITH_Y(2, store_halves(&g, at, k, x)) NEXT;
+    SUM:                   sum += sum_group(&g, held); NEXT;
 
-    ADD:               WITH_Y(4, x + Y) NEXT;
-    SUBTRACT:          WITH_Y(4, x - Y) NEXT;
-    SUBTRACT_FROM:     WITH_Y(4, Y - x) NEXT;
-    MULTIPLY:          WITH_Y(4, x * Y) NEXT;
-    DIVIDE:            WITH_Y(4, x / Y) NEXT;
-    DIVIDE_INTO:       WITH_Y(4, Y / x) NEXT;
-    MAXIMUM:           WITH_Y(4, -vector_minimum(-x, -Y)) NEXT;
-    MINIMUM:           WITH_Y(4, vector_minimum(x, Y)) NEXT;
-    ADD_PRODUCT:       WITH_Y_Z(x + Y * Z) NEXT;
-    SUBTRACT_PRODUCT:  WITH_Y_Z(x - Y * Z) NEXT;
-    SQUARE:            EACH_HELD(x * x) NEXT;
-    NEGATE:            EACH_HELD(-x) NEXT;
-    ABS:               EACH_HELD(BITS(x) & 0x7fffffff) NEXT;
-    ROUND_BF16:        EACH_HELD(round_bf16(x)) NEXT;
-    ROUND_BF16_RESULT: EACH_HELD(round_bf16_number(x)) NEXT;
+    ADD:                   WITH_Y(4, x + Y) NEXT;
+    SUBTRACT:              WITH_Y(4, x - Y) NEXT;
+    SUBTRACT_FROM:         WITH_Y(4, Y - x) NEXT;
+    MULTIPLY:              WITH_Y(4, x * Y) NEXT;
+    DIVIDE:                WITH_Y(4, x / Y) NEXT;
+    DIVIDE_INTO:           WITH_Y(4, Y / x) NEXT;
+    MAXIMUM:               WITH_Y(4, -vector_minimum(-x, -Y)) NEXT;
+    MINIMUM:               WITH_Y(4, vector_minimum(x, Y)) NEXT;
+    ADD_PRODUCT:           WITH_Y_Z(x + Y * Z) NEXT;
+    SUBTRACT_PRODUCT:      WITH_Y_Z(x - Y * Z) NEXT;
+    SUBTRACT_FROM_PRODUCT: WITH_Y_Z(Y * Z - x) NEXT;
+    SQUARE:                EACH_HELD(x * x) NEXT;
+    NEGATE:                EACH_HELD(-x) NEXT;
+    ABS:                   EACH_HELD(BITS(x) & 0x7fffffff) NEXT;
+    ROUND_BF16:            EACH_HELD(round_bf16(x)) NEXT;
+    ROUND_BF16_RESULT:     EACH_HELD(round_bf16_number(x)) NEXT;
 
-    LESS:              WITH_Y(4, BITS(x < Y) >> 31) NEXT;
-    AT_MOST:           WITH_Y(4, BITS(x <= Y) >> 31) NEXT;
-    GREATER:           WITH_Y(4, BITS(x > Y) >> 31) NEXT;
-    AT_LEAST:          WITH_Y(4, BITS(x >= Y) >> 31) NEXT;
-    EQUAL:             WITH_Y(4, BITS(x == Y) >> 31) NEXT;
-    CHOOSE:            WITH_Y_Z(blend(BITS(x) == 0, Z, Y)) NEXT;
-    KEEP_IF:           WITH_Y_Z(blend(BITS(Y) == 0, Z, x)) NEXT;
-    KEEP_UNLESS:       WITH_Y_Z(blend(BITS(Y) == 0, x, Z)) NEXT;
+    LESS:                  WITH_Y(4, BITS(x < Y) >> 31) NEXT;
+    AT_MOST:               WITH_Y(4, BITS(x <= Y) >> 31) NEXT;
+    GREATER:               WITH_Y(4, BITS(x > Y) >> 31) NEXT;
+    AT_LEAST:              WITH_Y(4, BITS(x >= Y) >> 31) NEXT;
+    EQUAL:                 WITH_Y(4, BITS(x == Y) >> 31) NEXT;
+    CHOOSE:                WITH_Y_Z(blend(BITS(x) == 0, Z, Y)) NEXT;
+    KEEP_IF:               WITH_Y_Z(blend(BITS(Y) == 0, Z, x)) NEXT;
+    KEEP_UNLESS:           WITH_Y_Z(blend(BITS(Y) == 0, x, Z)) NEXT;
 
-    ADD_INTEGER:       WITH_Y(4, BITS(x) + BITS(Y)) NEXT;
-    AND:               WITH_Y(4, BITS(x) & BITS(Y)) NEXT;
-    OR:                WITH_Y(4, BITS(x) | BITS(Y)) NEXT;
-    XOR:               WITH_Y(4, BITS(x) ^ BITS(Y)) NEXT;
+    ADD_INTEGER:           WITH_Y(4, BITS(x) + BITS(Y)) NEXT;
+    AND:                   WITH_Y(4, BITS(x) & BITS(Y)) NEXT;
+    OR:                    WITH_Y(4, BITS(x) | BITS(Y)) NEXT;
+    XOR:                   WITH_Y(4, BITS(x) ^ BITS(Y)) NEXT;
 
     FUNCTION:
         EACH_HELD(spilled.vectors[k] = x)

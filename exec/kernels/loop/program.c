@@ -14,7 +14,6 @@ enum { STAGGER = 5 * LINE };
 typedef enum { ONCE, SPREAD, TILE, ROW, BLOCKS, STAGE_COUNT } stage;
 
 typedef struct {
-    bool needed;
     sm_pace pace;
     int spread;   /* the term that repeats this one for faster ones, or NONE */
     int position; /* in its stage */
@@ -34,6 +33,7 @@ typedef struct {
     sm_formula *formula;
     const sm_program_options *options;
     term_facts *facts;
+    int *uses; /* of each of the formula's own terms; an output counts as several */
     SM_LIST(int) order[STAGE_COUNT];
     SM_LIST(register_facts) registers;
     int first_register;
@@ -49,18 +49,26 @@ static int size_of(const assembler *a, int index)
     return sm_type_size(term_at(a, index)->made);
 }
 
-static void mark_needed(assembler *a)
+static void count_uses(assembler *a)
 {
     for (int i = 0; i < a->formula->output_count; i++)
-        a->facts[a->formula->outputs[i].term].needed = true;
+        a->uses[a->formula->outputs[i].term] += 2;
     for (int i = a->formula->terms.count - 1; i >= 0; i--)
-        for (int j = 0; a->facts[i].needed && j < term_at(a, i)->in_count; j++)
-            a->facts[term_at(a, i)->in[j]].needed = true;
+        for (int j = 0; a->uses[i] && j < term_at(a, i)->in_count; j++)
+            a->uses[term_at(a, i)->in[j]]++;
+}
+
+/* A product of inputs and constants waits for its only user, so a chain need not put it aside. */
+static bool waits_for_user(const assembler *a, int index)
+{
+    const sm_term *term = term_at(a, index);
+    return term->code == SM_OP_MULTIPLY && a->uses[index] == 1 &&
+           term_at(a, term->in[0])->in_count == 0 && term_at(a, term->in[1])->in_count == 0;
 }
 
 static term_facts new_facts(sm_pace pace, int position, int last_use, int slot)
 {
-    return (term_facts){true, pace, NONE, position, last_use, slot, false, false, false};
+    return (term_facts){pace, NONE, position, last_use, slot, false, false, false};
 }
 
 /* Puts a term at the end of a stage. What it reads from other stages is kept for good. */
@@ -107,6 +115,9 @@ static void schedule_term(assembler *a, int index)
 {
     static const stage stages[] = {ONCE, TILE, BLOCKS};
     sm_term term = *term_at(a, index);
+    for (int j = 0; j < term.in_count; j++)
+        if (waits_for_user(a, term.in[j]))
+            schedule_term(a, term.in[j]);
     sm_pace pace = a->options->single ? SM_PER_ELEMENT : SM_PER_CALL;
     for (int j = 0; j < term.in_count; j++)
         pace = (sm_pace)sm_max(pace, a->facts[term.in[j]].pace);
@@ -146,19 +157,19 @@ static void schedule_terms(assembler *a, sm_arena *arena, sm_program *program)
 {
     int count = a->formula->terms.count, constants = 0;
     for (int i = 0; i < count; i++)
-        constants += a->facts[i].needed && term_at(a, i)->code == SM_STEP_CONSTANT;
+        constants += a->uses[i] && term_at(a, i)->code == SM_STEP_CONSTANT;
     program->constants = sm_alloc(arena, (size_t)constants, sizeof *program->constants);
     for (int i = 0; i < count; i++) {
         const sm_term *term = term_at(a, i);
         if (term->code == SM_STEP_INPUT) {
             sm_pace pace = a->options->paces ? a->options->paces[i] : SM_PER_ELEMENT;
             a->facts[i] = new_facts(pace, NONE, NONE, i);
-        } else if (a->facts[i].needed && term->code == SM_STEP_CONSTANT) {
+        } else if (a->uses[i] && term->code == SM_STEP_CONSTANT) {
             int slot = program->port_count + program->constant_count;
             a->facts[i] = new_facts(SM_PER_CALL, NONE, FOREVER, slot);
             memcpy(program->constants[program->constant_count++], term->constant,
                    sizeof term->constant);
-        } else if (a->facts[i].needed) {
+        } else if (a->uses[i] && !waits_for_user(a, i)) {
             schedule_term(a, i);
         }
         schedule_reductions(a, i);
@@ -286,10 +297,11 @@ sm_program sm_program_assemble(sm_arena *arena, sm_formula *formula,
     int most_terms = 2 * (formula->terms.count + formula->output_count);
     assembler a = {.formula = formula,
                    .options = options,
+                   .uses = SM_NEW(formula->arena, int, formula->terms.count),
                    .facts = SM_NEW(formula->arena, term_facts, most_terms)};
     sm_program program = {.port_count = formula->input_count + formula->output_count,
                           .streams = options->streams};
-    mark_needed(&a);
+    count_uses(&a);
     schedule_terms(&a, arena, &program);
     schedule_outputs(&a);
 
