@@ -231,6 +231,13 @@ static void step_rule(propagator *p, const sm_node *node, bool forwards, bool ba
             pass_factors(p, rule, operand_party(p, node, from), operand_party(p, node, to));
 }
 
+/* A broadcast that only adds dimensions of size 1 is a mere reshape. */
+static bool repeats_elements(const sm_node *node)
+{
+    return node->op == SM_OP_BROADCAST && sm_shape_elements(&node->results[0]->shape) !=
+                                              sm_shape_elements(&node->operands[0]->shape);
+}
+
 static void step(propagator *p, link *l, stage s)
 {
     const sm_node *node = l->node;
@@ -242,7 +249,7 @@ static void step(propagator *p, link *l, stage s)
         step_reshape(p, node);
     else if (node->blocks)
         step_boundary(p, node);
-    else if (node->op == SM_OP_BROADCAST)
+    else if (repeats_elements(node))
         step_rule(p, node, s == OUT_OF_BROADCASTS, s >= BACKWARDS);
     else
         step_rule(p, node, true, s != FORWARDS);
@@ -307,7 +314,8 @@ static void start_value(propagator *p, const sm_value *value, int depth)
 static bool passes_unchanged(const sm_node *node)
 {
     return sm_op_describe(node->op)->elementwise || node->op == SM_OP_TRANSPOSE ||
-           node->op == SM_OP_RESHAPE || node->op == SM_OP_RELOCATE || node->blocks;
+           node->op == SM_OP_RESHAPE || node->op == SM_OP_RELOCATE || node->blocks ||
+           (node->op == SM_OP_BROADCAST && !repeats_elements(node));
 }
 
 static bool is_adaptable(const propagator *p, const sm_node *node)
