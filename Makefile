@@ -124,7 +124,7 @@ test: $(CHOSEN_TESTS) | $(BUILD)/median.so
 
 test-sanitize:
 	@$(MAKE) test BUILD=$(BUILD)/sanitize \
-		CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all'
+		CFLAGS='-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all'
 
 test-arm64:
 	@set -e; root=$$(tests/arm64-sysroot.sh); \
