@@ -39,7 +39,7 @@ ARCH := $(if $(filter aarch64%,$(MACHINE)),arm64)$(if $(filter x86_64%,$(MACHINE
 SOURCES := $(wildcard exec/kernels/$(ARCH)/*.c) \
 	$(filter-out src/cli/% exec/kernels/arm64/% exec/kernels/x86/%,$(call find,$(FOLDERS),*.c))
 GENERATED := $(patsubst %.proto,$(BUILD)/gen/%.pb-c.c,$(call find,$(FOLDERS),*.proto)) \
-	$(BUILD)/gen/machines.c
+	$(BUILD)/gen/machines.c $(BUILD)/gen/page.c
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(GENERATED:.c=.o)
 CLI_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard src/cli/*.c))
 TEST_SUPPORT := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/support/*.c))
@@ -71,11 +71,16 @@ $(BUILD)/%.o: %.c $(BUILD)/flags.txt | $(GENERATED)
 $(BUILD)/gen/%.pb-c.c: %.proto | $(BUILD)/flags.txt
 	$(call step,PROTO,$<) $(PROTOC) -I. --c_out=$(BUILD)/gen $<
 
+as_c_strings = sed 's/\r$$//; s/[\\"?]/\\&/g; s/.*/"&\\n"/'
+
 # Each machine's name and text as C strings, so that the command needs no files beside it.
 $(BUILD)/gen/machines.c: $(call find,configs/machines,*.json) configs/machines
 	$(call step,EMBED) { echo 'const char *const sm_built_in_machines[] = {'; \
 		for file in $(filter %.json,$^); do echo "\"$$(basename $$file .json)\","; \
-			sed 's/\r$$//; s/[\\"?]/\\&/g; s/.*/"&\\n"/' $$file; echo ,; done; echo '0};'; } >$@
+			$(as_c_strings) $$file; echo ,; done; echo '0};'; } >$@
+
+$(BUILD)/gen/page.c: src/report/page.html
+	$(call step,EMBED) { echo 'const char sm_report_page[] ='; $(as_c_strings) $<; echo ';'; } >$@
 
 $(GENERATED:.c=.o): %.o: %.c $(BUILD)/flags.txt | $(GENERATED)
 	$(call step,CC,$<) $(COMPILE) -w -MD -MP -c $< -o $@

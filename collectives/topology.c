@@ -105,6 +105,28 @@ static int64_t cache_bytes(const core_set *set, hwloc_obj_type_t level)
     return cache ? (int64_t)cache->attr->cache.size : 0;
 }
 
+/* Of all the node's caches at that level. */
+static int64_t total_cache_bytes(const core_set *set, hwloc_obj_type_t level)
+{
+    return cache_bytes(set, level) * sm_max(hwloc_get_nbobjs_by_type(set->machine, level), 0);
+}
+
+static void find_shares(const sm_world *world, sm_topology *topology)
+{
+    const core_set *set = topology->core_set;
+    topology->node_ranks = 1;
+    if (world->size > 1) {
+        MPI_Comm_rank(world->node, &topology->node_position);
+        MPI_Comm_size(world->node, &topology->node_ranks);
+    }
+    int ranks = topology->node_ranks;
+    topology->l2_share = sm_min(topology->l2_bytes * topology->cores,
+                                total_cache_bytes(set, HWLOC_OBJ_L2CACHE) / ranks);
+    topology->l3_share = sm_min(topology->l3_bytes * topology->cores,
+                                total_cache_bytes(set, HWLOC_OBJ_L3CACHE) / ranks);
+    topology->memory_share = (int64_t)hwloc_get_root_obj(set->machine)->total_memory / ranks;
+}
+
 sm_status sm_topology_discover(sm_arena *arena, sm_world *world, sm_topology *out, sm_error *err)
 {
     core_set *set = SM_NEW(arena, core_set, 1);
@@ -118,6 +140,7 @@ sm_status sm_topology_discover(sm_arena *arena, sm_world *world, sm_topology *ou
                          .l2_bytes = cache_bytes(set, HWLOC_OBJ_L2CACHE),
                          .l3_bytes = cache_bytes(set, HWLOC_OBJ_L3CACHE),
                          .core_set = set};
+    find_shares(world, out);
     return SM_OK;
 }
 

@@ -6,7 +6,9 @@
 
 typedef struct {
     int cores; /* this rank's share of those that it is bound to; at least 1 */
-    int64_t l1_bytes, l2_bytes, l3_bytes; /* data caches; 0 where hwloc does not know */
+    int64_t l1_bytes, l2_bytes, l3_bytes;     /* data caches; 0 where hwloc does not know */
+    int64_t l2_share, l3_share, memory_share; /* the bytes that are this rank's to fill */
+    int node_ranks, node_position; /* how many ranks its node has, and which of them it is */
     struct sm_core_set *core_set;
 } sm_topology;
 

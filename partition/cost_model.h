@@ -1,37 +1,44 @@
-/* Prices a plan on a described machine. The times are modelled from peak figures, not measured. */
+/* Prices a plan on a described machine. */
 #ifndef SM_PARTITION_COST_MODEL_H
 #define SM_PARTITION_COST_MODEL_H
 
-#include "partition/plan.h"
+#include "partition/machine.h"
 
-#define SM_DEFAULT_MACHINE "tpu-v5e"
+/* What a stretch of time is spent waiting for. */
+typedef enum {
+    SM_ON_ARITHMETIC,
+    SM_ON_MEMORY,
+    SM_ON_STARTING_OPS,
+    SM_ON_LINKS,
+    SM_ON_NETWORK,
+    SM_ON_LATENCY,
+    SM_ON_HOST,
+    SM_RESOURCE_COUNT
+} sm_resource;
 
-/* One logical device, and its link to the others. */
+const char *sm_resource_name(sm_resource resource);
+
 typedef struct {
-    const char *name;
-    double flops_per_second;
-    double memory_bytes; /* 0 if it is not known */
-    double memory_bytes_per_second;
-    double link_bytes_per_second; /* one way */
-    double link_latency_seconds;
-} sm_machine;
+    const sm_node *node;
+    double count;   /* the trips of the loops around it */
+    sm_load load;   /* of one trip */
+    double seconds; /* for all trips */
+    sm_resource bound;
+} sm_op_cost;
 
-/* `word` is the name of a machine in configs/machines, which are built in, or the path of a file
- * like them. */
-sm_status sm_machine_load(sm_arena *arena, const char *word, sm_machine *out, sm_error *err);
-
-/* "a64fx, grace, ..." */
-const char *sm_machine_names(sm_arena *arena);
-
-/* Kernels take the longer of their arithmetic and their memory traffic. Collectives overlap
- * neither with them nor with each other. */
 typedef struct {
-    double arithmetic_seconds, memory_seconds, communication_seconds, step_seconds;
+    SM_LIST(sm_op_cost) ops; /* in their order, with each conditional's dearest branch */
+    double *node_seconds;    /* by node id, in any branch */
+    bool *crosses_network;   /* by node id */
+
+    double bound_seconds[SM_RESOURCE_COUNT]; /* each op's time, under what it waits for most */
+    sm_resource bottleneck;
+    double arithmetic_seconds, memory_seconds; /* each as if the other were free */
+    double compute_seconds, communication_seconds, host_seconds;
+    double step_seconds; /* these three, less what overlaps */
+    double utilization;  /* the share of the step that its flops would take at the peak rate */
 } sm_cost;
 
-sm_cost sm_plan_cost(const sm_plan *plan, const sm_machine *machine);
-
-/* For all its trips together. */
-double sm_collective_seconds(const sm_collective *collective, const sm_machine *machine);
+sm_cost sm_plan_cost(sm_arena *arena, const sm_plan *plan, const sm_machine *machine);
 
 #endif

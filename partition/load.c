@@ -190,7 +190,8 @@ static void count_bytes(sm_arena *scratch, const sm_memory_plan *memory, const s
     for (int i = 0; i < node->result_count; i++)
         written += (double)memory->storage[node->results[i]->id].bytes;
     count_reads(scratch, memory->storage, node, updates || looks_up, load);
-    load->bytes += updates ? load->bytes : written * (1 + looks_up);
+    load->written_bytes = updates ? load->bytes : written;
+    load->bytes += load->written_bytes + (looks_up ? written : 0);
 }
 
 /* What crosses a link is priced there. This is the rest: the part that stays on the device. */
@@ -210,6 +211,7 @@ static void count_exchange(const sm_plan *plan, const sm_node *node, sm_load *lo
         load->transposed_bytes = sm_tile_bytes(operand);
         load->bytes = fmax(load->bytes, 2 * load->transposed_bytes);
     }
+    load->written_bytes = load->bytes / 2;
 }
 
 sm_load sm_node_load(sm_arena *scratch, const sm_plan *plan, const sm_node *node)

@@ -18,7 +18,8 @@ typedef enum {
 
 typedef struct {
     double flops, flops_in[SM_ARITHMETIC_KINDS];
-    double bytes;            /* read and written in the device's memory */
+    double bytes; /* read and written in the device's memory */
+    double written_bytes;
     double input_bytes;      /* of those, read from the program's inputs */
     double transposed_bytes; /* of those, read across their rows */
     int64_t bytes_sent;

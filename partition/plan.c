@@ -155,6 +155,8 @@ sm_status sm_plan_create(sm_arena *arena, const sm_graph *program, const sm_plan
     sm_lowered lowered = options->unsharded ? sm_lower(arena, &ready, &wishes, SM_UNSPLIT)
                                             : partition(arena, &ready, &wishes);
     SM_TRY(dump_wishes(options, ready.graph, &wishes, err));
+    plan->provenance = wishes.provenance;
+    plan->provenance_count = ready.graph->value_count;
     sm_arena_destroy(ready.arena);
     plan->graph = lowered.graph;
     plan->summary.flops = lowered.flops;

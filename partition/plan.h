@@ -36,6 +36,7 @@ typedef struct {
     sm_shape shape;
     const char *from, *to; /* placements, as text */
     const char *reason;
+    const sm_node *node;
 } sm_collective;
 
 /* At the head a cluster needs only inputs, and at the tail only outputs need it, so no device
@@ -87,6 +88,9 @@ typedef struct {
     SM_LIST(const sm_host_cluster *) clusters;
     SM_LIST(sm_host_transfer) transfers;
     SM_LIST(sm_open_output) open_outputs;
+    /* By the id of a value of the simplified program, which sm_value.stands_for gives. */
+    const struct sm_provenance *provenance;
+    int provenance_count;
     sm_plan_summary summary;
     uint64_t hash; /* equal on ranks that derived the same plan */
 } sm_plan;

@@ -22,6 +22,8 @@ typedef struct {
     bool adaptable;
     int depth; /* how many products and look-ups lead to it */
     SM_LIST(link *) links;
+    const sm_origin *origin;
+    const sm_cause *causes;
 } slot;
 
 /* An op or, with no node, a set of slots that want one tiling. */
@@ -41,6 +43,7 @@ typedef struct {
     SM_LIST(link *) links, queue;
     sm_map groups;
     int priority, next_priority;
+    const slot *source; /* whose tiling is on offer; NULL while annotations are applied */
 } propagator;
 
 enum { HOLDERS_BIT = 1U << SM_MAX_RANK };
@@ -64,6 +67,27 @@ static void update(propagator *p, slot *s, const sm_placement *placement)
     }
 }
 
+/* The source's latest cause that has devices in common with `axis`, or else its annotation. */
+static const sm_cause *cause_to_follow(const propagator *p, const slot *source, const sm_axis *axis)
+{
+    const sm_cause *cause = source->causes;
+    while (cause && cause->next &&
+           !(cause->axis && !sm_axes_independent(p->devices, cause->axis, axis)))
+        cause = cause->next;
+    return cause;
+}
+
+static void note_cause(const propagator *p, slot *s, int d, const sm_axis *axis)
+{
+    const sm_cause *from = p->source ? cause_to_follow(p, p->source, axis) : NULL;
+    const sm_cause *annotation = s->causes;
+    while (annotation && annotation->axis)
+        annotation = annotation->next;
+    const sm_site *site = from ? from->site : annotation ? annotation->site : NULL;
+    sm_cause cause = {s->causes, from, site, s->origin, axis, d};
+    s->causes = SM_COPY(p->devices->arena, &cause, 1);
+}
+
 static void merge_dim(propagator *p, slot *s, int d, const sm_split *split)
 {
     const sm_placement *now = s->placement;
@@ -72,6 +96,8 @@ static void merge_dim(propagator *p, slot *s, int d, const sm_split *split)
     const sm_split *whole = sm_split_even(p->devices, NULL, split->extent);
     const sm_axis *taken = sm_placement_with_dim(p->devices, now, d, whole)->tiles;
     split = sm_split_merge(p->devices, now->dim[d], split, taken);
+    if (split != now->dim[d])
+        note_cause(p, s, d, split->axis);
     update(p, s, sm_placement_with_dim(p->devices, now, d, split));
 }
 
@@ -98,8 +124,9 @@ static void offer_holders(propagator *p, slot *s, const sm_axis *holders)
         merge_holders(p, s, holders);
 }
 
-static void offer(propagator *p, slot *s, const sm_placement *placement)
+static void offer(propagator *p, const slot *source, slot *s, const sm_placement *placement)
 {
+    p->source = source;
     for (int d = 0; d < placement->rank; d++)
         offer_dim(p, s, d, placement->dim[d]);
     offer_holders(p, s, placement->holders);
@@ -109,14 +136,14 @@ static void step_tie(propagator *p, const link *l)
 {
     for (int from = 0; from < l->tied.count; from++)
         for (int to = 0; to < l->tied.count && !l->tied.at[from]->adaptable; to++)
-            offer(p, l->tied.at[to], l->tied.at[from]->placement);
+            offer(p, l->tied.at[from], l->tied.at[to], l->tied.at[from]->placement);
 }
 
 static void step_reshape(propagator *p, const sm_node *node)
 {
     const sm_value *ends[] = {node->operands[0], node->results[0]};
     for (int from = slot_of(p, ends[0])->adaptable; from < 2; from++)
-        offer(p, slot_of(p, ends[!from]),
+        offer(p, slot_of(p, ends[from]), slot_of(p, ends[!from]),
               sm_reshape_nearest(p->devices, slot_of(p, ends[from])->placement, &ends[from]->shape,
                                  &ends[!from]->shape));
 }
@@ -136,6 +163,7 @@ static void step_boundary(propagator *p, const sm_node *node)
     bool enters = node->op == SM_OP_TO_LOCAL;
     slot *global = slot_of(p, enters ? node->operands[0] : node->results[0]);
     slot *local = slot_of(p, enters ? node->results[0] : node->operands[0]);
+    p->source = global;
     for (int d = 0; d < local->placement->rank && !global->adaptable; d++)
         offer_dim(p, local, d,
                   within_block(p, node->blocks, global->placement->dim[d],
@@ -143,6 +171,7 @@ static void step_boundary(propagator *p, const sm_node *node)
     const sm_placement *free_part = sm_placement_avoiding(p->devices, local->placement,
                                                           sm_blocks_axes(p->devices, node->blocks));
     const sm_placement *composed = sm_blocks_compose(p->devices, node->blocks, free_part, NULL);
+    p->source = local;
     for (int d = 0; d < composed->rank; d++)
         if (composed->dim[d]->exact)
             offer_dim(p, global, d, composed->dim[d]);
@@ -157,6 +186,7 @@ typedef struct {
 static void pass_factors(propagator *p, const sm_rule *rule, party from, party to)
 {
     const sm_placement *source = from.slot->placement;
+    p->source = from.slot;
     for (int i = 0; i < source->rank; i++) {
         int f = sm_rule_leading_factor(rule, &from.dims[i]);
         if (f == SM_WHOLE || !source->dim[i]->axis)
@@ -309,6 +339,8 @@ static void start_value(propagator *p, const sm_value *value, int depth)
     slot *s = slot_of(p, value);
     s->placement = sm_placement_whole(p->devices, &value->shape, p->program->manual[value->id]);
     s->depth = depth;
+    const sm_node *maker = value->node ? value->node : value->region->owner;
+    s->origin = maker ? maker->origin : p->program->graph->inputs.at[value->index].origin;
 }
 
 static bool passes_unchanged(const sm_node *node)
@@ -382,10 +414,17 @@ static void join_group(propagator *p, slot *s, int64_t group, const sm_shape *sh
 }
 
 /* Applies the dimensions whose priority has come. The rest stay closed until then. */
-static void seed(propagator *p, slot *s, const sm_sharding *sharding, const sm_placement *resolved)
+static void seed(propagator *p, slot *s, sm_site site, const sm_placement *resolved)
 {
+    const sm_sharding *sharding = site.sharding;
     if (sharding->kind == SM_SHARDING_UNKNOWN)
         return;
+    p->source = NULL;
+    if (!s->causes) {
+        site.origin = s->origin;
+        sm_cause annotation = {.site = SM_COPY(p->devices->arena, &site, 1), .origin = s->origin};
+        s->causes = SM_COPY(p->devices->arena, &annotation, 1);
+    }
     uint32_t open = sharding->open_dims;
     s->closed = open ? 0 : HOLDERS_BIT;
     for (int d = 0; d < resolved->rank; d++) {
@@ -399,13 +438,14 @@ static void seed(propagator *p, slot *s, const sm_sharding *sharding, const sm_p
     merge_holders(p, s, resolved->holders);
 }
 
-static void seed_value(propagator *p, slot *s, const sm_sharding *sharding, const sm_shape *shape)
+static void seed_value(propagator *p, slot *s, sm_site site, const sm_shape *shape)
 {
+    const sm_sharding *sharding = site.sharding;
     if (!sharding)
         return;
     if (sharding->in_group && p->priority == 0)
         join_group(p, s, sharding->group, shape);
-    seed(p, s, sharding, sm_placement_resolve(p->devices, sharding, shape, p->program->partitions));
+    seed(p, s, site, sm_placement_resolve(p->devices, sharding, shape, p->program->partitions));
 }
 
 static sm_status seed_node(void *context, sm_node *node, sm_error *err)
@@ -415,9 +455,9 @@ static sm_status seed_node(void *context, sm_node *node, sm_error *err)
     if (node->op != SM_OP_CONSTRAIN && !node->boundary)
         return SM_OK;
     const sm_value *result = node->results[0];
+    sm_site site = {SM_ON_OP, .sharding = node->boundary ? node->boundary : result->sharding};
     if (node->op != SM_OP_TO_LOCAL) {
-        seed_value(p, slot_of(p, result), node->boundary ? node->boundary : result->sharding,
-                   &result->shape);
+        seed_value(p, slot_of(p, result), site, &result->shape);
         return SM_OK;
     }
     const sm_placement *global = sm_placement_resolve(
@@ -425,7 +465,7 @@ static sm_status seed_node(void *context, sm_node *node, sm_error *err)
     sm_placement local = {.rank = global->rank};
     for (int d = 0; d < local.rank; d++)
         local.dim[d] = within_block(p, node->blocks, global->dim[d], result->shape.dim[d]);
-    seed(p, slot_of(p, result), node->boundary, &local);
+    seed(p, slot_of(p, result), site, &local);
     return SM_OK;
 }
 
@@ -438,6 +478,7 @@ static void link_graph(propagator *p)
     for (int i = 0; i < graph->outputs.count; i++) {
         const sm_value *value = graph->body->results.at[i];
         p->outputs[i].placement = slot_of(p, value)->placement;
+        p->outputs[i].origin = graph->outputs.at[i].origin;
         link *l = add_link(p, NULL, true);
         attach(p, l, slot_of(p, value));
         attach(p, l, &p->outputs[i]);
@@ -449,11 +490,14 @@ static void seed_graph(propagator *p)
     const sm_graph *graph = p->program->graph;
     for (int i = 0; i < graph->inputs.count; i++) {
         const sm_value *value = graph->body->parameters.at[i];
-        seed_value(p, slot_of(p, value), graph->inputs.at[i].sharding, &value->shape);
+        seed_value(p, slot_of(p, value),
+                   (sm_site){SM_ON_INPUT, i, .sharding = graph->inputs.at[i].sharding},
+                   &value->shape);
     }
     sm_region_walk(graph->body, seed_node, p, NULL);
     for (int i = 0; i < graph->outputs.count; i++)
-        seed_value(p, &p->outputs[i], graph->outputs.at[i].sharding,
+        seed_value(p, &p->outputs[i],
+                   (sm_site){SM_ON_OUTPUT, i, .sharding = graph->outputs.at[i].sharding},
                    &graph->body->results.at[i]->shape);
 }
 
@@ -474,10 +518,14 @@ static propagator start(sm_arena *arena, const sm_program *program, sm_preferenc
 static sm_wishes wishes_of(sm_arena *arena, const propagator *p)
 {
     const sm_graph *graph = p->program->graph;
+    sm_provenance *provenance = SM_NEW(p->devices->arena, sm_provenance, graph->value_count);
     sm_wishes wishes = {SM_NEW(arena, const sm_placement *, graph->value_count),
-                        SM_NEW(arena, const sm_placement *, graph->outputs.count)};
-    for (int v = 0; v < graph->value_count; v++)
-        wishes.values[v] = p->slots[v].placement;
+                        SM_NEW(arena, const sm_placement *, graph->outputs.count), provenance};
+    for (int v = 0; v < graph->value_count; v++) {
+        const slot *s = &p->slots[v];
+        wishes.values[v] = s->placement;
+        provenance[v] = (sm_provenance){s->origin, s->placement, s->causes};
+    }
     for (int i = 0; i < graph->outputs.count; i++)
         wishes.outputs[i] = graph->outputs.at[i].sharding ? p->outputs[i].placement : NULL;
     return wishes;

@@ -2,13 +2,15 @@
 #ifndef SM_PARTITION_PROPAGATE_H
 #define SM_PARTITION_PROPAGATE_H
 
+#include "partition/cause.h"
 #include "partition/program.h"
 
 /* Where each value would best be. The partitioner may put one elsewhere if that is cheaper, except
  * for inputs, outputs and the results of CONSTRAIN. */
 typedef struct {
-    const sm_placement **values;  /* by id */
-    const sm_placement **outputs; /* NULL for one with no annotation */
+    const sm_placement **values;     /* by id */
+    const sm_placement **outputs;    /* NULL for one with no annotation */
+    const sm_provenance *provenance; /* by id; it lasts as long as the devices */
 } sm_wishes;
 
 /* Which operand's tiling a result takes when it cannot have both. No one answer suits every

@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "partition/load.h"
 #include "partition/memory.h"
 #include "sharding/exchange.h"
 
@@ -95,6 +96,7 @@ static void survey_exchange(const surveyor *s, const sm_node *node, const tally 
                        .count = t->count,
                        .count_known = t->count_known,
                        .origin = node->origin,
+                       .node = node,
                        .shape = result->shape,
                        .from = placement_text(devices, operand->placement),
                        .to = placement_text(devices, result->placement)};
@@ -115,25 +117,6 @@ static void survey_host(const surveyor *s, const sm_node *node, const tally *t)
     const char *name = to_host ? producer_name(s->plan->graph, value) : result_name(value);
     SM_PUSH(s->arena, s->plan->transfers,
             (sm_host_transfer){node->cluster, key, to_host, t->count, name, value->shape});
-}
-
-/* An op that works in place on part of a tensor, or looks up part of one, touches only that. */
-static double bytes_touched(const sm_memory_plan *memory, const sm_node *node)
-{
-    bool in_place =
-        node->operand_count && node->result_count &&
-        memory->buffer_of[node->results[0]->id] == memory->buffer_of[node->operands[0]->id];
-    bool updates = in_place && node->op != SM_OP_FUSION;
-    bool looks_up = node->op == SM_OP_GATHER || node->op == SM_OP_DYNAMIC_SLICE;
-    double written = 0, read = 0;
-    for (int i = 0; i < node->result_count; i++)
-        written += (double)memory->storage[node->results[i]->id].bytes;
-    for (int i = updates || looks_up; written > 0 && i < node->operand_count; i++) {
-        const sm_value *operand = node->operands[i];
-        if (!operand->node || operand->node->op != SM_OP_BROADCAST)
-            read += (double)operand->placement->largest * sm_type_size(operand->shape.type);
-    }
-    return updates ? 2 * read : read + written * (1 + looks_up);
 }
 
 static void survey_region(const surveyor *s, const sm_region *region, tally *t);
@@ -185,7 +168,7 @@ static void survey_region(const surveyor *s, const sm_region *region, tally *t)
         else if (node->cluster)
             survey_host(s, node, t);
         else
-            t->memory_traffic += (double)t->count * bytes_touched(s->plan->memory, node);
+            t->memory_traffic += (double)t->count * sm_node_load(s->temporary, s->plan, node).bytes;
     }
 }
 

@@ -3,6 +3,65 @@
 
 #include <string.h>
 
+#include "cli/console.h"
+
+typedef struct {
+    sm_stage *stage;
+    sm_job *job;
+} stage_call;
+
+static sm_status call_stage(void *context, sm_error *err)
+{
+    const stage_call *call = context;
+    return call->stage(call->job, err);
+}
+
+static sm_status run_stages(sm_job *job, sm_stage *const *stages, sm_error *err)
+{
+    for (int i = 0; stages[i]; i++) {
+        /* Running out of memory is one more way for a single rank to fail. */
+        stage_call call = {stages[i], job};
+        sm_status status = sm_arena_protect(job->arena, call_stage, &call, err);
+        SM_TRY(sm_world_agree(job->world, status, err));
+    }
+    return SM_OK;
+}
+
+sm_status sm_job_perform(sm_arena *arena, const sm_request *request, sm_stage *const *stages,
+                         sm_error *err)
+{
+    sm_job job = {.arena = sm_arena_child(arena), .request = request};
+    if (sm_world_has_launcher())
+        SM_TRY(sm_world_start(arena, &job.world, err));
+    else
+        job.world = sm_world_alone(arena); /* starting MPI takes longer than a small program */
+    job.speaks = sm_world_rank(job.world) == 0;
+    sm_status status = run_stages(&job, stages, err);
+
+    /* Once a rank exits with a failure, mpirun stops the others. So all is said and tidied before
+     * any rank leaves MPI. */
+    if (status != SM_OK && job.speaks)
+        sm_console_error(err->text);
+    *err->text = '\0';
+    sm_arena_destroy(job.arena);
+    sm_world_finish(job.world);
+    return status;
+}
+
+sm_option sm_threads_option(sm_request *request)
+{
+    enum { MOST_THREADS = 1024 };
+    return (sm_option){"--threads", "T",
+                       "threads in each rank (default: one for each of its cores)",
+                       .count = &request->threads, .most = MOST_THREADS};
+}
+
+sm_option sm_isa_option(sm_request *request)
+{
+    return (sm_option){"--isa", "NAME", "the kernels' instruction set (default: the best)",
+                       .text = &request->isa};
+}
+
 sm_status sm_job_find_cpu(sm_job *job, sm_error *err)
 {
     const sm_request *request = job->request;

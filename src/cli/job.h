@@ -1,4 +1,4 @@
-/* One `shardmill run`, as a rank sees it, and the stages that it goes through. */
+/* One `shardmill run` or `calibrate`, as a rank sees it, and the stages that it goes through. */
 #ifndef SM_CLI_JOB_H
 #define SM_CLI_JOB_H
 
@@ -15,6 +15,7 @@ typedef struct {
     const char *outputs, *stats, *trace, *expect, *isa;
     double tolerance; /* negative: each type's usual one */
     bool verify, profile;
+    bool quick; /* for `calibrate`, whose file is `outputs` */
     int repeat;
     int threads; /* 0: one for each of the rank's cores */
 } sm_request;
@@ -53,6 +54,16 @@ typedef struct {
 typedef sm_status sm_stage(sm_job *job, sm_error *err);
 
 /* job.c */
+
+/* Starts MPI if a launcher started this process, and goes through the stages, which end with NULL.
+ * It prints the error itself. */
+sm_status sm_job_perform(sm_arena *arena, const sm_request *request, sm_stage *const *stages,
+                         sm_error *err);
+
+/* Rows for a command's table of options. */
+sm_option sm_threads_option(sm_request *request);
+sm_option sm_isa_option(sm_request *request);
+
 sm_stage sm_job_find_cpu, sm_job_read_program, sm_job_plan, sm_job_compare_plans, sm_job_bind;
 
 /* The tiles of an output are those that this rank answers for: over all ranks, they cover it once.

@@ -17,6 +17,8 @@ static const struct {
 } commands[] = {
     {"plan", "partition a program, and report its traffic, memory and time", sm_command_plan},
     {"run", "partition a program, and run it on tensors from files", sm_command_run},
+    {"diff", "show what changed between two plans", sm_command_diff},
+    {"calibrate", "measure this machine, so that plans predict its times", sm_command_calibrate},
     {"tiles", "show which device holds which part of a tensor", sm_command_tiles},
 };
 
@@ -31,9 +33,9 @@ static void print_help(void)
     puts("Usage: shardmill COMMAND [ARGUMENT]...\n\n"
          "Partitions tensor programs over devices, and runs them on MPI ranks.\n\nCommands:");
     for (int i = 0; i < SM_COUNT(commands); i++)
-        printf("  %-7s%s\n", commands[i].name, commands[i].summary);
+        printf("  %-11s%s\n", commands[i].name, commands[i].summary);
     puts("\n'shardmill COMMAND --help' describes a command, and --version prints the version.\n"
-         "Exit status: 0 done, 1 failed while running, 2 input or usage refused.");
+         "Exit status: 0 done, 1 failed while running or over a limit, 2 input or usage refused.");
 }
 
 static void print_version(void)

@@ -1,6 +1,7 @@
 /* Parsing a command's arguments, and printing its help. */
 #include "cli/options.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -66,10 +67,31 @@ static sm_status store_real(const sm_option *option, const char *value, sm_error
     return SM_OK;
 }
 
+/* kB and MB count in thousands. KiB and MiB, and K and M alone, count in 1024s. */
+static sm_status store_bytes(const sm_option *option, const char *value, sm_error *err)
+{
+    static const char prefixes[] = "KMGTP";
+    char *unit;
+    double number = strtod(value, &unit);
+    bool valid = unit != value && isfinite(number) && number >= 0;
+    unit += strspn(unit, " ");
+    const char *prefix = *unit ? strchr(prefixes, toupper((unsigned char)*unit)) : NULL;
+    unit += prefix != NULL;
+    bool decimal = !strcmp(unit, "B");
+    if (!valid || !(decimal || !*unit || (prefix && !strcmp(unit, "iB"))))
+        return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE,
+                       "%s takes a size like 4096, 500MB or 16GiB, not '%s'", option->name, value);
+    *option->bytes =
+        number * pow(decimal ? 1000 : 1024, prefix ? (double)(prefix - prefixes + 1) : 0);
+    return SM_OK;
+}
+
 static sm_status store(sm_arena *arena, const sm_option *option, const char *value, sm_error *err)
 {
     if (option->count)
         return store_count(option, value, err);
+    if (option->bytes)
+        return store_bytes(option, value, err);
     if (option->real)
         return store_real(option, value, err);
     if (!option->text && !*value)
@@ -128,12 +150,20 @@ sm_status sm_options_parse(sm_arena *arena, const sm_usage *usage, int argc, cha
             options_ended = true;
         else if (!options_ended && word[0] == '-' && word[1])
             SM_TRY(read_option(arena, usage, argc, argv, &at, seen, err));
+        else if (*operand && usage->second_operand && !*usage->second_operand)
+            *usage->second_operand = word;
+        else if (*operand && usage->second_operand)
+            return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE, "%s takes %s, but also got '%s'",
+                           usage->command, usage->operand, word);
         else if (*operand)
             return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE, "%s takes one %s, but got '%s' and '%s'",
                            usage->command, usage->operand, *operand, word);
         else
             *operand = word;
     }
+    if (usage->second_operand && !*usage->second_operand)
+        return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE, "%s needs %s", usage->command,
+                       usage->operand);
     if (!*operand)
         return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE, "%s needs a %s; see 'shardmill %s --help'",
                        usage->command, usage->operand, usage->command);

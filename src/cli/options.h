@@ -21,7 +21,8 @@ typedef struct {
     sm_words *list;    /* of paths */
     int *count;        /* from 1 to `most` */
     int most;
-    double *real; /* finite and not negative */
+    double *real;  /* finite and not negative */
+    double *bytes; /* the same, with a unit such as kB, MiB or G if the user likes */
 } sm_option;
 
 typedef struct {
@@ -30,6 +31,7 @@ typedef struct {
     const char *about;   /* lines for the help */
     const sm_option *options;
     int option_count;
+    const char **second_operand; /* for a command that needs two; `operand` then names both */
 } sm_usage;
 
 /* Options and the operand come in any order, and `--` ends the options. For --help, this prints the

@@ -1,53 +1,159 @@
 /* shardmill plan: partitions a program and reports on it, with neither MPI nor data. */
+#include "base/buffer.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/destination.h"
-#include "cli/planning.h"
+#include "cli/meshes.h"
+#include "report/json_output.h"
 #include "report/plan_report.h"
+#include "report/units.h"
+
+/* An absent text is NULL, and an absent limit is negative. */
+typedef struct {
+    sm_planning planning;
+    const char *machine, *json, *html, *why, *mesh;
+    bool sweep;
+    double max_memory, max_bytes, max_seconds;
+} request;
+
+static sm_status check_request(const request *r, sm_error *err)
+{
+    SM_TRY(sm_destinations_differ("--json", r->json, "--html", r->html, err));
+    if (r->why && (sm_is_standard_output(r->json) || sm_is_standard_output(r->html)))
+        return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE,
+                       "--why prints to standard output, so give the report a file");
+    bool limited = r->max_bytes >= 0 || r->max_seconds >= 0;
+    if (r->sweep && (r->html || r->why || r->planning.dump || limited))
+        return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE,
+                       "--html, --why, --dump, --max-bytes and --max-seconds are about one plan; "
+                       "pick it with --mesh in place of --sweep");
+    return SM_OK;
+}
+
+static void check_limit(sm_buffer *excess, const char *what, double value, const char *option,
+                        double limit, sm_quantity (*text)(double))
+{
+    if (limit >= 0 && value > limit)
+        sm_buffer_print(excess, "%s%s %s, which is %s over %s", excess->size ? "; " : "", what,
+                        text(value).text, text(value - limit).text, option);
+}
+
+static sm_status check_budgets(const request *r, const sm_analysis *analysis, sm_error *err)
+{
+    const sm_plan_summary *summary = &analysis->plan->summary;
+    sm_buffer excess = {.arena = analysis->arena};
+    check_limit(&excess, "a device holds", (double)summary->peak_bytes, "--max-memory",
+                r->max_memory, sm_bytes_text);
+    check_limit(&excess, "a device sends", (double)summary->bytes_sent, "--max-bytes", r->max_bytes,
+                sm_bytes_text);
+    check_limit(&excess, "a step takes", analysis->cost.step_seconds, "--max-seconds",
+                r->max_seconds, sm_seconds_text);
+    if (!excess.size)
+        return SM_OK;
+    fflush(stdout); /* so that the verdict follows the report in a log */
+    return sm_fail(err, SM_FAILED, (sm_loc){.file = r->planning.program}, "%s", excess.data);
+}
+
+static sm_status report(const request *r, const sm_analysis *analysis, sm_error *err)
+{
+    sm_destination *file;
+    if (r->why)
+        SM_TRY(sm_why_report(analysis->arena, stdout, analysis->plan, r->why, err));
+    if (r->json) {
+        SM_TRY(sm_destination_open(analysis->arena, r->json, &file, err));
+        SM_TRY(sm_json_print(file->stream, sm_plan_report_json(analysis), err));
+        SM_TRY(sm_destination_close(file, err));
+    }
+    if (r->html) {
+        SM_TRY(sm_destination_open(analysis->arena, r->html, &file, err));
+        SM_TRY(sm_plan_report_html(file->stream, analysis, err));
+        SM_TRY(sm_destination_close(file, err));
+    }
+    sm_planning_warn(analysis->plan);
+    if (!r->why && !sm_is_standard_output(r->json) && !sm_is_standard_output(r->html))
+        sm_plan_report_text(stdout, analysis);
+    return check_budgets(r, analysis, err);
+}
+
+static sm_status report_sweep(sm_arena *arena, const request *r, const sm_sweep *sweep,
+                              sm_error *err)
+{
+    if (r->json) {
+        sm_destination *file;
+        SM_TRY(sm_destination_open(arena, r->json, &file, err));
+        SM_TRY(sm_sweep_report_json(arena, file->stream, sweep, err));
+        SM_TRY(sm_destination_close(file, err));
+    }
+    if (!sm_is_standard_output(r->json))
+        sm_sweep_report_text(arena, stdout, sweep);
+    if (r->max_memory < 0 || sweep->trials.at[0].fits)
+        return SM_OK;
+    fflush(stdout);
+    return sm_fail(err, SM_FAILED, (sm_loc){.file = r->planning.program},
+                   "every mesh needs more than --max-memory");
+}
+
+static sm_status perform(sm_arena *arena, const request *r, sm_error *err)
+{
+    sm_machine machine;
+    sm_graph *program;
+    sm_plugins plugins = {0};
+    SM_TRY(check_request(r, err));
+    SM_TRY(sm_destination_try(arena, r->json, err));
+    SM_TRY(sm_destination_try(arena, r->html, err));
+    SM_TRY(sm_machine_load(arena, r->machine, &machine, err));
+    SM_TRY(sm_planning_load_plugins(arena, &r->planning, &plugins, err));
+    SM_TRY(sm_planning_read(arena, &r->planning, (sm_tensors){0}, &program, err));
+    if (r->sweep) {
+        sm_sweep sweep;
+        if (r->max_memory >= 0) /* a machine of 0 bytes would be one of unknown size */
+            machine.memory_bytes = r->max_memory < 1 ? 1 : r->max_memory;
+        SM_TRY(sm_sweep_meshes(arena, &r->planning, program, &plugins, &machine, r->mesh, &sweep,
+                               err));
+        return report_sweep(arena, r, &sweep, err);
+    }
+    if (r->mesh)
+        SM_TRY(sm_apply_mesh_option(program, r->mesh, err));
+    sm_plan *plan;
+    SM_TRY(sm_planning_plan(arena, &r->planning, program, &plugins, 1, &plan, err));
+    sm_analysis analysis = sm_analyse(arena, plan, &machine);
+    return report(r, &analysis, err);
+}
 
 sm_status sm_command_plan(int argc, char **argv, sm_arena *arena, sm_error *err)
 {
-    sm_planning planning = {0};
-    const char *machine_word = SM_DEFAULT_MACHINE, *json = NULL;
+    request r = {
+        .machine = SM_DEFAULT_MACHINE, .max_memory = -1, .max_bytes = -1, .max_seconds = -1};
     const sm_option options[] = {
-        sm_devices_option(&planning),
-        sm_spec_option(&planning),
-        sm_plugin_option(&planning),
-        sm_fetch_option(&planning),
-        sm_signature_option(&planning),
+        sm_devices_option(&r.planning),
+        sm_spec_option(&r.planning),
+        sm_plugin_option(&r.planning),
+        sm_fetch_option(&r.planning),
+        sm_signature_option(&r.planning),
         {"--shape", "NAME=2,3", "of an input that a TensorFlow graph leaves open; may be repeated",
-         .list = &planning.shapes},
+         .list = &r.planning.shapes},
         {"--machine", "NAME|FILE", "what to model the time on (default: " SM_DEFAULT_MACHINE ")",
-         .path = &machine_word},
-        {"--json", "FILE", "write the whole report; - is standard output", .path = &json},
-        {"--dump", "DIR", "write the graph after each pass", .path = &planning.dump},
+         .path = &r.machine},
+        {"--json", "FILE", "write the whole report; - is standard output", .path = &r.json},
+        {"--html", "FILE", "write it as a page with charts and tile grids", .path = &r.html},
+        {"--why", "NAME", "trace the sharding of an input, output or op to its origin",
+         .text = &r.why},
+        {"--mesh", "AXIS=N,...", "give the mesh's axes other sizes", .text = &r.mesh},
+        {"--sweep", NULL, "rank all mesh shapes for the device count", .flag = &r.sweep},
+        {"--max-memory", "SIZE", "fail if a device holds more, such as 16GiB",
+         .bytes = &r.max_memory},
+        {"--max-bytes", "SIZE", "fail if a device sends more in a step", .bytes = &r.max_bytes},
+        {"--max-seconds", "X", "fail if a step takes longer", .real = &r.max_seconds},
+        {"--dump", "DIR", "write the graph after each pass", .path = &r.planning.dump},
     };
     const char *about =
         sm_format(arena,
                   "Partitions a program, and reports each device's traffic, memory and work.\n"
                   "Machines: %s.",
                   sm_machine_names(arena));
-    const sm_usage usage = {"plan", "PROGRAM", about, options, SM_COUNT(options)};
-    SM_TRY(sm_options_parse(arena, &usage, argc, argv, &planning.program, err));
-    if (!planning.program || !sm_console_is_first_process())
+    const sm_usage usage = {"plan", "PROGRAM", about, options, .option_count = SM_COUNT(options)};
+    SM_TRY(sm_options_parse(arena, &usage, argc, argv, &r.planning.program, err));
+    if (!r.planning.program || !sm_console_is_first_process())
         return SM_OK;
-
-    sm_machine machine;
-    sm_graph *program;
-    sm_plan *plan;
-    sm_plugins plugins = {0};
-    SM_TRY(sm_machine_load(arena, machine_word, &machine, err));
-    SM_TRY(sm_planning_load_plugins(arena, &planning, &plugins, err));
-    SM_TRY(sm_planning_read(arena, &planning, (sm_tensors){0}, &program, err));
-    SM_TRY(sm_planning_plan(arena, &planning, program, &plugins, 1, &plan, err));
-    if (json) {
-        sm_destination *file;
-        SM_TRY(sm_destination_open(arena, json, &file, err));
-        SM_TRY(sm_plan_report_json(arena, file->stream, plan, &machine, err));
-        SM_TRY(sm_destination_close(file, err));
-    }
-    sm_planning_warn(plan);
-    if (!sm_is_standard_output(json))
-        sm_plan_report_text(arena, stdout, plan, &machine);
-    return SM_OK;
+    return perform(arena, &r, err);
 }

@@ -50,49 +50,8 @@ static sm_stage *const stages[] = {
     sm_job_commit_outputs,
     sm_job_print_results,
     sm_job_print_profile,
+    NULL,
 };
-
-typedef struct {
-    sm_stage *stage;
-    sm_job *job;
-} stage_call;
-
-static sm_status call_stage(void *context, sm_error *err)
-{
-    const stage_call *call = context;
-    return call->stage(call->job, err);
-}
-
-static sm_status run_stages(sm_job *job, sm_error *err)
-{
-    for (int i = 0; i < SM_COUNT(stages); i++) {
-        /* Running out of memory is one more way for a single rank to fail. */
-        stage_call call = {stages[i], job};
-        sm_status status = sm_arena_protect(job->arena, call_stage, &call, err);
-        SM_TRY(sm_world_agree(job->world, status, err));
-    }
-    return SM_OK;
-}
-
-static sm_status run_job(sm_arena *arena, const sm_request *request, sm_error *err)
-{
-    sm_job job = {.arena = sm_arena_child(arena), .request = request};
-    if (sm_world_has_launcher())
-        SM_TRY(sm_world_start(arena, &job.world, err));
-    else
-        job.world = sm_world_alone(arena); /* starting MPI takes longer than a small program */
-    job.speaks = sm_world_rank(job.world) == 0;
-    sm_status status = run_stages(&job, err);
-
-    /* Once a rank exits with a failure, mpirun stops the others. So all is said and tidied before
-     * any rank leaves MPI. */
-    if (status != SM_OK && job.speaks)
-        sm_console_error(err->text);
-    *err->text = '\0';
-    sm_arena_destroy(job.arena);
-    sm_world_finish(job.world);
-    return status;
-}
 
 bool sm_request_takes_stdout(const sm_request *request)
 {
@@ -112,7 +71,7 @@ static sm_status check_request(const sm_request *request, sm_error *err)
 
 sm_status sm_command_run(int argc, char **argv, sm_arena *arena, sm_error *err)
 {
-    enum { MOST_REPEATS = 100000000, MOST_THREADS = 1024 };
+    enum { MOST_REPEATS = 100000000 };
     sm_request request = {.tolerance = -1, .repeat = 1};
     const sm_option options[] = {
         {"--inputs", "FILE", ".npz, .safetensors or NAME=FILE.npy; may be repeated",
@@ -137,17 +96,16 @@ sm_status sm_command_run(int argc, char **argv, sm_arena *arena, sm_error *err)
          .flag = &request.profile},
         {"--trace", "FILE", "write the last run's timeline, for ui.perfetto.dev",
          .path = &request.trace},
-        {"--threads", "T", "threads in each rank (default: one for each of its cores)",
-         .count = &request.threads, .most = MOST_THREADS},
-        {"--isa", "NAME", "the kernels' instruction set (default: the best)", .text = &request.isa},
+        sm_threads_option(&request),
+        sm_isa_option(&request),
     };
     const sm_usage usage = {"run", "PROGRAM",
                             "Runs a program. Under mpirun the ranks share its devices; alone, one "
                             "process has them all.",
-                            options, SM_COUNT(options)};
+                            options, .option_count = SM_COUNT(options)};
     SM_TRY(sm_options_parse(arena, &usage, argc, argv, &request.planning.program, err));
     if (!request.planning.program)
         return SM_OK;
     SM_TRY(check_request(&request, err));
-    return run_job(arena, &request, err);
+    return sm_job_perform(arena, &request, stages, err);
 }

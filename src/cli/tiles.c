@@ -48,7 +48,7 @@ sm_status sm_command_tiles(int argc, char **argv, sm_arena *arena, sm_error *err
         "Draws which device holds which part of a tensor. SHARDING is HLO text such as\n"
         "'{devices=[2,1]<=[2]}', a protobuf as text or JSON, hex:BYTES, MLIR's escaped bytes,\n"
         "or @FILE for a file that holds any of these or the binary protobuf.",
-        options, SM_COUNT(options)};
+        options, .option_count = SM_COUNT(options)};
     SM_TRY(sm_options_parse(arena, &usage, argc, argv, &word, err));
     if (!word)
         return SM_OK;

@@ -1,6 +1,8 @@
 /* What the JSON reports share. */
 #include "report/json_output.h"
 
+#include <math.h>
+
 json_t *sm_json_string(sm_arena *arena, const char *text)
 {
     json_t *string = text ? json_string(text) : json_null();
@@ -29,6 +31,11 @@ sm_status sm_json_print(FILE *stream, json_t *report, sm_error *err)
     fputc('\n', stream);
     json_decref(report);
     return SM_OK;
+}
+
+json_t *sm_json_count(double count)
+{
+    return count < 0x1p63 ? json_integer((json_int_t)count) : json_real(fmin(count, 1e300));
 }
 
 json_t *sm_json_sizes(const sm_shape *shape)

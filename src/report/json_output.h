@@ -20,6 +20,9 @@ json_t *sm_json_append(json_t *list, json_t *item);
 /* Prints a report and releases it. NULL is how jansson says that memory ran out. */
 sm_status sm_json_print(FILE *stream, json_t *report, sm_error *err);
 
+/* A count, exactly where JSON's integers can hold it. */
+json_t *sm_json_count(double count);
+
 /* A size that depends on data is null. */
 json_t *sm_json_sizes(const sm_shape *shape);
 

@@ -70,3 +70,13 @@ void sm_table_print(FILE *stream, const sm_table *table)
         }
     }
 }
+
+void sm_print_line(FILE *stream, const char *format, ...)
+{
+    sm_error line;
+    va_list arguments;
+    va_start(arguments, format);
+    sm_error_vset(&line, SM_OK, SM_NOWHERE, format, arguments);
+    va_end(arguments);
+    fprintf(stream, "%s\n", line.text);
+}

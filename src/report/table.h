@@ -19,4 +19,7 @@ void sm_table_add(sm_table *table, const char *format, ...) SM_PRINTF(2, 3);
 /* Indented, and without columns that are empty in every row. */
 void sm_table_print(FILE *stream, const sm_table *table);
 
+/* One line outside any table, with no control characters whatever the program's names hold. */
+void sm_print_line(FILE *stream, const char *format, ...) SM_PRINTF(2, 3);
+
 #endif

@@ -105,6 +105,7 @@ done
 # All else
 
 source tests/cli/scenarios.sh
+source tests/cli/plan.sh
 source tests/cli/host.sh
 source tests/cli/tensorflow.sh
 for scenario in $(compgen -A function test_); do

@@ -13,48 +13,6 @@ test_example_matches_jax_under_another_spec() {
     launch 2 "${run_mlp[@]}" --spec $mlp/three-way.json --expect $mlp/expected.npz
 }
 
-test_plan_summary() {
-    same "$(<tests/cli/plan.txt)" "$(launch 0 plan tests/cli/gather.hlo --machine tests/cli/slow.json)"
-}
-
-test_plan_summary_of_a_long_program_fits_a_screen() {
-    local i
-    {
-        echo 'HloModule many ENTRY main {'
-        for i in {0..39}; do
-            echo "x$i = f32[2,$((i + 1))] parameter($i), sharding={devices=[2,1]0,1}"
-            echo "y$i = f32[2,$((i + 1))] copy(x$i), sharding={replicated}"
-        done
-        echo "ROOT all = ($(seq -s , -f 'f32[2,%g]' 40)) tuple($(seq -s , -f y%g 0 39)) }"
-    } >"$work/many.hlo"
-    launch 0 plan "$work/many.hlo" >"$work/summary"
-    (($(wc -l <"$work/summary") <= 45))
-    grep 'Inputs: the largest 12 of 40' "$work/summary"
-    grep '39  x39  f32\[2,40\]' "$work/summary"
-    grep 'In all: all-gather 3.20 KiB' "$work/summary"
-}
-
-test_plan_json() {
-    same "$(<tests/cli/plan.json)" \
-        "$(launch 0 plan tests/cli/gather.hlo --machine tests/cli/slow.json --json -)"
-}
-
-test_machines_by_name_equal_their_files() {
-    local file
-    for file in configs/machines/*.json; do
-        launch 0 plan tests/cli/gather.hlo --machine "$file" --json "$work/file.json"
-        launch 0 plan tests/cli/gather.hlo --machine "$(basename "$file" .json)" \
-            --json "$work/name.json"
-        same "$(grep _seconds "$work/file.json")" "$(grep _seconds "$work/name.json")"
-    done
-}
-
-test_dump_writes_each_pass() {
-    launch 0 plan $mlp/step.hlo --dump "$work/passes"
-    grep -q tanh "$work"/passes/00-*.txt
-    grep -q tanh "$work"/passes/02-*.txt
-}
-
 test_stats_count_the_planned_bytes() {
     launch 0 plan $mlp/step.hlo --json "$work/plan.json"
     launch 2 "${run_mlp[@]}" --repeat 3 --threads 2 --isa portable --stats - >"$work/stats.json"
@@ -143,7 +101,7 @@ test_tiles_as_json() {
 
 test_help() {
     local command
-    for command in plan run tiles; do
+    for command in plan run diff calibrate tiles; do
         launch 0 "$command" --help | grep "^Usage: shardmill $command "
     done
 }

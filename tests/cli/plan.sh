@@ -1,0 +1,218 @@
+# shellcheck shell=bash disable=SC2154
+# Tests of plan, diff and calibrate. run.sh calls each test_* function, from the project's root.
+
+# Whether a jq expression is true of the JSON report for the rest of the words.
+plan_has() {
+    local claim=$1
+    shift
+    launch 0 plan "$@" --json "$work/plan.json" >/dev/null
+    jq -e "def near(x): (. - x | fabs) <= 1e-6 * x; $claim" "$work/plan.json" ||
+        { jq -c '.modelled, .collectives[], .warnings[]' "$work/plan.json" && false; }
+}
+
+# Runs the rest of the words, which must fail with that status and a message that has that text.
+exits_with() {
+    local expected=$1 message=$2 status=0
+    shift 2
+    launch 0 "$@" >"$work/stdout" 2>"$work/stderr" || status=$?
+    same "$expected 1" "$status $(wc -l <"$work/stderr")"
+    grep -F -- "$message" "$work/stderr" || { cat "$work/stderr" && false; }
+}
+
+test_plan_summary() {
+    same "$(<tests/cli/plan.txt)" "$(launch 0 plan tests/cli/gather.hlo --machine tests/cli/slow.json)"
+}
+
+test_plan_summary_of_a_long_program_fits_a_screen() {
+    local i
+    {
+        echo 'HloModule many ENTRY main {'
+        for i in {0..39}; do
+            echo "x$i = f32[2,$((i + 1))] parameter($i), sharding={devices=[2,1]0,1}"
+            echo "y$i = f32[2,$((i + 1))] copy(x$i), sharding={replicated}"
+        done
+        echo "ROOT all = ($(seq -s , -f 'f32[2,%g]' 40)) tuple($(seq -s , -f y%g 0 39)) }"
+    } >"$work/many.hlo"
+    launch 0 plan "$work/many.hlo" >"$work/summary"
+    (($(wc -l <"$work/summary") <= 50))
+    grep 'Inputs: the largest 8 of 40' "$work/summary"
+    grep '39  x39  f32\[2,40\]' "$work/summary"
+    grep 'In all: all-gather 3.20 KiB' "$work/summary"
+}
+
+test_machines_by_name_equal_their_files() {
+    local file
+    for file in configs/machines/*.json; do
+        launch 0 plan tests/cli/gather.hlo --machine "$file" --json "$work/file.json"
+        launch 0 plan tests/cli/gather.hlo --machine "$(basename "$file" .json)" \
+            --json "$work/name.json"
+        same "$(grep _seconds "$work/file.json")" "$(grep _seconds "$work/name.json")"
+    done
+}
+
+test_dump_writes_each_pass() {
+    launch 0 plan $mlp/step.hlo --dump "$work/passes"
+    grep -q tanh "$work"/passes/00-*.txt
+    grep -q tanh "$work"/passes/02-*.txt
+}
+
+test_plan_json_has_reasons_and_memory() {
+    plan_has '(.collectives | length == 1) and (.collectives[0] | .kind == "all-gather"
+            and .bytes == 6144 and .group_size == 4 and .op == "y" and .seconds == 7
+            and (.source | endswith("model.py:7")) and .from_annotations[0].on == "input x"
+            and .to_annotations[0].sharding == "{replicated}" and (.remedy | endswith("as [4,1]")))
+        and (.memory | .fits == false and .peak.op == "y" and [.largest[].bytes] == [8192, 2048])
+        and .grids[.inputs[0].grid] == {tiles: [4, 1], holders: [0, 1, 2, 3]}' \
+        tests/cli/gather.hlo --machine tests/cli/slow.json
+}
+
+# The schema lets reports gain keys. Closing it here shows that it describes all that they have.
+test_plan_reports_match_the_schema() {
+    local program reports=()
+    for program in tests/cli/{gather,host}.hlo $mlp/step.hlo \
+        tests/programs/{conjugate_gradient,dumped_nested_regions}/program.hlo; do
+        reports+=(--instance "$work/${#reports[@]}.json")
+        launch 0 plan "$program" --json "${reports[-1]}" >/dev/null
+    done
+    jq 'walk(if type == "object" and has("required") then .additionalProperties = false else . end)' \
+        docs/plan.schema.json >"$work/schema"
+    /usr/bin/python3 -m jsonschema "${reports[@]}" "$work/schema"
+}
+
+test_planned_bytes_equal_counted_bytes() {
+    local folder options inputs compared=0
+    for folder in tests/programs/*; do
+        [[ -f $folder/program.hlo && ! -f $folder/options.txt ]] || continue
+        options=() inputs=()
+        [[ ! -f $folder/spec.json ]] || options=(--spec "$folder/spec.json")
+        [[ ! -f $folder/inputs.npz ]] || inputs=(--inputs "$folder/inputs.npz")
+        launch 0 plan "$folder/program.hlo" "${options[@]}" --json - >"$work/plan.json"
+        jq -e .summary.counts_known "$work/plan.json" || continue
+        launch 0 run "$folder/program.hlo" "${options[@]}" "${inputs[@]}" --stats - >"$work/stats.json"
+        same "$folder $(number "$work/plan.json" bytes_sent_per_device)" \
+            "$folder $(number "$work/stats.json" bytes_sent_per_device)"
+        compared=$((compared + 1))
+    done
+    ((compared >= 3))
+}
+
+# 16 devices in a 4 x 4 mesh gather 3 KiB along one axis, on links of 1 KiB/s and 1 s.
+gather_takes() {
+    local axes=$1 figures=$2 claim=$3
+    echo "{\"mesh\": {\"a\": 4, \"b\": 4}, \"inputs\": {\"x\": $axes}}" >"$work/spec.json"
+    echo 'HloModule m ENTRY main { x = f32[4,256] parameter(0)
+        ROOT y = f32[4,256] copy(x), sharding={replicated} }' >"$work/program.hlo"
+    jq ". + {link_latency_seconds: 1} + {$figures}" tests/cli/slow.json >"$work/machine.json"
+    plan_has ".collectives[0] | $claim" "$work/program.hlo" --spec "$work/spec.json" \
+        --machine "$work/machine.json"
+}
+
+test_collectives_are_priced_on_the_links_that_they_cross() {
+    local network='network_bytes_per_second: 128, network_latency_seconds: 10'
+    gather_takes '["b", null]' "devices_per_node: 4, $network" \
+        '(.seconds | near(2 + 3)) and (.crosses_network | not)'
+    gather_takes '["a", null]' "devices_per_node: 4, $network" \
+        '(.seconds | near(20 + 24)) and .crosses_network'
+    # 2 KiB within each pair, and then 1 KiB between the pairs.
+    gather_takes '["b", null]' "devices_per_node: 2, $network" '.seconds | near(1 + 2 + 10 + 8)'
+    gather_takes '["a", null]' 'torus: [4, 4]' '.seconds | near(3 + 3)'
+    gather_takes '["a", null]' 'torus: [4, 4], wraparound: 4' '.seconds | near(2 + 1.5)'
+    # Four groups interleave along one line.
+    gather_takes '["a", null]' 'torus: [16]' '.seconds | near(12 + 12)'
+}
+
+test_ops_are_priced_by_a_roofline() {
+    echo 'HloModule m ENTRY main { x = f32[8,8] parameter(0) y = f32[8,8] parameter(1)
+        ROOT z = f32[8,8] dot(x, y), lhs_contracting_dims={1}, rhs_contracting_dims={0} }' \
+        >"$work/dot.hlo"
+    local figures seconds bottleneck
+    while IFS=';' read -r figures seconds bottleneck; do
+        jq ". + {flops_per_second: 1024, $figures}" tests/cli/slow.json >"$work/machine.json"
+        plan_has "(.summary.step_seconds | near($seconds)) and .modelled.bottleneck == \"$bottleneck\"
+            and (.modelled.utilization | near(1 / $seconds))" "$work/dot.hlo" --machine "$work/machine.json"
+    done <<END
+memory_bytes_per_second: 1536;1;arithmetic
+memory_bytes_per_second: 256;3;memory bandwidth
+memory_bytes_per_second: 256, memory_overlap: 0;4;memory bandwidth
+memory_bytes_per_second: 256, cache_bytes: 4096, cache_bytes_per_second: 384;2;memory bandwidth
+END
+}
+
+test_plan_warns_of_waste() {
+    echo 'HloModule m ENTRY main { x = f32[5,1024] parameter(0) w = f32[1024,2048] parameter(1)
+        ROOT y = f32[5,2048] dot(x, w), lhs_contracting_dims={1}, rhs_contracting_dims={0} }' \
+        >"$work/dot.hlo"
+    plan_has '.warnings | any(test("^input w, .* replicated on 4")) and any(test("^75% .* repeated"))' \
+        "$work/dot.hlo" --devices 4
+    sed -i 's/1024/8192/g' "$work/dot.hlo"
+    echo '{"mesh": {"d": 4}, "inputs": {"x": ["d", null], "w": [null, null]}, "outputs": {"0": ["d", null]}}' \
+        >"$work/spec.json"
+    plan_has '.warnings | any(test("has 1.60 times the mean"))' "$work/dot.hlo" --spec "$work/spec.json"
+    plan_has '.warnings == []' $mlp/step.hlo
+}
+
+test_plan_page_keeps_names_as_text() {
+    sed 's|model.py|</script><b>.py|' tests/cli/gather.hlo >"$work/marked.hlo"
+    launch 0 plan "$work/marked.hlo" --json "$work/plan.json" --html "$work/plan.html"
+    same 0 "$(grep -c '<b>\|innerHTML\|src=\|href=' "$work/plan.html" || true)"
+    sed -n 's|^<script type="application/json" id="report">\(.*\)</script>$|\1|p' "$work/plan.html" |
+        jq -e '.collectives[0].source | contains("</script><b>.py")'
+}
+
+test_plan_limits() {
+    local gather=(plan tests/cli/gather.hlo --machine tests/cli/slow.json)
+    launch 0 "${gather[@]}" --max-memory 10KiB --max-bytes 6144 --max-seconds 7.5
+    exits_with 1 'holds 10.0 KiB, which is 240 B over --max-memory' "${gather[@]}" --max-memory 10kB
+    exits_with 1 'over --max-bytes; a step takes 7.00 s' "${gather[@]}" --max-bytes 0 --max-seconds 6
+    grep -q all-gather "$work/stdout"
+    exits_with 2 "not '3 apples'" "${gather[@]}" --max-bytes '3 apples'
+}
+
+test_other_meshes() {
+    plan_has '.devices == 6 and .inputs[2].placement == "[3,1] x2 copies"' $mlp/step.hlo --mesh data=3
+    plan_has '.devices == 8' $mlp/step.hlo --spec $mlp/three-way.json --mesh data=8
+    plan_has '([.meshes[].mesh] | sort) == ["data=1,model=4", "data=2,model=2", "data=4,model=1"]
+        and ([.meshes[] | select(.fits).step_seconds] | length > 0 and . == sort)
+        and (.meshes[-1] | .mesh == "data=4,model=1" and (.fits | not))' \
+        $mlp/step.hlo --sweep --max-memory 16K
+    exits_with 2 'the mesh has no axis "rows"' plan $mlp/step.hlo --mesh rows=2
+    exits_with 2 'names no mesh axes' plan tests/cli/gather.hlo --sweep
+    exits_with 2 'manual region' plan tests/programs/ragged_all_to_all/program.mlir --mesh x=2
+}
+
+test_diff_and_why_refuse_what_they_cannot_find() {
+    launch 0 plan tests/cli/gather.hlo --json "$work/plan.json"
+    launch 0 diff "$work/plan.json" "$work/plan.json" | grep 'Nothing changed'
+    exits_with 2 'slow.json: this is no report' diff "$work/plan.json" tests/cli/slow.json
+    exits_with 2 'diff needs OLD.json NEW.json' diff "$work/plan.json"
+    exits_with 2 "is named 'z'" plan tests/cli/gather.hlo --why z
+}
+
+test_calibrate_writes_a_machine() {
+    launch 2 calibrate "$work/here.json" --quick --threads 1
+    plan_has '.modelled.measured and .summary.step_seconds > 0 and .memory.fits' $mlp/step.hlo \
+        --machine "$work/here.json"
+    exits_with 2 'start at least 2' calibrate "$work/here.json"
+}
+
+# Runs each command in the manual's console blocks. The lines after it must be among those that it
+# prints, in order; "..." stands for any text, and runs of spaces count as one.
+test_planning_manual_is_true() {
+    local line words pattern printed commands=0
+    cp $mlp/*.{hlo,json} "$work"
+    cd "$work" || return
+    while read -r line; do
+        if [[ $line == '$ shardmill '* ]]; then
+            read -ra words <<<"${line#'$ shardmill '}"
+            printed=$(launch 0 "${words[@]}" | tr -s ' ')
+            commands=$((commands + 1))
+            continue
+        fi
+        while [[ -n $line ]]; do
+            pattern=${line%%...*}
+            [[ $printed == *"$pattern"* ]] || { echo "not printed: $pattern; only: $printed" && false; }
+            printed=${printed#*"$pattern"} line=${line#"$pattern"} line=${line#...}
+        done
+    done < <(sed -n '/^```console/,/^```$/{/^```/d;p}' "$root/docs/planning.md" | tr -s ' ')
+    ((commands >= 4))
+}
