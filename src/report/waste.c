@@ -48,9 +48,7 @@ static int share_count(const sm_plan *plan, const sm_node *node)
 {
     int shares = 1;
     for (int i = 0; i < node->result_count + node->operand_count; i++) {
-        const sm_placement *placement = i < node->result_count
-                                            ? node->results[i]->placement
-                                            : node->operands[i - node->result_count]->placement;
+        const sm_placement *placement = placement_at(node, i);
         int tiles = placement->exact ? sm_axis_size(placement->tiles) : 1;
         for (int d = 0; !placement->exact && d < placement->rank; d++)
             tiles = (int)sm_min((int64_t)tiles * sm_axis_size(placement->dim[d]->axis),
