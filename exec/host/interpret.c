@@ -15,7 +15,7 @@ typedef struct {
     sm_interpreter *interpreter;
     const sm_node *node;
     const sm_host_tensor *operands;
-    sm_host_tensor *results;
+    sm_host_tensor *results; /* a branch has no parameters, so it ignores its arguments */
     sm_error *err;
 } step;
 
@@ -105,8 +105,8 @@ static sm_status run_conditional(const step *s)
     int64_t branch = sm_scalar_index(SM_S32, s->operands[0].data);
     if (branch < 0 || branch >= s->node->region_count)
         branch = s->node->region_count - 1;
-    sm_host_tensor *results;
-    SM_TRY(run_region(s, s->node->regions[branch], NULL, &results));
+    sm_host_tensor *results; /* a branch has no parameters, so it ignores its arguments */
+    SM_TRY(run_region(s, s->node->regions[branch], s->results, &results));
     for (int i = 0; i < s->node->result_count; i++)
         s->results[i] = results[i];
     return SM_OK;

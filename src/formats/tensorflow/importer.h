@@ -116,7 +116,7 @@ typedef struct {
     sm_map ops, functions, bodies; /* by name */
     SM_LIST(const sm_tf_def *) unsupported;
     SM_LIST(sm_tf_device) devices;    /* that nodes are placed on, sorted */
-    const sm_tf_def *largest_cluster; /* its metadata, if it has several cores */
+    const sm_tf_def *largest_cluster; /* its metadata, or NULL */
     int cluster_devices;
     bool restoring; /* a SavedModel's variables, where placements do not matter */
 

@@ -26,6 +26,7 @@ static sm_tf_tensors without_variables(const sm_tf_importer *im, sm_tf_tensors a
 /* A scalar is true unless it is zero, and anything else unless it is empty. */
 static sm_value *truth(sm_tf_call *c, sm_value *x)
 {
+    SM_TF_REQUIRE(c, x, "its condition must give one number");
     if (x->shape.rank) {
         sm_tf_sizes sizes = sm_tf_sizes_of(c, x);
         x = sm_tf_size_value(c, sm_tf_volume(c, &sizes), SM_S64);
@@ -116,11 +117,9 @@ static sm_region *build_condition(sm_tf_call *c, const loop_state *state)
         if (c->im->variables.at[i]->value != before.at[c->in.count + i].value)
             sm_tf_fail(c, SM_UNSUPPORTED, "its condition writes the variable %s",
                        c->im->variables.at[i]->name);
-    if (results.count != 1 || !results.at[0].value)
-        sm_tf_fail(c, SM_BAD_INPUT, "its condition must give one number");
     sm_tf_call here = inside(c, region);
     sm_region_add_result(c->im->graph, region,
-                         sm_tf_failed(c) ? c->im->poison : truth(&here, results.at[0].value));
+                         truth(&here, results.count == 1 ? results.at[0].value : NULL));
     return region;
 }
 

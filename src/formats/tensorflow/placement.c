@@ -94,15 +94,15 @@ static sm_status read_cluster(sm_tf_importer *im, const sm_tf_def *metadata, sm_
                        metadata->name, replicas, cores);
     *out = (sm_tf_cluster){(int)replicas, (int)cores,
                            sm_tf_attr_flag(metadata, "allow_soft_placement", false)};
-    if (devices == 1)
-        return SM_OK;
-    if (im->largest_cluster && devices != im->cluster_devices)
+    if (im->cluster_devices > 1 && devices > 1 && devices != im->cluster_devices)
         return sm_fail(im->err, SM_UNSUPPORTED, at,
                        "the clusters of %s and %s have %d and %" PRId64
                        " cores, but a program has one number of devices",
                        im->largest_cluster->name, metadata->name, im->cluster_devices, devices);
-    im->largest_cluster = metadata;
-    im->cluster_devices = (int)devices;
+    if (devices > im->cluster_devices) {
+        im->largest_cluster = metadata;
+        im->cluster_devices = (int)devices;
+    }
     return SM_OK;
 }
 
@@ -218,7 +218,11 @@ sm_value *sm_tf_constrain(sm_tf_call *c, sm_value *x, const sm_sharding *shardin
         return x;
     if (cluster && sm_sharding_check(sharding, &x->shape, cluster->cores, &err) != SM_OK)
         return sm_tf_fail(c, err.code, "%s", err.text);
-    /* What has a size that depends on data is whole, on a host. */
+    if (!sm_shape_is_static(&x->shape) && sharding->kind == SM_SHARDING_TILED &&
+        !sm_tf_is_placed(c->im))
+        sm_graph_warn(c->im->graph, c->emit.origin,
+                      "a size of %s depends on data, so it stays whole on a host and is not tiled",
+                      SM_TF_SHAPE(x));
     if (!sm_shape_is_static(&x->shape) || (cluster && cluster->cores == 1))
         return x;
     if (cluster && cluster->replicas > 1) {

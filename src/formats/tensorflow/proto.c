@@ -97,7 +97,7 @@ bool sm_tf_dims(const Sm__Tf__Shape *proto, sm_shape *shape)
     if (proto && (proto->unknown_rank || proto->n_dim > SM_MAX_RANK))
         return false;
     *shape = (sm_shape){.type = shape->type, .rank = proto ? (int)proto->n_dim : 0};
-    for (int d = 0; d < shape->rank; d++)
+    for (int d = 0; proto && d < shape->rank; d++)
         shape->dim[d] = proto->dim[d]->size;
     return sm_shape_is_valid(shape);
 }

@@ -84,7 +84,7 @@ static sm_status plan_graph(sm_tf_importer *im, sm_tf_form form, sm_bytes conten
         SM_TRY(sm_protobuf_from_text(im->scratch, type, im->file, content, &content, im->err));
     void *graph;
     if (sm_protobuf_unpack(im->scratch, type, content, &graph, im->err) != SM_OK)
-        return sm_error_wrap(im->err, (sm_loc){.file = im->file}, "the GraphDef is damaged");
+        return REFUSE(im, SM_BAD_INPUT, "the GraphDef is damaged: %s", im->err->text);
     j->graph = graph;
     if (im->options->signature)
         return REFUSE(im, SM_BAD_INPUT, "--signature is for a SavedModel, but this is a GraphDef");
@@ -140,7 +140,7 @@ static sm_status plan_saved_model(sm_tf_importer *im, sm_bytes content, job *j)
     void *unpacked;
     if (sm_protobuf_unpack(im->scratch, &sm__tf__saved_model__descriptor, content, &unpacked,
                            im->err) != SM_OK)
-        return sm_error_wrap(im->err, (sm_loc){.file = im->file}, "the SavedModel is damaged");
+        return REFUSE(im, SM_BAD_INPUT, "the SavedModel is damaged: %s", im->err->text);
     const Sm__Tf__SavedModel *model = unpacked;
     const Sm__Tf__MetaGraph *meta = NULL;
     for (size_t i = 0; i < model->n_meta_graphs; i++)
