@@ -127,12 +127,14 @@ static sm_value *apply_identity(sm_simplifier *s, const sm_node *node, const sm_
 /* Works on just the dimensions along which some operand varies. NULL if that is all of them. */
 static sm_value *work_before_broadcast(sm_simplifier *s, const sm_node *node, const sm_shape *shape)
 {
+    const sm_node *broadcasts[3];
     bool varies[SM_MAX_RANK] = {0};
-    for (int i = 0; i < node->operand_count; i++) {
-        const sm_node *broadcast = sm_producer(s, node->operands[i], SM_OP_BROADCAST);
-        if (!broadcast)
+    int count = node->operand_count;
+    for (int i = 0; i < count; i++) {
+        broadcasts[i] = sm_producer(s, node->operands[i], SM_OP_BROADCAST);
+        if (!broadcasts[i])
             return NULL;
-        sm_ints kept = sm_attr_list(broadcast, SM_ATTR_DIMENSIONS);
+        sm_ints kept = sm_attr_list(broadcasts[i], SM_ATTR_DIMENSIONS);
         for (int d = 0; d < kept.count; d++)
             varies[kept.at[d]] = true;
     }
@@ -147,14 +149,14 @@ static sm_value *work_before_broadcast(sm_simplifier *s, const sm_node *node, co
         return NULL;
 
     sm_value *operands[3];
-    for (int i = 0; i < node->operand_count; i++) {
-        const sm_node *broadcast = node->operands[i]->node;
+    for (int i = 0; i < count; i++) {
+        const sm_node *broadcast = broadcasts[i];
         sm_ints kept = sm_attr_list(broadcast, SM_ATTR_DIMENSIONS);
         int64_t within[SM_MAX_RANK];
         for (int d = 0; d < kept.count; d++)
             within[d] = sm_ints_find((sm_ints){places, small.rank}, kept.at[d]);
         sm_shape like = small;
-        like.type = node->operands[i]->shape.type;
+        like.type = broadcast->operands[0]->shape.type;
         operands[i] =
             sm_make_broadcast(s, broadcast->operands[0], &like, (sm_ints){within, kept.count});
     }

@@ -33,7 +33,7 @@ static sm_value *make_transpose(sm_simplifier *s, sm_value *x, sm_ints permutati
     sm_shape shape = x->shape;
     for (int d = 0; d < shape.rank; d++)
         shape.dim[d] = x->shape.dim[permutation.at[d]];
-    int64_t composed[SM_MAX_RANK];
+    int64_t composed[SM_MAX_RANK] = {0};
     const sm_node *inner = sm_producer(s, x, SM_OP_TRANSPOSE);
     if (inner) {
         for (int d = 0; d < shape.rank; d++)
@@ -58,7 +58,7 @@ static sm_value *align_for_broadcast(sm_simplifier *s, sm_value *x, const sm_sha
                                      sm_ints dimensions, int64_t *rising)
 {
     sm_shape kept = {.type = shape->type};
-    int64_t places[SM_MAX_RANK], order[SM_MAX_RANK];
+    int64_t places[SM_MAX_RANK] = {0}, order[SM_MAX_RANK] = {0};
     for (int d = 0; d < dimensions.count; d++)
         if (x->shape.dim[d] == shape->dim[dimensions.at[d]]) {
             places[kept.rank] = dimensions.at[d];
@@ -80,7 +80,7 @@ static sm_value *align_for_broadcast(sm_simplifier *s, sm_value *x, const sm_sha
 sm_value *sm_make_broadcast(sm_simplifier *s, sm_value *x, const sm_shape *shape,
                             sm_ints dimensions)
 {
-    int64_t rising[SM_MAX_RANK] = {0}, composed[SM_MAX_RANK];
+    int64_t rising[SM_MAX_RANK] = {0}, composed[SM_MAX_RANK] = {0};
     x = align_for_broadcast(s, x, shape, dimensions, rising);
     if (x->shape.rank == shape->rank)
         return x;
@@ -123,7 +123,7 @@ static sm_value *reshape_before_broadcast(sm_simplifier *s, const sm_node *broad
 {
     const sm_shape *from = &broadcast->results[0]->shape;
     sm_shape kept = {.type = shape->type};
-    int64_t places[SM_MAX_RANK];
+    int64_t places[SM_MAX_RANK] = {0};
     bool among = true;
     for (int source = 0, d = 0; source < from->rank; among = !among) {
         int64_t run = take_run(from, dimensions_of(broadcast), among, &source), size = 1;
@@ -164,7 +164,7 @@ sm_value *sm_make_reshape(sm_simplifier *s, sm_value *x, const sm_shape *shape)
     sm_value *broadcast = inner ? reshape_before_broadcast(s, inner, shape) : NULL;
     if (broadcast)
         return broadcast;
-    int64_t places[SM_MAX_RANK];
+    int64_t places[SM_MAX_RANK] = {0};
     if (adds_only_ones(&x->shape, shape, places))
         return sm_make_broadcast(s, x, shape, (sm_ints){places, x->shape.rank});
     if (sm_producer(s, x, SM_OP_IOTA) && sm_type_is_integer(shape->type))

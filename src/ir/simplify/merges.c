@@ -3,8 +3,6 @@
  * Tiles of [batch, sequence] are no runs of [batch * sequence], so merging them moves data. Yet the
  * merge is often only there for a product or a sum, which can as well take the dimensions apart,
  * and what is left of it then cancels with the reshape that splits them again. */
-#include <string.h>
-
 #include "ir/simplify/simplifier.h"
 
 /* A shape, with each dimension as the sizes that were merged into it. */
@@ -60,7 +58,10 @@ static bool is_merged(const factored *f)
 
 static bool same_parts(sm_ints a, sm_ints b)
 {
-    return a.count == b.count && !memcmp(a.at, b.at, (size_t)a.count * sizeof *a.at);
+    bool same = a.count == b.count;
+    for (int i = 0; same && i < a.count; i++)
+        same = a.at[i] == b.at[i];
+    return same;
 }
 
 static void append_sizes(sm_shape *shape, sm_ints sizes)

@@ -154,37 +154,36 @@ sm_region *sm_copy_region(sm_simplifier *s, const sm_region *source, const bool 
     return scope.region;
 }
 
-/* `s` holds the settings that all passes share. */
-static sm_graph *run_pass(sm_simplifier s, sm_arena *arena, const sm_graph *source, bool *again)
+/* `s` comes with its settings, and nothing else. */
+static sm_graph *run_pass(sm_simplifier *s, sm_arena *arena, const sm_graph *source)
 {
-    s.scratch = sm_arena_child(arena);
-    s.graph = sm_graph_create_like(arena, source);
-    s.scope = &(sm_scope){.region = s.graph->body};
-    s.live = sm_find_live(s.scratch, source);
-    s.image = SM_NEW(s.scratch, sm_value *, source->value_count);
-    s.nodes = s.shardings = (sm_map){.arena = s.scratch};
-    fill_scope(&s, source->body, NULL);
-    sm_arena_destroy(s.scratch);
-    *again = s.another_pass;
-    return s.graph;
+    s->scratch = sm_arena_child(arena);
+    s->graph = sm_graph_create_like(arena, source);
+    s->scope = SM_COPY(s->scratch, &(sm_scope){.region = s->graph->body}, 1);
+    s->live = sm_find_live(s->scratch, source);
+    s->image = SM_NEW(s->scratch, sm_value *, source->value_count);
+    s->nodes = s->shardings = (sm_map){.arena = s->scratch};
+    fill_scope(s, source->body, NULL);
+    sm_arena_destroy(s->scratch);
+    return s->graph;
 }
 
 sm_status sm_simplify(sm_arena *arena, const sm_graph *graph, sm_evaluator evaluate, sm_graph **out,
                       sm_error *err)
 {
     (void)err;
-    sm_simplifier settings = {.literals = arena, .evaluate = evaluate, .rewrites = true};
     sm_arena *draft = NULL;
     bool again = true;
     for (int pass = 0; again && pass < MAX_PASSES; pass++) {
         sm_arena *earlier = draft;
         draft = sm_arena_child(arena);
-        graph = run_pass(settings, draft, graph, &again);
+        sm_simplifier s = {.literals = arena, .evaluate = evaluate, .rewrites = true};
+        graph = run_pass(&s, draft, graph);
+        again = s.another_pass;
         if (earlier)
             sm_arena_destroy(earlier);
     }
-    settings.rewrites = false;
-    *out = run_pass(settings, arena, graph, &again);
+    *out = run_pass(&(sm_simplifier){.rewrites = false}, arena, graph);
     sm_arena_destroy(draft);
     return SM_OK;
 }
