@@ -27,7 +27,7 @@ void step_dot(generator *g)
     int contracted = one_in(g, 10) ? 0 : 1 + (int)draw(g, sm_min(rank, 2));
     int batch = (int)draw(g, sm_min(rank - contracted, 2) + 1), paired = contracted + batch;
     int count = paired + (int)draw(g, 3);
-    int64_t dims[2][SM_MAX_RANK], sizes[SM_MAX_RANK];
+    int64_t dims[2][SM_MAX_RANK], sizes[SM_MAX_RANK] = {0};
     draw_order(g, rank, dims[0]);
     for (int i = 0; i < count; i++)
         sizes[i] = i < paired ? x->shape.dim[dims[0][i]]

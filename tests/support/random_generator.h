@@ -122,8 +122,8 @@ generator_step step_add_totals, step_disturb;
 sm_value *add_totals(generator *g, const sm_shape *shape, sm_value *start);
 
 /* random_regions.c */
-generator_step step_while, step_conditional, step_barrier, step_manual, step_collective,
-    step_across_replicas;
+generator_step step_while, step_conditional, step_barrier, step_relocate, step_manual,
+    step_collective, step_across_replicas;
 
 /* An input, or in a manual region a block of one, with elements from low to high. */
 sm_value *fresh_input(generator *g, const sm_shape *shape, int64_t low, int64_t high);

@@ -90,7 +90,7 @@ static generator_step *const steps[] = {step_unary,         step_binary,
                                         step_conditional,   step_barrier,
                                         step_manual,        step_manual,
                                         step_add_totals,    step_disturb,
-                                        step_ragged_dot};
+                                        step_ragged_dot,    step_relocate};
 
 /* Faults hide where ops of one family meet, so most programs draw mostly from one. */
 static generator_step *const sums[] = {

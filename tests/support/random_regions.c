@@ -138,7 +138,7 @@ void step_while(generator *g)
     int64_t step = one_in(g, 4) ? -1 : draw_between(g, 1, 2), reach = step > 0 ? 3 : -3;
     bool counted = !one_in(g, 4), watches = one_in(g, 5);
     sm_value *limit =
-        counted ? small_constant(g, SM_S32, (double)(reach - draw(g, 3) * (reach / 3)))
+        counted ? small_constant(g, SM_S32, (double)((step > 0 ? 1 : -1) * (3 - draw(g, 3))))
                 : fresh_input(g, &(sm_shape){.type = SM_S32}, sm_min(reach, 0), sm_max(reach, 0));
     sketch node = sketch_of(g, SM_OP_WHILE, small_constant(g, SM_S32, (double)draw(g, 2)), NULL);
     for (int64_t count = 1 + draw(g, MAX_CARRIED); count > 0; count--)
@@ -183,6 +183,13 @@ void step_barrier(generator *g)
     sketch node = sketch_of(g, SM_OP_BARRIER, NULL, NULL);
     for (int64_t count = 1 + draw(g, 2); count > 0; count--)
         SM_PUSH(g->arena, node.operands, pick(g, SM_ON_ANY, 0));
+    build_and_offer(g, &node);
+}
+
+void step_relocate(generator *g)
+{
+    sketch node = sketch_of(g, SM_OP_RELOCATE, pick(g, SM_ON_ANY, 0), NULL);
+    set_attr(g, &node, SM_ATTR_TO_HOST, SM_INTS(draw(g, 2)));
     build_and_offer(g, &node);
 }
 

@@ -71,7 +71,7 @@ static bool finds_failure(search *s)
     pid_t child = fork();
     if (child == 0)
         work_as_child(s);
-    int status;
+    int status = 0;
     assert_true(child > 0 && waitpid(child, &status, 0) == child);
     if (WIFSIGNALED(status))
         sm_error_set(&s->err, SM_FAILED, SM_NOWHERE, "%s", strsignal(WTERMSIG(status)));

@@ -231,6 +231,7 @@ static sm_status run_on_device(interpreter *in, const sm_node *node, int device)
         return SM_OK;
     case SM_OP_CONSTRAIN:
     case SM_OP_BARRIER:
+    case SM_OP_RELOCATE:
         for (int i = 0; i < node->result_count; i++)
             of(in, node->results[i])[device] = of(in, node->operands[i])[device];
         return SM_OK;
