@@ -219,7 +219,7 @@ product_sum dot_element(const product_case *c, const int64_t *index)
     dot_attrs a = attrs_of(&c->node);
     bool by_group = sm_ints_has(a.summed[0], a.ragged);
     const int64_t *next = index + by_group;
-    int64_t at[2][SM_MAX_RANK], term[SM_MAX_RANK];
+    int64_t at[2][SM_MAX_RANK] = {0}, term[SM_MAX_RANK];
     for (int i = 0; i < a.batch[0].count; i++)
         at[0][a.batch[0].at[i]] = at[1][a.batch[1].at[i]] = *next++;
     for (int side = 0; side < 2; side++)

@@ -78,7 +78,7 @@ sm_shape product_build(product_case *c, sm_op op, const sm_shape *operands, int 
 static sm_view lay_out(product_case *c, sm_type type, const sm_box *box, bool may_repeat)
 {
     sm_view view = {.type = type, .box = *box};
-    int64_t order[SM_MAX_RANK], step = 1, first = 0, last = 0;
+    int64_t order[SM_MAX_RANK] = {0}, step = 1, first = 0, last = 0;
     product_shuffle(c, order, box->rank);
     bool plain = product_draw(c, 0, 1), row_major = c->row_major || product_draw(c, 0, 1);
     for (int i = box->rank - 1; i >= 0; i--) {
@@ -190,7 +190,7 @@ static bool holds(const product_case *c, const char *element, product_sum sum)
 
 /* Running */
 
-static void run_kernel(product_case *c)
+void product_run(product_case *c)
 {
     sm_prepare *prepare = c->node.op == SM_OP_DOT          ? sm_prepare_dot
                           : c->node.op == SM_OP_RAGGED_DOT ? sm_prepare_ragged_dot
@@ -279,7 +279,7 @@ void check_products(product_maker *make, sm_isa isa, const sm_type *types, int c
     for (int i = 0; i < scaled(count); i++, seed++) {
         product_case c;
         start_case(&c, make, isa, types, seed);
-        run_kernel(&c);
+        product_run(&c);
         compare_result(&c, seed);
         sm_arena_destroy(c.arena);
     }
@@ -297,7 +297,7 @@ static void *result_on_threads(product_case *c, int threads)
 {
     sm_error err;
     assert_int_equal(sm_pool_create(c->arena, threads, NULL, &c->cpu.pool, &err), SM_OK);
-    run_kernel(c);
+    product_run(c);
     float *elements = SM_NEW(c->arena, float, sm_box_elements(&c->result.box));
     sm_view copy = sm_view_dense(SM_F32, &c->result.box, elements);
     sm_view_copy(&copy, &c->result);

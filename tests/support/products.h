@@ -44,6 +44,9 @@ sm_shape product_build(product_case *c, sm_op op, const sm_shape *operands, int 
 sm_view product_operand(product_case *c, sm_type type, const sm_box *box);
 sm_view product_result(product_case *c, const sm_box *box);
 
+/* Prepares and runs the node's kernel. */
+void product_run(product_case *c);
+
 /* A sum, kept both as a number and as bits that wrap around. */
 typedef struct {
     double _Complex number;

@@ -5,6 +5,8 @@
 #include <stdint.h>
 
 #include <cmocka.h>
+#include <float.h>
+#include <math.h>
 
 #include "tests/support/products.h"
 
@@ -51,6 +53,46 @@ static void image_convolutions_match_their_definition(void **state)
             check_products(make_image_convolution, isa, tuned_types[i], 12);
 }
 
+/* Passes an image through a 3 x 3 kernel that should copy it, and gives the largest error. */
+static float error_of_copying(sm_precision precision)
+{
+    enum { SIDE = 8, FEATURES = 16, COUNT = SIDE * SIDE * FEATURES };
+    product_case c = {.arena = sm_arena_create(), .cpu = sm_cpu_plain(sm_isa_best())};
+    product_set_attr(&c, SM_ATTR_INPUT_DIMS, (int64_t[]){0, 3, 1, 2}, 4);
+    product_set_attr(&c, SM_ATTR_KERNEL_DIMS, (int64_t[]){3, 2, 0, 1}, 4);
+    product_set_attr(&c, SM_ATTR_OUTPUT_DIMS, (int64_t[]){0, 3, 1, 2}, 4);
+    product_set_attr(&c, SM_ATTR_PAD_LOW, (int64_t[]){1, 1}, 2);
+    product_set_attr(&c, SM_ATTR_PAD_HIGH, (int64_t[]){1, 1}, 2);
+    product_set_attr(&c, SM_ATTR_PRECISION, (int64_t[]){precision}, 1);
+    sm_shape shapes[] = {{SM_F32, 4, {1, SIDE, SIDE, FEATURES}},
+                         {SM_F32, 4, {3, 3, FEATURES, FEATURES}}};
+    product_build(&c, SM_OP_CONVOLUTION, shapes, 2, &shapes[0]);
+
+    float image[COUNT], copy[COUNT], kernel[3][3][FEATURES][FEATURES] = {0}, error = 0;
+    for (int i = 0; i < COUNT; i++)
+        image[i] = (float)product_draw(&c, -9999, 9999) / 9999;
+    for (int i = 0; i < FEATURES; i++)
+        kernel[1][1][i][i] = 1;
+    sm_box image_box = sm_box_whole(&shapes[0]), kernel_box = sm_box_whole(&shapes[1]);
+    c.operands[0] = sm_view_dense(SM_F32, &image_box, image);
+    c.operands[1] = sm_view_dense(SM_F32, &kernel_box, kernel);
+    c.result = sm_view_dense(SM_F32, &image_box, copy);
+    product_run(&c);
+    for (int i = 0; i < COUNT; i++)
+        error = fmaxf(error, fabsf(copy[i] - image[i]));
+    sm_arena_destroy(c.arena);
+    return error;
+}
+
+static void only_the_default_precision_allows_winograd(void **state)
+{
+    (void)state;
+    float error = error_of_copying(SM_PRECISION_DEFAULT);
+    assert_true(error > 0 && error <= 2 * FLT_EPSILON);
+    assert_true(error_of_copying(SM_PRECISION_HIGH) == 0);
+    assert_true(error_of_copying(SM_PRECISION_HIGHEST) == 0);
+}
+
 static void threads_change_no_bit(void **state)
 {
     (void)state;
@@ -67,6 +109,7 @@ int main(void)
         cmocka_unit_test(ragged_dots_match_their_definition),
         cmocka_unit_test(convolutions_match_their_definition),
         cmocka_unit_test(image_convolutions_match_their_definition),
+        cmocka_unit_test(only_the_default_precision_allows_winograd),
         cmocka_unit_test(threads_change_no_bit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

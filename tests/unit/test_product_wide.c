@@ -15,8 +15,7 @@
 #define MICRO sm_micro_f32
 #define SUM_TYPE SM_F32
 #define SUMS_IN_F32
-#define UNROLLED
-#define SPECIALISED static inline
+#define UNSPECIALISED
 typedef float element;
 enum { LANES = VECTOR_BYTES / sizeof(element) };
 

@@ -116,7 +116,7 @@ static sm_matrix transposed(sm_matrix matrix)
 /* A native copy of a matrix, in the memory order that it has. */
 static sm_matrix converted(task *t, sm_matrix from)
 {
-    bool by_columns = sm_offsets_run(from.rows, 0) > sm_offsets_run(from.columns, 0);
+    bool by_columns = sm_offsets_typical_run(from.rows) > sm_offsets_typical_run(from.columns);
     if (by_columns)
         from = transposed(from);
     sm_matrix copy = buffer_matrix(t, t->converted, CONVERTED_ROWS, from.columns.count,
@@ -270,7 +270,8 @@ static void make_block(task *t, sm_gemm_step step, const sm_gemm_step *after)
     int64_t done = 0;
     while (done + sm_span_length(step.depth) < plan->depth) {
         sm_gemm_step next = step;
-        int64_t first = step.depth.stop < span->stop ? step.depth.stop : (++span)->start;
+        bool in_span = span == &whole || step.depth.stop < span->stop;
+        int64_t first = in_span ? step.depth.stop : (++span)->start;
         next.depth = depth_from(plan, *span, first);
         add_terms(t, &step, &next, done);
         done += sm_span_length(step.depth);

@@ -7,7 +7,7 @@
  *   multiply_add(a, b, c)    a * b + c in each lane
  *   total(v)                 the sum of the lanes
  *   transpose(v)             transposes an array of LANES vectors in place
- *   SUMS_IN_F32, widen(p)     for f32 only: a vector from LANES bf16 elements
+ *   SUMS_IN_F32, widen(p)    for f32 only: a vector from LANES bf16 elements
  *
  * lanes_template.h has all but the first three lines in plain C. */
 #include <string.h>
@@ -15,9 +15,12 @@
 #include "exec/kernels/product/micro.h"
 
 /* Arguments that select a variant are constants once inlined, so that loops over them unroll and
- * arrays of vectors become registers. A file that is not after speed may do without, and compiles
- * much sooner. */
-#ifndef SPECIALISED
+ * arrays of vectors become registers. Builds that are not after speed compile much sooner without.
+ */
+#if defined(UNSPECIALISED) || defined(__SANITIZE_ADDRESS__)
+#define SPECIALISED static inline
+#define UNROLLED
+#else
 #define SPECIALISED static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 24")
 #endif
@@ -55,7 +58,7 @@ static void update_lanes(element *sums, vector value, int first, int count, bool
 /* A readable matrix is `narrow` if it holds bf16. */
 SPECIALISED bool is_narrow(const sm_matrix *matrix)
 {
-    return SUM_TYPE == SM_F32 && matrix->type == SM_BF16;
+    return matrix->type == SM_BF16 && sizeof(element) == sizeof(float);
 }
 
 SPECIALISED const void *address(bool narrow, const void *data, int64_t offset)

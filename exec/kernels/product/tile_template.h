@@ -1,7 +1,8 @@
 /* Part of micro_template.h: SM_BY_TILES. A few rows of the left matrix stay in the first cache
  * while the panels stream past them from the second. */
 
-enum { TILE_UNROLL = 4 };
+/* A large tile has work enough in one step, and gcc spills its sums if the loop is unrolled. */
+enum { LARGE_TILE = TILE_ROWS * TILE_VECTORS > 16, TILE_UNROLL = LARGE_TILE ? 1 : 4 };
 
 /* A row of tiles. Rows past `count` repeat the last one, and are not stored. */
 typedef struct {
@@ -30,6 +31,9 @@ SPECIALISED void tile_step(int height, int vectors, tile_sums sums, const elemen
         UNROLLED
         for (int v = 0; v < vectors; v++)
             sums[i][v] = multiply_add(right[v], factor, sums[i][v]);
+        /* Keeps gcc from loading all factors early, for which a large tile leaves no registers. */
+        if (LARGE_TILE && i % 2 == 1)
+            __asm__ volatile("");
     }
 }
 
