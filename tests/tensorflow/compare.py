@@ -1,4 +1,4 @@
-"""Exports Keras models and single ops from TensorFlow, and compares shardmill's results with its own.
+"""Exports Keras models and single ops, and compares shardmill's results with TensorFlow's.
 
     python3 tests/tensorflow/compare.py build/shardmill [NAME_PATTERN]
 
@@ -140,8 +140,10 @@ OPS: dict[str, tuple[Any, ...]] = {
     "binary": (lambda x, y: by_name(BINARY, 4 * x, y), reals(5, 7), reals(5, 7)),
     "integral": (lambda x, y: by_name(INTEGRAL, x - 50, 2 * y - 41), *integers(99, 2, 30)),
     "selections": (
-        lambda x, y: [tf.compat.v1.where(x[:, 0] > 0, x, y), tf.clip_by_value(x, -0.5, y[0] + 9)]
-        + [tf.bitcast(x, tf.uint8), tf.bitcast(x, tf.int64), tf.add_n([x, y, x])],
+        lambda x, y: (
+            [tf.compat.v1.where(x[:, 0] > 0, x, y), tf.clip_by_value(x, -0.5, y[0] + 9)]
+            + [tf.bitcast(x, tf.uint8), tf.bitcast(x, tf.int64), tf.add_n([x, y, x])]
+        ),
         *reals(2, 5, 2),
     ),
     "quantisation": (
@@ -153,16 +155,24 @@ OPS: dict[str, tuple[Any, ...]] = {
         reals(200, 2),
     ),
     "slices": (
-        lambda x, i: [x[::-2, 7:1:-3], x[-99:99, ..., None, -1], x[5:2], x[i, 1:], x[:, i:]]
-        + [x[i - 9 :: -1], *tf.split(x, [2, -1, 3], 1), *tf.unstack(x, axis=-1)],
+        lambda x, i: (
+            [x[::-2, 7:1:-3], x[-99:99, ..., None, -1], x[5:2], x[i, 1:], x[:, i:]]
+            + [x[i - 9 :: -1], *tf.split(x, [2, -1, 3], 1), *tf.unstack(x, axis=-1)]
+        ),
         reals(7, 8, 3),
         np.int32(4),
     ),
     "layout": (
-        lambda x: [tf.pad(x, [[0, 0], [2, 1], [0, 3], [0, 0]], m) for m in ("REFLECT", "SYMMETRIC")]
-        + [tf.nn.depth_to_space(x, 2), tf.nn.space_to_depth(x[:, 1:], 2), tf.reverse(x, [1, -1])]
-        + [tf.linalg.band_part(x, 1, 2), tf.range(0.5, -3, -0.75), tf.range(7, -2, -3)]
-        + [tf.space_to_batch(x, [2, 3], [[1, 0], [2, 2]]), tf.batch_to_space(x, [2], [[1, 2]])],
+        lambda x: (
+            [tf.pad(x, [[0, 0], [2, 1], [0, 3], [0, 0]], m) for m in ("REFLECT", "SYMMETRIC")]
+            + [
+                tf.nn.depth_to_space(x, 2),
+                tf.nn.space_to_depth(x[:, 1:], 2),
+                tf.reverse(x, [1, -1]),
+            ]
+            + [tf.linalg.band_part(x, 1, 2), tf.range(0.5, -3, -0.75), tf.range(7, -2, -3)]
+            + [tf.space_to_batch(x, [2, 3], [[1, 0], [2, 2]]), tf.batch_to_space(x, [2], [[1, 2]])]
+        ),
         IMAGE,
     ),
     "resizing": (
@@ -175,22 +185,28 @@ OPS: dict[str, tuple[Any, ...]] = {
         IMAGE,
     ),
     "indices": (
-        lambda x, i: [tf.gather(x, i, axis=2, batch_dims=1), tf.gather_nd(x, i), tf.argmin(x, 1)]
-        + [tf.scatter_nd(i, x[:, 0], x.shape), tf.tensor_scatter_nd_max(x, i, x[:, 1])]
-        + [tf.math.unsorted_segment_prod(x, i[:, 0] - 1, 3), tf.one_hot(i, 3, axis=1)]
-        + [tf.argsort(x), tf.math.invert_permutation(tf.argsort(x[0, 0]))],
+        lambda x, i: (
+            [tf.gather(x, i, axis=2, batch_dims=1), tf.gather_nd(x, i), tf.argmin(x, 1)]
+            + [tf.scatter_nd(i, x[:, 0], x.shape), tf.tensor_scatter_nd_max(x, i, x[:, 1])]
+            + [tf.math.unsorted_segment_prod(x, i[:, 0] - 1, 3), tf.one_hot(i, 3, axis=1)]
+            + [tf.argsort(x), tf.math.invert_permutation(tf.argsort(x[0, 0]))]
+        ),
         reals(6, 4, 5),
         integers(4, 6, 2),
     ),
     "reductions": (
-        lambda x: [tf.cumsum(x, 1, True, True), tf.math.cumprod(x, -1, True), tf.nn.l2_loss(x)]
-        + [tf.reduce_any(x > 1, [0, 2]), tf.reduce_mean(tf.cast(x * 9, tf.int32), 1, True)]
-        + list(tf.compat.v1.nn.fused_batch_norm(x, x[0, 0, 0], x[0, 0, 1])),
+        lambda x: (
+            [tf.cumsum(x, 1, True, True), tf.math.cumprod(x, -1, True), tf.nn.l2_loss(x)]
+            + [tf.reduce_any(x > 1, [0, 2]), tf.reduce_mean(tf.cast(x * 9, tf.int32), 1, True)]
+            + list(tf.compat.v1.nn.fused_batch_norm(x, x[0, 0, 0], x[0, 0, 1]))
+        ),
         IMAGE,
     ),
     "products": (
-        lambda x, y: [tf.matmul(x, y, adjoint_b=True), tf.einsum("...ab,...cb->c...", x, y)]
-        + [tf.einsum("abcd->db", x), tf.einsum("abcd,efd->fa", x, y)],
+        lambda x, y: (
+            [tf.matmul(x, y, adjoint_b=True), tf.einsum("...ab,...cb->c...", x, y)]
+            + [tf.einsum("abcd->db", x), tf.einsum("abcd,efd->fa", x, y)]
+        ),
         reals(3, 1, 4, 5),
         reals(2, 6, 5),
     ),
