@@ -132,17 +132,21 @@ static void add_memory_probes(calibration *c)
         add_rate(c, &m->cache_bytes_per_second,
                  chain(c, m->cache_bytes / 6, 128 * mebibyte, 1, arithmetic_ops, true));
     double beyond = fmin(fmax(8 * m->cache_bytes, 64 * mebibyte), m->memory_bytes / 8) / shrink;
-    const char *large =
-        vector_of(c, fmax(beyond, 1.25 * fmax(m->cache_bytes, m->near_cache_bytes)));
+    double bytes = fmax(beyond, 1.25 * fmax(m->cache_bytes, m->near_cache_bytes));
+    const char *large = vector_of(c, bytes);
     add_rate(c, &m->memory_bytes_per_second,
              once(c, large, "f32[]", "f32[] reduce(x, lowest), dimensions={0}, to_apply=larger"));
     add_probe(c, &m->write_cost, 16, 0.25,
               once(c, large, "f32[]", sm_format(c->arena, "%s negate(x)", large)));
+    /* Enough arithmetic to take about as long as its memory traffic. */
+    add_probe(c, &m->memory_overlap, 0, 1, chain(c, bytes / 2, bytes, 12, arithmetic_ops, true));
     int side = 2560 / c->shrink;
     const char *square = sm_format(c->arena, "f32[%d,%d]", side, side);
-    add_rate(
-        c, &m->transposed_bytes_per_second,
-        once(c, square, "f32[]", sm_format(c->arena, "%s transpose(x), dimensions={1,0}", square)));
+    add_rate(c, &m->transposed_bytes_per_second,
+             sm_format(c->arena,
+                       "ENTRY main { x = %s parameter(0)\n t = %s transpose(x), dimensions={1,0}\n"
+                       "  ROOT result = %s negate(t) }",
+                       square, square, square));
 }
 
 static const char *product(const calibration *c, const char *type, int m, int k, int n)
@@ -170,14 +174,14 @@ static void add_arithmetic_probes(calibration *c)
     add_rate(c, &rate[SM_IN_PRODUCTS], product(c, "f32", side, side, side));
     add_rate(c, &rate[SM_IN_NARROW_PRODUCTS], product(c, "bf16", side, side, side));
     const char *images = sm_format(c->arena, "f32[%d,%d,32,96]", side / 128, 32 / c->shrink);
-    add_rate(c, &rate[SM_IN_CONVOLUTIONS],
+    add_rate(c, &rate[SM_IN_SMALL_FILTERS],
              once(c, images, "f32[3,3,96,96]",
                   sm_format(c->arena,
                             "%s convolution(x, y), window={size=3x3 pad=1_1x1_1}, "
                             "dim_labels=b01f_01io->b01f",
                             images)));
     /* So thin that its arithmetic and its memory traffic take about as long. */
-    add_probe(c, &m->memory_overlap, 0, 1, product(c, "f32", 4 * side, 24, 2 * side));
+    add_probe(c, &m->product_overlap, 0, 1, product(c, "f32", 4 * side, 24, 2 * side));
 }
 
 /* Ranks form a grid of nodes by places in a node, and the probes go along one dimension of it. */

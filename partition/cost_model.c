@@ -67,7 +67,10 @@ static void price_kernel(const pricer *p, sm_op_cost *op)
     const sm_machine *machine = p->machine;
     double arithmetic = arithmetic_seconds(machine, op->node, &op->load);
     double memory = memory_seconds(p, &op->load);
-    double working = overlapped(arithmetic, memory, machine->memory_overlap);
+    sm_op kind = op->node->op;
+    bool is_product = kind == SM_OP_DOT || kind == SM_OP_RAGGED_DOT || kind == SM_OP_CONVOLUTION;
+    double working = overlapped(arithmetic, memory,
+                                is_product ? machine->product_overlap : machine->memory_overlap);
     op->seconds = machine->op_seconds + working;
     op->bound = machine->op_seconds > working ? SM_ON_STARTING_OPS
                 : arithmetic > memory         ? SM_ON_ARITHMETIC
@@ -194,9 +197,8 @@ static void add_up(pricer *p)
     cost->step_seconds =
         cost->host_seconds + overlapped(cost->compute_seconds, cost->communication_seconds,
                                         machine->communication_overlap);
-    double peak = 0;
-    for (int kind = 0; kind < SM_ARITHMETIC_KINDS; kind++)
-        peak = fmax(peak, machine->flops_per_second[kind]);
+    double peak = fmax(machine->flops_per_second[SM_IN_PRODUCTS],
+                       machine->flops_per_second[SM_IN_NARROW_PRODUCTS]);
     if (cost->step_seconds > 0)
         cost->utilization = fmin(p->plan->summary.flops / peak / cost->step_seconds, 1);
 }

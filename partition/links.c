@@ -19,8 +19,6 @@ static void shape_slice(const sm_machine *machine, layout *l)
     for (int rest = l->island, prime = 2; rest > 1; prime++)
         for (; rest % prime == 0; rest /= prime)
             factors[count++] = prime;
-    for (int a = 0; a < machine->torus_rank; a++)
-        l->side[a] = 1;
     while (count--) {
         int best = machine->torus_rank - 1;
         for (int a = best - 1; a >= 0; a--) {
@@ -39,6 +37,8 @@ static layout lay_out(const sm_machine *machine, int devices)
     for (int a = 0; a < machine->torus_rank; a++)
         most *= machine->torus[a];
     layout l = {.island = most >= 1 && most < devices ? (int)most : devices};
+    for (int a = 0; a < SM_MAX_TORUS_RANK; a++)
+        l.side[a] = 1;
     if (machine->torus_rank)
         shape_slice(machine, &l);
     return l;

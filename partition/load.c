@@ -93,6 +93,22 @@ static void count_fusion(const sm_node *node, double elements, sm_load *load)
         load->flops_in[SM_IN_VECTORS] += sm_fusion_reduces(node, i) ? elements : 0;
 }
 
+static bool is_pair_of(const sm_node *node, sm_attr_key key, int64_t value)
+{
+    sm_ints list = sm_attr_list(node, key);
+    return list.count == 2 && list.at[0] == value && list.at[1] == value;
+}
+
+static sm_arithmetic product_kind(const sm_node *node)
+{
+    if (is_pair_of(node, SM_ATTR_WINDOW_SIZES, 3) && is_pair_of(node, SM_ATTR_STRIDES, 1) &&
+        is_pair_of(node, SM_ATTR_BASE_DILATIONS, 1) &&
+        is_pair_of(node, SM_ATTR_WINDOW_DILATIONS, 1))
+        return SM_IN_SMALL_FILTERS;
+    return sm_type_size(node->operands[0]->shape.type) <= 2 ? SM_IN_NARROW_PRODUCTS
+                                                            : SM_IN_PRODUCTS;
+}
+
 static void count_arithmetic(sm_arena *scratch, const sm_node *node, sm_load *load)
 {
     const sm_value *largest = sm_node_largest_value(node);
@@ -102,14 +118,9 @@ static void count_arithmetic(sm_arena *scratch, const sm_node *node, sm_load *lo
         count_fusion(node, elements, load);
         break;
     case SM_OP_DOT:
-    case SM_OP_RAGGED_DOT: {
-        bool narrow = sm_type_size(node->operands[0]->shape.type) <= 2;
-        load->flops_in[narrow ? SM_IN_NARROW_PRODUCTS : SM_IN_PRODUCTS] =
-            flops_by_rule(scratch, node);
-        break;
-    }
+    case SM_OP_RAGGED_DOT:
     case SM_OP_CONVOLUTION:
-        load->flops_in[SM_IN_CONVOLUTIONS] = flops_by_rule(scratch, node);
+        load->flops_in[product_kind(node)] = flops_by_rule(scratch, node);
         break;
     case SM_OP_REDUCE_WINDOW:
     case SM_OP_SELECT_AND_SCATTER:

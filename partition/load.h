@@ -9,10 +9,10 @@
 typedef enum {
     SM_IN_PRODUCTS,
     SM_IN_NARROW_PRODUCTS, /* of 16 bits or fewer */
-    SM_IN_CONVOLUTIONS,
-    SM_IN_VECTORS,   /* elementwise ops and reductions */
-    SM_IN_FUNCTIONS, /* exp, tanh and the like, each counted as one */
-    SM_IN_SCALARS,   /* sorts, transforms and factorisations */
+    SM_IN_SMALL_FILTERS,   /* 3 x 3 convolutions with no stride, which can save multiplications */
+    SM_IN_VECTORS,         /* elementwise ops and reductions */
+    SM_IN_FUNCTIONS,       /* exp, tanh and the like, each counted as one */
+    SM_IN_SCALARS,         /* sorts, transforms and factorisations */
     SM_ARITHMETIC_KINDS
 } sm_arithmetic;
 

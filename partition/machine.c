@@ -36,7 +36,7 @@ static const figure figures[] = {
     {"flops_per_second", AT(flops_per_second[SM_IN_PRODUCTS]), RATE, .required = true},
     {"narrow_flops_per_second", AT(flops_per_second[SM_IN_NARROW_PRODUCTS]), RATE,
      .otherwise = "flops_per_second"},
-    {"convolution_flops_per_second", AT(flops_per_second[SM_IN_CONVOLUTIONS]), RATE,
+    {"small_filter_flops_per_second", AT(flops_per_second[SM_IN_SMALL_FILTERS]), RATE,
      .otherwise = "flops_per_second"},
     {"vector_flops_per_second", AT(flops_per_second[SM_IN_VECTORS]), RATE,
      .otherwise = "flops_per_second"},
@@ -67,6 +67,7 @@ static const figure figures[] = {
      .otherwise = "link_bytes_per_second"},
     {"host_latency_seconds", AT(host.latency_seconds), AMOUNT, .otherwise = "link_latency_seconds"},
     {"memory_overlap", AT(memory_overlap), .most = 1, .absent = 1},
+    {"product_overlap", AT(product_overlap), .most = 1, .otherwise = "memory_overlap"},
     {"communication_overlap", AT(communication_overlap), .most = 1},
 };
 

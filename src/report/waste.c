@@ -94,7 +94,7 @@ static void add_loss(loss *l, const sm_op_cost *op, double factor)
 
 static bool is_notable(const loss *l, double flops)
 {
-    return l->total >= fmax(notable_flops, notable_share * flops);
+    return l->node && l->total >= fmax(notable_flops, notable_share * flops);
 }
 
 static void warn_of_work(sm_analysis *a)

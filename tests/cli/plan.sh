@@ -51,7 +51,7 @@ test_machines_by_name_equal_their_files() {
 }
 
 test_dump_writes_each_pass() {
-    launch 0 plan $mlp/step.hlo --dump "$work/passes"
+    launch 0 plan "$mlp"/step.hlo --dump "$work/passes"
     grep -q tanh "$work"/passes/00-*.txt
     grep -q tanh "$work"/passes/02-*.txt
 }
@@ -69,7 +69,7 @@ test_plan_json_has_reasons_and_memory() {
 # The schema lets reports gain keys. Closing it here shows that it describes all that they have.
 test_plan_reports_match_the_schema() {
     local program reports=()
-    for program in tests/cli/{gather,host}.hlo $mlp/step.hlo \
+    for program in tests/cli/{gather,host}.hlo "$mlp"/step.hlo \
         tests/programs/{conjugate_gradient,dumped_nested_regions}/program.hlo; do
         reports+=(--instance "$work/${#reports[@]}.json")
         launch 0 plan "$program" --json "${reports[-1]}" >/dev/null
@@ -148,7 +148,7 @@ test_plan_warns_of_waste() {
     echo '{"mesh": {"d": 4}, "inputs": {"x": ["d", null], "w": [null, null]}, "outputs": {"0": ["d", null]}}' \
         >"$work/spec.json"
     plan_has '.warnings | any(test("has 1.60 times the mean"))' "$work/dot.hlo" --spec "$work/spec.json"
-    plan_has '.warnings == []' $mlp/step.hlo
+    plan_has '.warnings == []' "$mlp"/step.hlo
 }
 
 test_plan_page_keeps_names_as_text() {
@@ -169,13 +169,13 @@ test_plan_limits() {
 }
 
 test_other_meshes() {
-    plan_has '.devices == 6 and .inputs[2].placement == "[3,1] x2 copies"' $mlp/step.hlo --mesh data=3
-    plan_has '.devices == 8' $mlp/step.hlo --spec $mlp/three-way.json --mesh data=8
+    plan_has '.devices == 6 and .inputs[2].placement == "[3,1] x2 copies"' "$mlp"/step.hlo --mesh data=3
+    plan_has '.devices == 8' "$mlp"/step.hlo --spec "$mlp"/three-way.json --mesh data=8
     plan_has '([.meshes[].mesh] | sort) == ["data=1,model=4", "data=2,model=2", "data=4,model=1"]
         and ([.meshes[] | select(.fits).step_seconds] | length > 0 and . == sort)
         and (.meshes[-1] | .mesh == "data=4,model=1" and (.fits | not))' \
-        $mlp/step.hlo --sweep --max-memory 16K
-    exits_with 2 'the mesh has no axis "rows"' plan $mlp/step.hlo --mesh rows=2
+        "$mlp"/step.hlo --sweep --max-memory 16K
+    exits_with 2 'the mesh has no axis "rows"' plan "$mlp"/step.hlo --mesh rows=2
     exits_with 2 'names no mesh axes' plan tests/cli/gather.hlo --sweep
     exits_with 2 'manual region' plan tests/programs/ragged_all_to_all/program.mlir --mesh x=2
 }
@@ -190,7 +190,7 @@ test_diff_and_why_refuse_what_they_cannot_find() {
 
 test_calibrate_writes_a_machine() {
     launch 2 calibrate "$work/here.json" --quick --threads 1
-    plan_has '.modelled.measured and .summary.step_seconds > 0 and .memory.fits' $mlp/step.hlo \
+    plan_has '.modelled.measured and .summary.step_seconds > 0 and .memory.fits' "$mlp"/step.hlo \
         --machine "$work/here.json"
     exits_with 2 'start at least 2' calibrate "$work/here.json"
 }
@@ -199,7 +199,7 @@ test_calibrate_writes_a_machine() {
 # prints, in order; "..." stands for any text, and runs of spaces count as one.
 test_planning_manual_is_true() {
     local line words pattern printed commands=0
-    cp $mlp/*.{hlo,json} "$work"
+    cp "$mlp"/*.{hlo,json} "$work"
     cd "$work" || return
     while read -r line; do
         if [[ $line == '$ shardmill '* ]]; then
@@ -213,6 +213,6 @@ test_planning_manual_is_true() {
             [[ $printed == *"$pattern"* ]] || { echo "not printed: $pattern; only: $printed" && false; }
             printed=${printed#*"$pattern"} line=${line#"$pattern"} line=${line#...}
         done
-    done < <(sed -n '/^```console/,/^```$/{/^```/d;p}' "$root/docs/planning.md" | tr -s ' ')
+    done < <(sed -En '/^`{3}console/,/^.{3}$/{/^.{3}(console)?$/d;p}' "$root/docs/planning.md" | tr -s ' ')
     ((commands >= 4))
 }
