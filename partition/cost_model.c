@@ -174,12 +174,27 @@ static double price_region(pricer *p, const sm_region *region, double count)
     return seconds;
 }
 
+/* What the most time waits for. Time that is hidden by overlap does not count. */
+static sm_resource find_bottleneck(const sm_cost *cost, const sm_machine *machine)
+{
+    double seconds[SM_RESOURCE_COUNT] = {0};
+    bool compute_is_hidden = cost->compute_seconds < cost->communication_seconds;
+    for (int i = 0; i < cost->ops.count; i++) {
+        const sm_op_cost *op = &cost->ops.at[i];
+        bool hidden = op->bound != SM_ON_HOST && (op->load.bytes_sent == 0) == compute_is_hidden;
+        seconds[op->bound] += op->seconds * (hidden ? 1 - machine->communication_overlap : 1);
+    }
+    sm_resource worst = 0;
+    for (sm_resource r = 0; r < SM_RESOURCE_COUNT; r++)
+        worst = seconds[r] > seconds[worst] ? r : worst;
+    return worst;
+}
+
 static void add_up(pricer *p)
 {
     const sm_machine *machine = p->machine;
     sm_cost *cost = &p->cost;
     for (const sm_op_cost *op = cost->ops.at; op && op < cost->ops.at + cost->ops.count; op++) {
-        cost->bound_seconds[op->bound] += op->seconds;
         if (op->bound == SM_ON_HOST) {
             cost->host_seconds += op->seconds;
         } else if (op->load.bytes_sent) {
@@ -191,9 +206,7 @@ static void add_up(pricer *p)
             cost->memory_seconds += op->count * memory_seconds(p, &op->load);
         }
     }
-    for (sm_resource r = 0; r < SM_RESOURCE_COUNT; r++)
-        if (cost->bound_seconds[r] > cost->bound_seconds[cost->bottleneck])
-            cost->bottleneck = r;
+    cost->bottleneck = find_bottleneck(cost, machine);
     cost->step_seconds =
         cost->host_seconds + overlapped(cost->compute_seconds, cost->communication_seconds,
                                         machine->communication_overlap);

@@ -31,7 +31,6 @@ typedef struct {
     double *node_seconds;    /* by node id, in any branch */
     bool *crosses_network;   /* by node id */
 
-    double bound_seconds[SM_RESOURCE_COUNT]; /* each op's time, under what it waits for most */
     sm_resource bottleneck;
     double arithmetic_seconds, memory_seconds; /* each as if the other were free */
     double compute_seconds, communication_seconds, host_seconds;

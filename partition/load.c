@@ -112,7 +112,9 @@ static sm_arithmetic product_kind(const sm_node *node)
 static void count_arithmetic(sm_arena *scratch, const sm_node *node, sm_load *load)
 {
     const sm_value *largest = sm_node_largest_value(node);
-    double elements = largest ? (double)largest->placement->largest : 0;
+    if (!largest)
+        return;
+    double elements = (double)largest->placement->largest;
     switch (node->op) {
     case SM_OP_FUSION:
         count_fusion(node, elements, load);
