@@ -64,7 +64,7 @@ static const char *once(const calibration *c, const char *x, const char *y, cons
 {
     return sm_format(c->arena,
                      "ENTRY main { x = %s parameter(0)\n y = %s parameter(1)\n"
-                     "  lowest = f32[] constant(-inf)\n ROOT result = %s }",
+                     "  ROOT result = %s }",
                      x, y, root);
 }
 
@@ -118,6 +118,15 @@ static const char *chain(const calibration *c, double bytes, double total, int c
     return looped(c, shape, "{replicated}", (int64_t)(total / bytes), body.data);
 }
 
+static const char *product(const calibration *c, const char *type, int m, int k, int n)
+{
+    return once(c, sm_format(c->arena, "%s[%d,%d]", type, m, k),
+                sm_format(c->arena, "%s[%d,%d]", type, k, n),
+                sm_format(c->arena,
+                          "%s[%d,%d] dot(x, y), lhs_contracting_dims={1}, rhs_contracting_dims={0}",
+                          type, m, n));
+}
+
 static const char *const arithmetic_ops[] = {"add", "multiply"};
 
 static void add_memory_probes(calibration *c)
@@ -134,8 +143,9 @@ static void add_memory_probes(calibration *c)
     double beyond = fmin(fmax(8 * m->cache_bytes, 64 * mebibyte), m->memory_bytes / 8) / shrink;
     double bytes = fmax(beyond, 1.25 * fmax(m->cache_bytes, m->near_cache_bytes));
     const char *large = vector_of(c, bytes);
+    /* A vector times a matrix only reads. */
     add_rate(c, &m->memory_bytes_per_second,
-             once(c, large, "f32[]", "f32[] reduce(x, lowest), dimensions={0}, to_apply=larger"));
+             product(c, "f32", 1, (int)ceil(bytes / 4 / 4000), 4000));
     add_probe(c, &m->write_cost, 16, 0.25,
               once(c, large, "f32[]", sm_format(c->arena, "%s negate(x)", large)));
     /* Enough arithmetic to take about as long as its memory traffic. */
@@ -147,15 +157,6 @@ static void add_memory_probes(calibration *c)
                        "ENTRY main { x = %s parameter(0)\n t = %s transpose(x), dimensions={1,0}\n"
                        "  ROOT result = %s negate(t) }",
                        square, square, square));
-}
-
-static const char *product(const calibration *c, const char *type, int m, int k, int n)
-{
-    return once(c, sm_format(c->arena, "%s[%d,%d]", type, m, k),
-                sm_format(c->arena, "%s[%d,%d]", type, k, n),
-                sm_format(c->arena,
-                          "%s[%d,%d] dot(x, y), lhs_contracting_dims={1}, rhs_contracting_dims={0}",
-                          type, m, n));
 }
 
 static void add_arithmetic_probes(calibration *c)
@@ -180,7 +181,7 @@ static void add_arithmetic_probes(calibration *c)
                             "%s convolution(x, y), window={size=3x3 pad=1_1x1_1}, "
                             "dim_labels=b01f_01io->b01f",
                             images)));
-    /* So thin that its arithmetic and its memory traffic take about as long. */
+    /* So thin that its arithmetic and its stores take about as long. */
     add_probe(c, &m->product_overlap, 0, 1, product(c, "f32", 4 * side, 24, 2 * side));
 }
 

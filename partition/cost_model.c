@@ -62,15 +62,24 @@ static double overlapped(double a, double b, double overlap)
     return fmax(a, b) + (1 - overlap) * fmin(a, b);
 }
 
+static bool is_product(const sm_node *node)
+{
+    return node->op == SM_OP_DOT || node->op == SM_OP_RAGGED_DOT || node->op == SM_OP_CONVOLUTION;
+}
+
 static void price_kernel(const pricer *p, sm_op_cost *op)
 {
     const sm_machine *machine = p->machine;
     double arithmetic = arithmetic_seconds(machine, op->node, &op->load);
     double memory = memory_seconds(p, &op->load);
-    sm_op kind = op->node->op;
-    bool is_product = kind == SM_OP_DOT || kind == SM_OP_RAGGED_DOT || kind == SM_OP_CONVOLUTION;
-    double working = overlapped(arithmetic, memory,
-                                is_product ? machine->product_overlap : machine->memory_overlap);
+    double working = overlapped(arithmetic, memory, machine->memory_overlap);
+    if (is_product(op->node)) {
+        /* A product fetches its operands ahead, but may have to wait for its stores. */
+        const sm_load stores = {.bytes = op->load.written_bytes,
+                                .written_bytes = op->load.written_bytes};
+        working = fmax(
+            memory, overlapped(arithmetic, memory_seconds(p, &stores), machine->product_overlap));
+    }
     op->seconds = machine->op_seconds + working;
     op->bound = machine->op_seconds > working ? SM_ON_STARTING_OPS
                 : arithmetic > memory         ? SM_ON_ARITHMETIC

@@ -106,7 +106,7 @@ static group find_group(sm_arena *scratch, const sm_machine *machine, const layo
     const sm_placement *from = node->operands[0]->placement, *to = node->results[0]->placement;
     gatherer g = {machine, l, device / l->island,
                   .seen = SM_NEW(scratch, bool, devices / l->island + 1)};
-    for (int a = 0; a < machine->torus_rank; a++)
+    for (int a = 0; a < SM_MAX_TORUS_RANK; a++)
         g.taken[a] = SM_NEW(scratch, bool, l->side[a]);
     add_member(&g, device);
     const sm_axis *tiles = from->tiles;

@@ -37,8 +37,8 @@ typedef struct {
     double wraparound; /* a side of a slice is a ring if its length is a multiple of this */
 
     /* From 0 to 1: how much of the shorter of two is hidden behind the longer. */
-    double product_overlap;       /* a product's arithmetic, and its memory traffic */
-    double memory_overlap;        /* the same for any other op */
+    double product_overlap;       /* a product's arithmetic, and storing its result */
+    double memory_overlap;        /* any other op's, and its memory traffic */
     double communication_overlap; /* a step's ops, and its collectives */
 } sm_machine;
 
