@@ -141,7 +141,7 @@ static void add_memory_probes(calibration *c)
         add_rate(c, &m->cache_bytes_per_second,
                  chain(c, m->cache_bytes / 6, 128 * mebibyte, 1, arithmetic_ops, true));
     double beyond = fmin(fmax(8 * m->cache_bytes, 64 * mebibyte), m->memory_bytes / 8) / shrink;
-    double bytes = fmax(beyond, 1.25 * fmax(m->cache_bytes, m->near_cache_bytes));
+    double bytes = fmax(beyond, 2 * fmax(m->cache_bytes, m->near_cache_bytes));
     const char *large = vector_of(c, bytes);
     /* A vector times a matrix only reads. */
     add_rate(c, &m->memory_bytes_per_second,
@@ -150,6 +150,12 @@ static void add_memory_probes(calibration *c)
               once(c, large, "f32[]", sm_format(c->arena, "%s negate(x)", large)));
     /* Enough arithmetic to take about as long as its memory traffic. */
     add_probe(c, &m->memory_overlap, 0, 1, chain(c, bytes / 2, bytes, 12, arithmetic_ops, true));
+    if (m->cache_bytes > 0) {
+        /* Less of the last cache is of use than hwloc reports, above all if other jobs share it. */
+        const char *half = vector_of(c, m->cache_bytes / 2);
+        add_probe(c, &m->cache_bytes, m->cache_bytes / 2, m->cache_bytes,
+                  once(c, half, "f32[]", sm_format(c->arena, "%s negate(x)", half)));
+    }
     int side = 2560 / c->shrink;
     const char *square = sm_format(c->arena, "f32[%d,%d]", side, side);
     add_rate(c, &m->transposed_bytes_per_second,

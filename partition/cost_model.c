@@ -21,13 +21,20 @@ typedef struct {
     sm_cost cost;
 } pricer;
 
-/* The rate of the nearest memory that holds so much. */
-static double bandwidth(const sm_machine *machine, double bytes)
+/* A cache serves all of the data that fits in it, and none of data that is twice its size. */
+static double miss_share(double cache_bytes, double bytes)
 {
-    if (bytes <= machine->near_cache_bytes)
-        return machine->near_cache_bytes_per_second;
-    return bytes <= machine->cache_bytes ? machine->cache_bytes_per_second
-                                         : machine->memory_bytes_per_second;
+    return cache_bytes > 0 ? fmin(fmax(bytes / cache_bytes - 1, 0), 1) : 1;
+}
+
+/* For data of that size, where a byte costs `weight` bytes' time if it goes as far as memory. */
+static double seconds_per_byte(const sm_machine *machine, double bytes, double weight)
+{
+    double beyond_near = miss_share(machine->near_cache_bytes, bytes);
+    double beyond_last = fmin(miss_share(machine->cache_bytes, bytes), beyond_near);
+    return (1 - beyond_near) / machine->near_cache_bytes_per_second +
+           (beyond_near - beyond_last) / machine->cache_bytes_per_second +
+           beyond_last * weight / machine->memory_bytes_per_second;
 }
 
 /* Temporaries are taken to be fresh from the op before, so they are in a cache if this op's data
@@ -35,11 +42,12 @@ static double bandwidth(const sm_machine *machine, double bytes)
 static double memory_seconds(const pricer *p, const sm_load *load)
 {
     const sm_machine *machine = p->machine;
-    double rate = bandwidth(machine, load->bytes), temporary = load->bytes - load->input_bytes;
-    if (load->bytes > fmax(machine->cache_bytes, machine->near_cache_bytes))
-        temporary += (machine->write_cost - 1) * load->written_bytes;
-    double seconds = temporary / rate +
-                     load->input_bytes / bandwidth(machine, (double)p->plan->summary.peak_bytes);
+    double temporaries = load->bytes - load->input_bytes - load->written_bytes;
+    double whole_plan = (double)p->plan->summary.peak_bytes;
+    double seconds =
+        fmax(temporaries, 0) * seconds_per_byte(machine, load->bytes, 1) +
+        load->written_bytes * seconds_per_byte(machine, load->bytes, machine->write_cost) +
+        load->input_bytes * seconds_per_byte(machine, whole_plan, 1);
     return fmax(seconds, load->transposed_bytes / machine->transposed_bytes_per_second);
 }
 

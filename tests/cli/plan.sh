@@ -133,7 +133,7 @@ test_ops_are_priced_by_a_roofline() {
     done <<END
 memory_bytes_per_second: 1536;1;arithmetic
 memory_bytes_per_second: 256;3;memory bandwidth
-memory_bytes_per_second: 256, memory_overlap: 0;4;memory bandwidth
+memory_bytes_per_second: 1024, product_overlap: 0;1.25;arithmetic
 memory_bytes_per_second: 256, cache_bytes: 4096, cache_bytes_per_second: 384;2;memory bandwidth
 END
 }
