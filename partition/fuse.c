@@ -2,6 +2,7 @@
  * always in time for its other users; a group runs where its last node stood. */
 #include "partition/fuse.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "partition/storage.h"
@@ -97,8 +98,10 @@ static const sm_node *inlined(const fuser *f, const sm_node *user, const sm_valu
 
 static void note_use(const fuser *f, const walk *w, const sm_value *value, group *user)
 {
-    for (; w->region != value->region; w = w->outer)
+    for (; w->region != value->region; w = w->outer) {
+        assert(w->outer);
         user = NULL;
+    }
     value_facts *facts = &f->facts[value->id];
     int position = user ? user->position : w->position;
     if (facts->used)

@@ -2,6 +2,7 @@
  * goes to the same kernel as on a device. */
 #include "exec/host/interpret.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 #include "base/scalar.h"
@@ -39,6 +40,7 @@ static bool fits(const sm_shape *shape, const sm_shape *planned)
 
 static sm_status define(const step *s, sm_value *const *values, int count, sm_host_tensor *tensors)
 {
+    assert(tensors || !count);
     for (int i = 0; i < count; i++) {
         if (!fits(&tensors[i].shape, &values[i]->shape))
             return sm_fail_at(s->err, SM_BAD_INPUT, s->node->origin, "it has %s where %s is needed",

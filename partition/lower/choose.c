@@ -2,6 +2,7 @@
  * result is wanted; each is priced, and the best is then improved one axis at a time. */
 #include "partition/lower/lowering.h"
 
+#include <assert.h>
 #include <math.h>
 #include <string.h>
 
@@ -134,6 +135,7 @@ static double operands_price(const chooser *c, const sm_work *work, double *held
         if (operand->anywhere)
             continue;
         const sm_placement *need = sm_operand_need(c->l, node, work, i);
+        assert(need);
         if (need == previous && node->operands[i] == node->operands[i - 1])
             continue;
         double fetch = sm_supply_price(c->l, c->l->scope, operand, need);

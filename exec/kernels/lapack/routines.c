@@ -111,12 +111,10 @@ int sm_run_geqp3(const sm_problem *x)
     int info = 0;
     if (is_complex(x))
         BY_PRECISION(x, cgeqp3_, zgeqp3_)
-        (&x->m, &x->n, x->in[0], LEADING(x->m), x->in[1], x->out[2], x->work, &x->work_count,
-         x->real_work, &info);
-    else
-        BY_PRECISION(x, sgeqp3_, dgeqp3_)
-        (&x->m, &x->n, x->in[0], LEADING(x->m), x->in[1], x->out[2], x->work, &x->work_count,
-         &info);
+    (&x->m, &x->n, x->in[0], LEADING(x->m), x->in[1], x->out[2], x->work, &x->work_count,
+     x->real_work, &info);
+    else BY_PRECISION(x, sgeqp3_, dgeqp3_)(&x->m, &x->n, x->in[0], LEADING(x->m), x->in[1],
+                                           x->out[2], x->work, &x->work_count, &info);
     return info;
 }
 
@@ -165,12 +163,11 @@ int sm_run_syevd(const sm_problem *x)
         return SM_NO_ANSWER;
     if (is_complex(x))
         BY_PRECISION(x, cheevd_, zheevd_)
-        (job, uplo, &x->n, x->in[0], LEADING(x->n), x->out[1], x->work, &x->work_count,
-         x->real_work, &x->real_count, x->integer_work, &x->integer_count, &info, 1, 1);
-    else
-        BY_PRECISION(x, ssyevd_, dsyevd_)
-        (job, uplo, &x->n, x->in[0], LEADING(x->n), x->out[1], x->work, &x->work_count,
-         x->integer_work, &x->integer_count, &info, 1, 1);
+    (job, uplo, &x->n, x->in[0], LEADING(x->n), x->out[1], x->work, &x->work_count, x->real_work,
+     &x->real_count, x->integer_work, &x->integer_count, &info, 1, 1);
+    else BY_PRECISION(x, ssyevd_, dsyevd_)(job, uplo, &x->n, x->in[0], LEADING(x->n), x->out[1],
+                                           x->work, &x->work_count, x->integer_work,
+                                           &x->integer_count, &info, 1, 1);
     return info ? SM_NO_ANSWER : 0;
 }
 
@@ -183,12 +180,11 @@ int sm_run_gesdd(const sm_problem *x)
         return SM_NO_ANSWER;
     if (is_complex(x))
         BY_PRECISION(x, cgesdd_, zgesdd_)
-        (job, &x->m, &x->n, x->in[0], rows, x->out[1], x->out[2], rows, x->out[3], vt_rows, x->work,
-         &x->work_count, x->real_work, x->integer_work, &info, 1);
-    else
-        BY_PRECISION(x, sgesdd_, dgesdd_)
-        (job, &x->m, &x->n, x->in[0], rows, x->out[1], x->out[2], rows, x->out[3], vt_rows, x->work,
-         &x->work_count, x->integer_work, &info, 1);
+    (job, &x->m, &x->n, x->in[0], rows, x->out[1], x->out[2], rows, x->out[3], vt_rows, x->work,
+     &x->work_count, x->real_work, x->integer_work, &info, 1);
+    else BY_PRECISION(x, sgesdd_, dgesdd_)(job, &x->m, &x->n, x->in[0], rows, x->out[1], x->out[2],
+                                           rows, x->out[3], vt_rows, x->work, &x->work_count,
+                                           x->integer_work, &info, 1);
     return info;
 }
 
@@ -201,12 +197,11 @@ int sm_run_gesvd(const sm_problem *x)
         return SM_NO_ANSWER;
     if (is_complex(x))
         BY_PRECISION(x, cgesvd_, zgesvd_)
-        (job, job, &x->m, &x->n, x->in[0], rows, x->out[1], x->out[2], rows, x->out[3], vt_rows,
-         x->work, &x->work_count, x->real_work, &info, 1, 1);
-    else
-        BY_PRECISION(x, sgesvd_, dgesvd_)
-        (job, job, &x->m, &x->n, x->in[0], rows, x->out[1], x->out[2], rows, x->out[3], vt_rows,
-         x->work, &x->work_count, &info, 1, 1);
+    (job, job, &x->m, &x->n, x->in[0], rows, x->out[1], x->out[2], rows, x->out[3], vt_rows,
+     x->work, &x->work_count, x->real_work, &info, 1, 1);
+    else BY_PRECISION(x, sgesvd_, dgesvd_)(job, job, &x->m, &x->n, x->in[0], rows, x->out[1],
+                                           x->out[2], rows, x->out[3], vt_rows, x->work,
+                                           &x->work_count, &info, 1, 1);
     return info;
 }
 
@@ -262,11 +257,10 @@ int sm_run_gees(const sm_problem *x)
         return SM_NO_ANSWER;
     if (is_complex(x))
         BY_PRECISION(x, cgees_, zgees_)
-        (job, "N", NULL, &x->n, x->in[0], rows, x->out[3], x->out[2], x->out[1], rows, x->work,
-         &x->work_count, x->real_work, x->integer_work, &info, 1, 1);
-    else
-        BY_PRECISION(x, sgees_, dgees_)
-        (job, "N", NULL, &x->n, x->in[0], rows, x->out[4], x->out[2], x->out[3], x->out[1], rows,
-         x->work, &x->work_count, x->integer_work, &info, 1, 1);
+    (job, "N", NULL, &x->n, x->in[0], rows, x->out[3], x->out[2], x->out[1], rows, x->work,
+     &x->work_count, x->real_work, x->integer_work, &info, 1, 1);
+    else BY_PRECISION(x, sgees_, dgees_)(job, "N", NULL, &x->n, x->in[0], rows, x->out[4],
+                                         x->out[2], x->out[3], x->out[1], rows, x->work,
+                                         &x->work_count, x->integer_work, &info, 1, 1);
     return info;
 }

@@ -151,8 +151,10 @@ ALWAYS_INLINE vector_f32 sum_group(const group *g, const vector_f32 *held)
 #define Z load_lanes(&g, z_at, k)
 #define BITS(vector) ((vector_u32)(vector))
 
+// NOLINTBEGIN(bugprone-macro-parentheses): these are a statement and a label
 #define NEXT goto *labels[(++link)->code]
 #define LINK_LABEL(id) &&id,
+// NOLINTEND(bugprone-macro-parentheses)
 
 #define NAME run_whole_groups
 #define EXTENT WHOLE_GROUPS
