@@ -12,7 +12,7 @@ test_host_clusters_and_their_transfers_are_listed() {
     launch 0 plan tests/cli/host.hlo --json "$work/plan.json"
     same 'head middle middle tail' "$(strings_of "$work/plan.json" position)"
     # The second cluster finds `squares` on the host already.
-    same 'squares first sum second' "$(strings_of "$work/plan.json" value)"
+    same 'squares first sum second' "$(jq -r '.transfers[].value' "$work/plan.json" | xargs)"
     same 'to_host to_device to_host to_device' "$(strings_of "$work/plan.json" direction)"
     same 0 "$(number "$work/plan.json" bytes_sent_per_device)"
 }
