@@ -16,9 +16,11 @@ read -ra launcher <<<"$MPIRUN"
 if [[ -n ${EMULATOR:-} ]]; then
     export SM_TEST_SCALE=${SM_TEST_SCALE:-0.1}
 fi
-# Suppressions match whole stacks, which the fast unwinder cannot follow through MPI.
 export LSAN_OPTIONS=suppressions=$PWD/tests/mpi-leaks.supp:print_suppressions=0
-export ASAN_OPTIONS=fast_unwind_on_malloc=0:allocator_may_return_null=1
+export ASAN_OPTIONS=allocator_may_return_null=1
+# MPI's own leaks are told by whole stacks, which takes an unwinder that slows every allocation.
+with_mpi_leaks=ASAN_OPTIONS=$ASAN_OPTIONS:fast_unwind_on_malloc=0
+without_leaks=ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0
 export UBSAN_OPTIONS=print_stacktrace=1
 
 # Prints how many cases passed and failed, from a log's own summary or else from cmocka's lines,
@@ -61,13 +63,14 @@ for program in "$@"; do
     name=${program##*/}
     case $program in
     */shardmill)
-        start_job cli env SHARDMILL="${EMULATOR:+$EMULATOR }$(realpath "$program")" tests/cli/run.sh
+        start_job cli env "$with_mpi_leaks" \
+            SHARDMILL="${EMULATOR:+$EMULATOR }$(realpath "$program")" tests/cli/run.sh
         ;;
     */tests/mpi/*)
-        start_job "mpi.$name.alone" "${emulator[@]}" "$program"
+        start_job "mpi.$name.alone" env "$with_mpi_leaks" "${emulator[@]}" "$program"
         # A rank that fails aborts, or the others would wait for it.
         for ranks in 2 3; do
-            start_job "mpi.$name.$ranks-ranks" env CMOCKA_TEST_ABORT=1 \
+            start_job "mpi.$name.$ranks-ranks" env "$without_leaks" CMOCKA_TEST_ABORT=1 \
                 "${launcher[@]}" -n "$ranks" "${emulator[@]}" "$program"
         done
         ;;
