@@ -193,6 +193,8 @@ lint-python:
 $(TIDY_NATIVE): tidy/%: | $(GENERATED)
 	@echo 'TIDY   $*'; $(TIDY)
 
+# The host's own include folders would shadow those of the ARM64 libraries.
+$(TIDY_ARM64): INCLUDES := -I. -Isrc -isystem $(BUILD)/gen
 $(TIDY_ARM64): tidy/%: | $(GENERATED)
 	@set -e; echo 'TIDY   $*'; root=$$(tests/arm64-sysroot.sh); \
 	$(TIDY) --target=aarch64-linux-gnu --sysroot=$$root

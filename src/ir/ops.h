@@ -236,22 +236,18 @@ const char *sm_op_name(sm_op op);
 bool sm_op_from_name(const char *name, size_t length, sm_op *out);
 
 /* Every attribute is a list of integers. One that is absent reads as empty, or as 0. */
+// clang-format off
 #define SM_ATTRS(X)                                                                               \
-    X(DIMENSION)                                                                                  \
-    X(DIMENSIONS)                                                                                 \
-    X(CONCAT_DIMENSION)                                                                           \
-    X(STARTS)                                                                                     \
-    X(LIMITS) X(STRIDES) X(PAD_LOW) X(PAD_HIGH) X(PAD_INTERIOR) X(SLICE_SIZES) X(WINDOW_SIZES)    \
-        X(BASE_DILATIONS) X(WINDOW_DILATIONS) X(WINDOW_REVERSAL) X(WINDOW_DIMS) X(COLLAPSED_DIMS) \
-            X(INDEX_MAP) X(INDEX_VECTOR_DIM) X(OPERAND_BATCH) X(INDICES_BATCH) X(LHS_BATCH)       \
-                X(RHS_BATCH) X(LHS_CONTRACTING) X(RHS_CONTRACTING) X(LHS_RAGGED) X(RHS_GROUP)     \
-                    X(PRECISION) X(INPUT_DIMS) X(KERNEL_DIMS) X(OUTPUT_DIMS) X(FEATURE_GROUPS)    \
-                        X(BATCH_GROUPS) X(DIRECTION) X(TOTAL_ORDER) X(EXPONENT_BITS)              \
-                            X(MANTISSA_BITS) X(REVERSED) X(K) X(LARGEST) X(FFT_TYPE)              \
-                                X(FFT_LENGTHS) X(LEFT_SIDE) X(LOWER) X(UNIT_DIAGONAL)             \
-                                    X(TRANSPOSE_A) X(RNG_ALGORITHM) X(BATCH_RANK) X(TRIP_COUNT)   \
-                                        X(GROUPS) X(GROUP_SIZE) X(GROUP_MODE) X(MONOIDS)          \
-                                            X(TO_HOST)
+    X(DIMENSION) X(DIMENSIONS) X(CONCAT_DIMENSION) X(STARTS) X(LIMITS) X(STRIDES) X(PAD_LOW)      \
+    X(PAD_HIGH) X(PAD_INTERIOR) X(SLICE_SIZES) X(WINDOW_SIZES) X(BASE_DILATIONS)                  \
+    X(WINDOW_DILATIONS) X(WINDOW_REVERSAL) X(WINDOW_DIMS) X(COLLAPSED_DIMS) X(INDEX_MAP)          \
+    X(INDEX_VECTOR_DIM) X(OPERAND_BATCH) X(INDICES_BATCH) X(LHS_BATCH) X(RHS_BATCH)               \
+    X(LHS_CONTRACTING) X(RHS_CONTRACTING) X(LHS_RAGGED) X(RHS_GROUP) X(PRECISION) X(INPUT_DIMS)   \
+    X(KERNEL_DIMS) X(OUTPUT_DIMS) X(FEATURE_GROUPS) X(BATCH_GROUPS) X(DIRECTION) X(TOTAL_ORDER)   \
+    X(EXPONENT_BITS) X(MANTISSA_BITS) X(REVERSED) X(K) X(LARGEST) X(FFT_TYPE) X(FFT_LENGTHS)      \
+    X(LEFT_SIDE) X(LOWER) X(UNIT_DIAGONAL) X(TRANSPOSE_A) X(RNG_ALGORITHM) X(BATCH_RANK)          \
+    X(TRIP_COUNT) X(GROUPS) X(GROUP_SIZE) X(GROUP_MODE) X(MONOIDS) X(TO_HOST)
+// clang-format on
 
 #define SM_ATTR_ENUMERATOR(id) SM_ATTR_##id,
 typedef enum { SM_ATTRS(SM_ATTR_ENUMERATOR) SM_ATTR_COUNT } sm_attr_key;
