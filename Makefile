@@ -28,9 +28,7 @@ WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvl
 LANGUAGE := -std=c11 -D_GNU_SOURCE -pthread -ffp-contract=off -fno-math-errno
 COMPILE := $(CC) $(LANGUAGE) $(WARNINGS) $(INCLUDES) $(CPPFLAGS) $(CFLAGS)
 
-# A file's name says which instructions it may use; dispatch at run time keeps it off other CPUs.
-isa_flags = $(if $(filter %_avx2.c,$1),-mavx2 -mfma -mf16c) \
-	$(if $(filter %_avx512.c,$1),-mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c)
+include exec/kernels/flags.mk
 
 find = $(sort $(shell find $(wildcard $1) -name '$2'))
 FOLDERS := src sharding partition collectives exec
@@ -142,24 +140,7 @@ test-arm64:
 conformance: $(BUILD)/shardmill
 	@tests/conformance.sh $<
 
-# Benchmarking
-
-.PHONY: bench openblas
-
-BENCH_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard bench/*.c))
-
-openblas:
-	@$(PKG_CONFIG) --exists openblas || { echo "OpenBLAS is missing; run ./setup.sh tools" >&2; exit 1; }
-
-$(BENCH_OBJECTS): | openblas
-
-$(BUILD)/bench/kernels: $(BENCH_OBJECTS) $(BUILD)/libshardmill.a
-	$(call step,LINK) $(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) $(call pkg_config,--libs openblas) -o $@
-
-bench: $(BUILD)/bench/kernels
-	@$< $<.json $(ONLY) && echo "wrote $<.json"
-
--include $(BENCH_OBJECTS:.o=.d)
+include $(call find,bench tests,rules.mk)
 
 # Linting
 
