@@ -26,7 +26,9 @@ WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvl
 	$(if $(filter 1,$(WERROR)),-Werror)
 # Contraction is off so that a fused multiply-add appears only where a kernel asks for one.
 LANGUAGE := -std=c11 -D_GNU_SOURCE -pthread -ffp-contract=off -fno-math-errno
-COMPILE := $(CC) $(LANGUAGE) $(WARNINGS) $(INCLUDES) $(CPPFLAGS) $(CFLAGS)
+# One set of objects serves the command and the libraries. Hidden names keep calls direct.
+LINKAGE := -fPIC -fvisibility=hidden
+COMPILE := $(CC) $(LANGUAGE) $(LINKAGE) $(WARNINGS) $(INCLUDES) $(CPPFLAGS) $(CFLAGS)
 
 include exec/kernels/flags.mk
 
@@ -120,7 +122,7 @@ CHOSEN_TESTS := $(foreach program,$(BUILD)/shardmill $(TEST_PROGRAMS), \
 	$(if $(findstring $(or $(ONLY),/),$(program)),$(program)))
 
 $(BUILD)/median.so: configs/plugin/median.c src/api/shardmill_plugin.h
-	$(call step,CC,$<) $(COMPILE) -Isrc/api -shared -fPIC $< -o $@
+	$(call step,CC,$<) $(COMPILE) -Isrc/api -shared -fvisibility=default $< -o $@
 
 test: $(CHOSEN_TESTS) | $(BUILD)/median.so
 	@tests/run.sh $(BUILD)/logs $^
