@@ -80,6 +80,9 @@ typedef struct {
     const sm_origin *origin;     /* never NULL */
     bool donated;                /* an input whose memory may be reused */
     bool in_host_memory;
+    /* An input's: 1 + the output that is its value in the next run, or 0. The plan delivers that
+     * output in the input's placement and, where it can, in its memory, which nothing else gets. */
+    int fed_by;
     const struct sm_tensor *stored; /* an input's value in a checkpoint, or NULL */
 } sm_port;
 
