@@ -107,12 +107,16 @@ static void trace_state(const planner *p, const sm_node *node, int result)
     }
 }
 
+/* The states of the program's own body are the inputs that outputs feed. */
 static void trace_states(const planner *p, const sm_region *body)
 {
-    for (int i = 0; i < body->results.count; i++) {
-        p->becomes[body->results.at[i]->id] = body->parameters.at[i];
+    for (int i = 0; i < body->parameters.count; i++) {
+        int next = body->owner ? i : p->plan->inputs.at[i].fed_by - 1;
+        if (next < 0)
+            continue;
+        p->becomes[body->results.at[next]->id] = body->parameters.at[i];
         p->occupies[body->parameters.at[i]->id] = body->parameters.at[i];
-        trace_state(p, body->results.at[i]->node, 0);
+        trace_state(p, body->results.at[next]->node, 0);
     }
     for (int n = body->nodes.count - 1; n >= 0; n--)
         for (int i = 0; i < body->nodes.at[n]->result_count; i++)
@@ -233,8 +237,11 @@ sm_memory_plan *sm_plan_memory(sm_arena *arena, const sm_graph *plan, const sm_u
                        .occupies = SM_NEW(temporary, const sm_value *, plan->value_count)};
     number_steps(&p, plan->body, 0);
     find_last_reads(&p, plan->body);
-    for (int i = 0; i < plan->inputs.count; i++)
-        new_buffer(&p, plan->body->parameters.at[i], 0, plan->inputs.at[i].donated ? 0 : INT_MAX);
+    for (int i = 0; i < plan->inputs.count; i++) {
+        bool given_up = plan->inputs.at[i].donated && !plan->inputs.at[i].fed_by;
+        new_buffer(&p, plan->body->parameters.at[i], 0, given_up ? 0 : INT_MAX);
+    }
+    trace_states(&p, plan->body);
     assign_region(&p, plan->body);
     memory->bytes = sm_place_buffers(temporary, memory->buffers.at, memory->buffers.count, false);
     memory->offloaded_bytes =

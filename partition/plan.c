@@ -58,12 +58,23 @@ static bool improves(sm_lowered *best, sm_lowered candidate)
     return better;
 }
 
+/* A result that differs between instances cannot become one input, and is left as it is. */
+static void wish_carries(const sm_graph *graph, const sm_wishes *wishes)
+{
+    for (int i = 0; i < graph->inputs.count; i++) {
+        int output = graph->inputs.at[i].fed_by - 1;
+        if (output >= 0 && !wishes->values[graph->body->results.at[output]->id]->manual)
+            wishes->outputs[output] = wishes->values[graph->body->parameters.at[i]->id];
+    }
+}
+
 /* No one way of choosing suits every program, so each that could make a difference is priced. */
 static sm_lowered partition(sm_arena *arena, const sm_program *program, sm_wishes *chosen)
 {
     sm_lowered best = {0};
     for (sm_preference preference = 0; preference < SM_PREFERENCE_COUNT; preference++) {
         sm_wishes wishes = sm_propagate(program->arena, program, preference);
+        wish_carries(program->graph, &wishes);
         if (best.graph && same_wishes(program->graph, &wishes, chosen))
             continue;
         for (sm_strategy strategy = SM_CHEAPEST; strategy <= SM_AS_WISHED; strategy++)
