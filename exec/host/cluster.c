@@ -41,7 +41,10 @@ static void keep_open_output(const visit *v, const sm_value *value, const sm_hos
 
 static sm_status interpret(void *context, sm_error *err)
 {
-    const visit *v = context;
+    visit *v = context;
+    if (!v->executable->run_arena)
+        v->executable->run_arena = sm_arena_child(v->executable->arena);
+    v->arena = sm_arena_child(v->executable->run_arena);
     const sm_call *call = &v->task->call;
     const sm_host_cluster *cluster = call->node->cluster;
     sm_interpreter interpreter = {
@@ -67,8 +70,8 @@ static sm_status interpret(void *context, sm_error *err)
 
 sm_status sm_run_cluster(sm_executable *executable, const sm_task *task, sm_error *err)
 {
-    visit v = {executable, task, sm_arena_child(executable->run_arena)};
-    sm_status status = sm_arena_protect(executable->run_arena, interpret, &v, err);
+    visit v = {executable, task, NULL};
+    sm_status status = sm_arena_protect(executable->arena, interpret, &v, err);
     sm_arena_destroy(v.arena);
     return status;
 }
