@@ -3,7 +3,7 @@
 # make test-sanitize    the same under AddressSanitizer and UndefinedBehaviorSanitizer
 # make test-arm64       the same, cross-built for ARM64 and run under QEMU
 # make conformance      the acceptance checks in ../shared
-# make bench            times the product kernels; ONLY=word picks cases by name
+# make bench            all benchmarks, as JSON and SVG in build/bench; see docs/benchmarks.md
 # make lint             all linters; `make tidy/FILE.c` runs clang-tidy on one file
 # make format           rewrites the C files in the project's layout
 #

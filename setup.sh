@@ -10,13 +10,15 @@ usage: ./setup.sh [COMMAND]
   demo    build, then plan an example, run it on several ranks and check the result
   test    build, then run the tests
   tools   install the linters and the ARM64 cross tools as well; build nothing
+  bench   install the plotting library and SimGrid as well, and build
 END
 }
 
 build_packages=(gcc libc6-dev make pkgconf openmpi-bin libopenmpi-dev protobuf-c-compiler
     libprotobuf-c-dev libhwloc-dev libjansson-dev libsleef-dev libzip-dev zlib1g-dev libcmocka-dev
-    libopenblas-serial-dev jq python3-jsonschema)
+    libopenblas-serial-dev jq python3-jsonschema python3-numpy)
 tool_packages=(clang-format clang-tidy shellcheck python3-venv qemu-user)
+bench_packages=(python3-matplotlib libsimgrid-dev)
 if [[ $(uname -m) != aarch64 ]]; then
     tool_packages+=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
 fi
@@ -71,6 +73,7 @@ build) build all ;;
 demo) build all && demo ;;
 test) build all test ;;
 tools) install_missing "${build_packages[@]}" "${tool_packages[@]}" ;;
+bench) install_missing "${build_packages[@]}" "${bench_packages[@]}" && build all ;;
 -h | --help) usage ;;
 *) usage >&2 && exit 2 ;;
 esac

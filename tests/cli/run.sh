@@ -104,10 +104,11 @@ done
 
 # All else
 
-source tests/cli/scenarios.sh
-source tests/cli/plan.sh
-source tests/cli/host.sh
-source tests/cli/tensorflow.sh
+source tests/cli/scenarios.sh # first, for what the others share
+for file in tests/cli/*.sh; do
+    # shellcheck source=/dev/null
+    [[ $file == */run.sh || $file == */scenarios.sh ]] || source "$file"
+done
 for scenario in $(compgen -A function test_); do
     check "$scenario" "$scenario"
 done
