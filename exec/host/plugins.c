@@ -4,14 +4,13 @@
 #include <dlfcn.h>
 #include <string.h>
 
-#include "api/shardmill_plugin.h"
 #include "exec/kernels/lapack/targets.h"
 
-static const sm_plugin_op *find_op(const sm_plugins *plugins, const char *target)
+static const sm_foreign_op *find_op(const sm_plugins *plugins, const char *target)
 {
     for (int i = 0; plugins && i < plugins->ops.count; i++)
-        if (!strcmp(plugins->ops.at[i]->target, target))
-            return plugins->ops.at[i];
+        if (!strcmp(plugins->ops.at[i].target, target))
+            return &plugins->ops.at[i];
     return NULL;
 }
 
@@ -20,6 +19,22 @@ sm_server sm_server_of(const void *plugins, const char *target)
     if (sm_target_is_known(target))
         return SM_BY_KERNEL;
     return find_op(plugins, target) ? SM_BY_PLUGIN : SM_BY_NOBODY;
+}
+
+sm_status sm_plugins_add(sm_arena *arena, sm_plugins *plugins, sm_foreign_op op, sm_loc at,
+                         sm_error *err)
+{
+    if (!op.run || sm_server_of(plugins, op.target) != SM_BY_NOBODY)
+        return sm_fail(err, SM_BAD_INPUT, at, "the op '%s' %s", op.target,
+                       op.run ? "is served already" : "has no function");
+    op.target = sm_format(arena, "%s", op.target);
+    SM_PUSH(arena, plugins->ops, op);
+    return SM_OK;
+}
+
+static const char *run_library_op(const sm_plugin_call *call, void *op)
+{
+    return ((const sm_plugin_op *)op)->run(call);
 }
 
 static void unload(void *library)
@@ -40,10 +55,8 @@ sm_status sm_plugins_load(sm_arena *arena, sm_plugins *plugins, const char *path
         return sm_fail(err, SM_BAD_INPUT, at,
                        "this library does not define sm_plugin_ops_v1; see shardmill_plugin.h");
     for (; op->target; op++) {
-        if (!op->run || sm_server_of(plugins, op->target) != SM_BY_NOBODY)
-            return sm_fail(err, SM_BAD_INPUT, at, "the op '%s' %s", op->target,
-                           op->run ? "is served already" : "has no function");
-        SM_PUSH(arena, plugins->ops, op);
+        sm_foreign_op foreign = {op->target, op->run ? run_library_op : NULL, (void *)op};
+        SM_TRY(sm_plugins_add(arena, plugins, foreign, at, err));
     }
     return SM_OK;
 }
@@ -75,7 +88,8 @@ sm_status sm_plugins_call(void *context, sm_arena *arena, const sm_node *node,
                                  node->result_count,
                                  node->config.data,
                                  node->config.size};
-    const char *complaint = find_op(context, node->target)->run(&call);
+    const sm_foreign_op *op = find_op(context, node->target);
+    const char *complaint = op->run(&call, op->context);
     return complaint ? sm_fail_at(err, SM_FAILED, node->origin, "%s: %s", node->target, complaint)
                      : SM_OK;
 }

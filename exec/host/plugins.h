@@ -1,14 +1,25 @@
-/* Users' own host ops, from shared libraries. */
+/* Users' own host ops, from shared libraries or from the library's caller. */
 #ifndef SM_EXEC_HOST_PLUGINS_H
 #define SM_EXEC_HOST_PLUGINS_H
 
+#include "api/shardmill_plugin.h"
 #include "exec/host/interpret.h"
 #include "partition/plan.h"
 
+typedef struct {
+    const char *target;
+    const char *(*run)(const sm_plugin_call *call, void *context);
+    void *context;
+} sm_foreign_op;
+
 /* Starts as all zeros. */
 typedef struct {
-    SM_LIST(const struct sm_plugin_op *) ops;
+    SM_LIST(sm_foreign_op) ops;
 } sm_plugins;
+
+/* `at` is where the op comes from. */
+sm_status sm_plugins_add(sm_arena *arena, sm_plugins *plugins, sm_foreign_op op, sm_loc at,
+                         sm_error *err);
 
 /* The library stays loaded as long as the arena lives. */
 sm_status sm_plugins_load(sm_arena *arena, sm_plugins *plugins, const char *path, sm_error *err);

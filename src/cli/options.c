@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/scanner.h"
 #include "cli/console.h"
 
 static void print_help(const sm_usage *usage)
@@ -167,25 +166,5 @@ sm_status sm_options_parse(sm_arena *arena, const sm_usage *usage, int argc, cha
     if (!*operand)
         return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE, "%s needs a %s; see 'shardmill %s --help'",
                        usage->command, usage->operand, usage->command);
-    return SM_OK;
-}
-
-sm_status sm_options_read_shape(sm_arena *arena, const char *word, sm_shape *shape, sm_error *err)
-{
-    sm_scanner s = sm_scan(arena, NULL, sm_bytes_of(word));
-    *shape = (sm_shape){.type = SM_PRED};
-    while (!sm_scan_at_end(&s)) {
-        int64_t size;
-        if (shape->rank == SM_MAX_RANK)
-            return sm_fail(err, SM_UNSUPPORTED, SM_NOWHERE, "--shape has more than %d dimensions",
-                           SM_MAX_RANK);
-        if ((shape->rank && !sm_scan_accept(&s, ",")) || sm_scan_integer(&s, &size, err) != SM_OK ||
-            size < 0)
-            return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE,
-                           "--shape takes sizes between commas, such as 128,10, not '%s'", word);
-        shape->dim[shape->rank++] = size;
-    }
-    if (!sm_shape_is_valid(shape))
-        return sm_fail(err, SM_UNSUPPORTED, SM_NOWHERE, "--shape %s has too many elements", word);
     return SM_OK;
 }

@@ -4,10 +4,7 @@
 
 #include <stdbool.h>
 
-#include "base/arena.h"
-#include "base/shape.h"
-
-typedef SM_LIST(const char *) sm_words;
+#include "base/words.h"
 
 /* Written `--name VALUE` or `--name=VALUE`. Exactly one destination is set, and it keeps its value
  * if the option is absent. Only an option with a `list` may be repeated. */
@@ -38,8 +35,5 @@ typedef struct {
  * help and sets *operand to NULL: the command then has nothing more to do. */
 sm_status sm_options_parse(sm_arena *arena, const sm_usage *usage, int argc, char **argv,
                            const char **operand, sm_error *err);
-
-/* The sizes in a value of --shape, such as 128,10. */
-sm_status sm_options_read_shape(sm_arena *arena, const char *word, sm_shape *shape, sm_error *err);
 
 #endif

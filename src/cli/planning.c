@@ -1,4 +1,4 @@
-/* From a program's file to its plan. */
+/* The options, dumps and warnings that `plan` and `run` share. */
 #include "cli/planning.h"
 
 #include <errno.h>
@@ -7,9 +7,6 @@
 
 #include "cli/console.h"
 #include "cli/destination.h"
-#include "exec/kernel.h"
-#include "formats/program.h"
-#include "partition/spec.h"
 
 sm_option sm_devices_option(sm_planning *planning)
 {
@@ -43,45 +40,6 @@ sm_option sm_signature_option(sm_planning *planning)
                        .text = &planning->signature};
 }
 
-sm_status sm_planning_load_plugins(sm_arena *arena, const sm_planning *planning, sm_plugins *out,
-                                   sm_error *err)
-{
-    for (int i = 0; i < planning->plugins.count; i++)
-        SM_TRY(sm_plugins_load(arena, out, planning->plugins.at[i], err));
-    return SM_OK;
-}
-
-static sm_status add_shape(sm_arena *arena, const char *word, sm_read_options *options,
-                           sm_error *err)
-{
-    const char *equals = strrchr(word, '=');
-    if (!equals)
-        return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE, "--shape takes NAME=2,3, not '%s'", word);
-    sm_feed feed = {.name = sm_copy_text(arena, word, (size_t)(equals - word))};
-    SM_TRY(sm_options_read_shape(arena, equals + 1, &feed.shape, err));
-    SM_PUSH(arena, options->feeds, feed);
-    return SM_OK;
-}
-
-sm_status sm_planning_read(sm_arena *arena, const sm_planning *planning, sm_tensors inputs,
-                           sm_graph **out, sm_error *err)
-{
-    sm_read_options options = {.signature = planning->signature, .evaluate = sm_kernel_evaluate};
-    for (int i = 0; i < planning->fetches.count; i++)
-        SM_PUSH(arena, options.fetches, planning->fetches.at[i]);
-    for (int i = 0; i < planning->shapes.count; i++)
-        SM_TRY(add_shape(arena, planning->shapes.at[i], &options, err));
-    for (int i = 0; i < inputs.count; i++)
-        if (!inputs.at[i].flaw)
-            SM_PUSH(arena, options.feeds, (sm_feed){inputs.at[i].name, inputs.at[i].shape, true});
-    SM_TRY(sm_program_read(arena, planning->program, &options, out, err));
-    if (!planning->spec)
-        return SM_OK;
-    sm_bytes spec;
-    SM_TRY(sm_read_file(arena, planning->spec, &spec, err));
-    return sm_spec_apply(*out, planning->spec, spec, err);
-}
-
 typedef struct {
     sm_arena *arena;
     const char *folder;
@@ -105,13 +63,9 @@ sm_status sm_planning_plan(sm_arena *arena, const sm_planning *planning, const s
                            const sm_plugins *plugins, int ranks, sm_plan **out, sm_error *err)
 {
     dumper dumping = {.arena = arena, .folder = planning->dump};
-    sm_plan_options options = {.device_count = planning->devices,
-                               .default_device_count = ranks,
-                               .evaluate = sm_kernel_evaluate,
-                               .server_of = sm_server_of,
-                               .server_context = plugins,
-                               .dump = planning->dump ? dump_pass : NULL,
-                               .dump_context = &dumping};
+    sm_plan_options options = sm_planning_options(planning, plugins, ranks);
+    options.dump = planning->dump ? dump_pass : NULL;
+    options.dump_context = &dumping;
     return sm_plan_create(arena, program, &options, out, err);
 }
 

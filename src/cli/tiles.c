@@ -59,7 +59,7 @@ sm_status sm_command_tiles(int argc, char **argv, sm_arena *arena, sm_error *err
     if (!shape_word)
         return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE,
                        "tiles needs --shape, such as --shape 128,10, or --shape '' for a scalar");
-    SM_TRY(sm_options_read_shape(arena, shape_word, &shape, err));
+    SM_TRY(sm_shape_from_word(arena, shape_word, &shape, err));
     if (!count)
         count = (int)sm_max(sm_sharding_device_count(sharding), 1);
     SM_TRY(sm_sharding_check(sharding, &shape, count, err));
