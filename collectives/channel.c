@@ -40,6 +40,7 @@ struct sm_channel {
     SM_LIST(staged_term *) staged;
     int64_t staging_bytes;
     char *staging;
+    sm_channel *next;
 };
 
 typedef struct {
@@ -217,6 +218,12 @@ sm_channel *sm_channel_create(sm_arena *arena, sm_world *world, sm_device_map ma
     return channel;
 }
 
+void sm_channel_append(sm_channel *first, sm_channel *second)
+{
+    first->next = second;
+    first->staging_bytes = sm_max(first->staging_bytes, second->staging_bytes);
+}
+
 int64_t sm_channel_staging_bytes(const sm_channel *channel)
 {
     return channel->staging_bytes;
@@ -259,4 +266,8 @@ void sm_channel_wait(sm_channel *channel)
     sm_messages_wait(channel->messages, channel->staging);
     sm_stream_wait(channel->stream);
     run_local(channel->world, &channel->late);
+    if (channel->next) {
+        sm_channel_start(channel->next, channel->staging);
+        sm_channel_wait(channel->next);
+    }
 }

@@ -33,6 +33,9 @@ typedef struct {
 sm_channel *sm_channel_create(sm_arena *arena, sm_world *world, sm_device_map map,
                               const sm_transfer *transfers, int count, sm_combiner combiner);
 
+/* Has `second` run within the start and wait of `first`, after it. */
+void sm_channel_append(sm_channel *first, sm_channel *second);
+
 /* The memory that it needs from start to wait, for packing and for terms. */
 int64_t sm_channel_staging_bytes(const sm_channel *channel);
 

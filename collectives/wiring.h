@@ -2,6 +2,7 @@
 #ifndef SM_COLLECTIVES_WIRING_H
 #define SM_COLLECTIVES_WIRING_H
 
+#include "collectives/watch.h"
 #include "collectives/window.h"
 #include "collectives/world.h"
 
@@ -15,6 +16,11 @@ typedef struct {
 struct sm_world {
     int rank, size;
     MPI_Comm all, node; /* MPI_COMM_NULL in a world that is alone */
+    bool owns_mpi;
+    const char *label;
+    double timeout;
+    sm_fault_handler *handler;
+    void *handler_context;
     sm_wiring wiring;
     sm_window window;
     struct sm_stream *streams; /* those started and not finished, oldest first */

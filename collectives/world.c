@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "collectives/adopt.h"
 #include "collectives/spin.h"
 #include "collectives/stream.h"
 #include "collectives/topology.h"
@@ -13,7 +14,8 @@ static const sm_wiring usual_wiring = {
 
 bool sm_world_has_launcher(void)
 {
-    return getenv("OMPI_COMM_WORLD_SIZE") || getenv("PMIX_RANK") || getenv("PMI_RANK");
+    return getenv("OMPI_COMM_WORLD_SIZE") || getenv("PMIX_RANK") || getenv("PMI_RANK") ||
+           getenv("SMPI_GLOBAL_SIZE");
 }
 
 static bool job_is_on_one_node(void)
@@ -45,19 +47,40 @@ sm_world *sm_world_alone(sm_arena *arena)
     return world;
 }
 
-sm_status sm_world_start(sm_arena *arena, sm_world **out, sm_error *err)
+sm_status sm_world_adopt(sm_arena *arena, MPI_Comm ranks, sm_status status, sm_world **out,
+                         sm_error *err)
 {
+    int started, finished, joins_two;
+    MPI_Initialized(&started);
+    MPI_Finalized(&finished);
+    if (!started || finished)
+        return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE, "MPI is not running");
+    if (ranks == MPI_COMM_NULL || (MPI_Comm_test_inter(ranks, &joins_two), joins_two))
+        return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE, "the communicator is not one group of ranks");
+    sm_world bare = {.all = ranks, .wiring = usual_wiring};
+    MPI_Comm_rank(ranks, &bare.rank);
+    MPI_Comm_size(ranks, &bare.size);
+    SM_TRY(sm_world_agree(&bare, status, err));
     sm_world *world = sm_world_alone(arena);
-    skip_needless_start_up();
-    int threading;
-    if (MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &threading) != MPI_SUCCESS)
-        return sm_fail(err, SM_FAILED, SM_NOWHERE, "cannot start MPI");
-    world->all = MPI_COMM_WORLD;
+    if (MPI_Comm_dup(ranks, &world->all) != MPI_SUCCESS)
+        return sm_fail(err, SM_FAILED, SM_NOWHERE, "cannot duplicate the communicator");
+    MPI_Comm_set_errhandler(world->all, MPI_ERRORS_ARE_FATAL);
     MPI_Comm_rank(world->all, &world->rank);
     MPI_Comm_size(world->all, &world->size);
     MPI_Comm_split_type(world->all, MPI_COMM_TYPE_SHARED, world->rank, MPI_INFO_NULL, &world->node);
     sm_world_rewire(arena, world, usual_wiring);
     *out = world;
+    return SM_OK;
+}
+
+sm_status sm_world_start(sm_arena *arena, sm_world **out, sm_error *err)
+{
+    skip_needless_start_up();
+    int threading;
+    if (MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &threading) != MPI_SUCCESS)
+        return sm_fail(err, SM_FAILED, SM_NOWHERE, "cannot start MPI");
+    SM_TRY(sm_world_adopt(arena, MPI_COMM_WORLD, SM_OK, out, err));
+    (*out)->owns_mpi = true;
     return SM_OK;
 }
 
@@ -75,12 +98,16 @@ void sm_world_rewire(sm_arena *arena, sm_world *world, sm_wiring wiring)
 
 void sm_world_finish(sm_world *world)
 {
-    if (world->all == MPI_COMM_NULL)
+    int finished = world->all == MPI_COMM_NULL;
+    if (!finished)
+        MPI_Finalized(&finished);
+    if (finished)
         return;
     sm_window_close(&world->window);
     MPI_Comm_free(&world->node);
-    world->all = MPI_COMM_NULL;
-    MPI_Finalize();
+    MPI_Comm_free(&world->all);
+    if (world->owns_mpi)
+        MPI_Finalize();
 }
 
 int sm_world_rank(const sm_world *world)

@@ -14,6 +14,8 @@ bool sm_world_has_launcher(void);
 
 /* Starts MPI, with or without mpirun. */
 sm_status sm_world_start(sm_arena *arena, sm_world **out, sm_error *err);
+
+/* Also ends MPI, if sm_world_start started it. Until then a world serves any number of programs. */
 void sm_world_finish(sm_world *world);
 
 /* A world of one rank that never touches MPI. */

@@ -87,7 +87,8 @@ static void add_route(void *context, const sm_route *route)
     wire added = {*route, part_of(w, w->source, route->from, &route->box), {{0}, NULL}};
     added.target = w->patched && receives ? add_patch(w, route, &added.source)
                                           : part_of(w, w->target, route->to, &route->box);
-    bool in_place = route->from == route->to && (w->patched || w->source == w->target);
+    bool in_place = route->from == route->to && route->terms == 1 &&
+                    (w->patched || added.source.view.data == added.target.view.data);
     if (!in_place)
         SM_PUSH(w->binder->temporary, w->wires, added);
 }
@@ -114,7 +115,10 @@ static void add_channel(const sm_binder *b, sm_step *step, const sm_value *sourc
     sm_channel *channel = sm_channel_create(b->arena, x->world, x->map, transfers, w.wires.count,
                                             (sm_combiner){combine, SM_COPY(b->arena, &r, 1)});
     x->scratch_bytes = sm_max(x->scratch_bytes, sm_channel_staging_bytes(channel));
-    SM_PUSH(b->arena, step->channels, channel);
+    if (step->channels.count)
+        sm_channel_append(step->channels.at[0], channel);
+    else
+        SM_PUSH(b->arena, step->channels, channel);
 }
 
 /* The shares in which a group settles a tile: cut along its first dimension that is long enough to
