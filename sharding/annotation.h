@@ -6,8 +6,6 @@
 #include "base/arena.h"
 #include "base/shape.h"
 
-enum { SM_MAX_DEVICES = 1 << 20 };
-
 typedef struct {
     const char *name;
     int64_t size;

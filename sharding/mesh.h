@@ -6,8 +6,6 @@
 #include "base/scanner.h"
 #include "sharding/annotation.h"
 
-enum { SM_MAX_MESH_AXES = 64 };
-
 /* Checks sizes, names and device ids. The error has no place. A mesh with no axes may name one
  * device. The functions below take checked meshes. */
 sm_status sm_mesh_check(sm_arena *arena, const sm_mesh *mesh, sm_error *err);

@@ -108,7 +108,7 @@ sm_status sm_sharding_parse(sm_arena *arena, const char *file, sm_bytes text, sm
                             sm_error *err)
 {
     const ProtobufCMessageDescriptor *descriptor = &sm__wire__op_sharding__descriptor;
-    SM_TRY(sm_text_content(text, file, &text, err));
+    SM_TRY(sm_text_content(arena, text, file, &text, err));
     sm_scanner s = sm_scan(arena, file, text);
     if (is_binary(text))
         return read_binary(&s, text, out, err);

@@ -5,8 +5,6 @@
 #include "sharding/mesh.h"
 #include "sharding/opsharding_message.h"
 
-enum { MAX_TUPLE_DEPTH = 64 };
-
 typedef Sm__Wire__OpSharding__Type wire_type;
 
 static const struct {
@@ -283,8 +281,8 @@ static sm_status scan_sharding(sm_scanner *s, int depth, sm_sharding **out, sm_e
     if (sm_scan_peek(s) != '{' && sm_scan_peek(s) != '}')
         return scan_attributes(s, at, out, err);
 
-    if (depth == MAX_TUPLE_DEPTH)
-        return sm_fail(err, SM_BAD_INPUT, at, "the sharding is nested too deep");
+    if (depth == SM_MAX_NESTING)
+        return sm_fail(err, SM_BAD_INPUT, at, "tuples nest more than %d deep", depth);
     SM_LIST(sm_sharding *) elements = {0};
     while (!sm_scan_accept(s, "}")) {
         sm_sharding *element;

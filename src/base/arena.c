@@ -9,8 +9,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#ifndef __has_feature
+#define __has_feature(feature) 0
+#endif
+
 /* Under AddressSanitizer each allocation is its own block, so that overruns are caught. */
-#ifdef __SANITIZE_ADDRESS__
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
 enum { FIRST_BLOCK = 1, LARGEST_BLOCK = 1 };
 #else
 enum { FIRST_BLOCK = 4096, LARGEST_BLOCK = 1 << 20 };

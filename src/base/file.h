@@ -12,7 +12,8 @@ typedef struct {
 /* Reads a file or a pipe. A NUL follows the bytes, uncounted. */
 sm_status sm_read_file(sm_arena *arena, const char *path, sm_bytes *out, sm_error *err);
 
-/* The text after a UTF-8 byte-order mark, if there is one. UTF-16 is refused by name. */
-sm_status sm_text_content(sm_bytes bytes, const char *path, sm_bytes *out, sm_error *err);
+/* The content as UTF-8 with no byte-order mark. Only bytes that start with a mark are changed. */
+sm_status sm_text_content(sm_arena *arena, sm_bytes bytes, const char *path, sm_bytes *out,
+                          sm_error *err);
 
 #endif

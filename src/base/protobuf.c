@@ -86,7 +86,7 @@ static sm_status check_message(cursor c, int depth, sm_error *err);
 static sm_status check_payload(cursor c, int depth, sm_error *err)
 {
     if (c.field->type == PROTOBUF_C_TYPE_MESSAGE) {
-        if (depth == SM_PROTOBUF_MAX_DEPTH)
+        if (depth == SM_MAX_MESSAGE_NESTING)
             return refuse(&c, "is nested too deep", err);
         c.message = c.field->descriptor;
         return check_message(c, depth + 1, err);

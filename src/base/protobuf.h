@@ -5,8 +5,7 @@
 #include <protobuf-c/protobuf-c.h>
 
 #include "base/file.h"
-
-enum { SM_PROTOBUF_MAX_DEPTH = 100 };
+#include "base/limits.h"
 
 /* Unpacks a message, which lives as long as the arena. Bytes that are cut off, of a wrong wire type
  * or nested too deep are refused with their offset and field. The error names no file: wrap it. */

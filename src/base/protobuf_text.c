@@ -145,8 +145,8 @@ static sm_status scan_message(sm_scanner *s, const message_type *type, int depth
         return sm_scan_unexpected(s, "'{'", err);
     if (type->n_fields == 0)
         return sm_scan_balanced(s, &(sm_bytes){0}, err);
-    if (depth == SM_PROTOBUF_MAX_DEPTH)
-        return sm_fail(err, SM_BAD_INPUT, sm_scan_loc(s), "messages are nested too deep");
+    if (depth == SM_MAX_MESSAGE_NESTING)
+        return sm_fail(err, SM_BAD_INPUT, sm_scan_loc(s), "messages nest more than %d deep", depth);
     s->at++;
     return scan_fields(s, type, open == '{' ? "}" : ">", depth + 1, wire, err);
 }
@@ -284,8 +284,9 @@ static sm_status put_json_object(sm_buffer *wire, const message_type *type, json
 {
     if (!json_is_object(object))
         return sm_fail(err, SM_BAD_INPUT, at, "%s must be an object", type->short_name);
-    if (depth > SM_PROTOBUF_MAX_DEPTH)
-        return sm_fail(err, SM_BAD_INPUT, at, "messages are nested too deep");
+    if (depth > SM_MAX_MESSAGE_NESTING)
+        return sm_fail(err, SM_BAD_INPUT, at, "messages nest more than %d deep",
+                       SM_MAX_MESSAGE_NESTING);
     if (type->n_fields == 0)
         return SM_OK;
     bool *seen = SM_NEW(wire->arena, bool, type->n_fields);

@@ -3,15 +3,10 @@
 #define SM_BASE_SHAPE_H
 
 #include "base/arith.h"
+#include "base/limits.h"
 #include "base/type.h"
 
-enum {
-    SM_MAX_RANK = 16,
-    SM_DYNAMIC = -1 /* a size that is known only at run time */
-};
-
-/* No tensor is larger, so products of sizes, strides and element sizes cannot overflow. */
-#define SM_MAX_ELEMENTS ((int64_t)1 << 54)
+enum { SM_DYNAMIC = -1 }; /* a size that is known only at run time */
 
 typedef struct {
     sm_type type;

@@ -40,6 +40,25 @@ const sm_origin *sm_import_origin(sm_arena *arena, const sm_origin *own, const s
     return origin;
 }
 
+int64_t sm_import_op_size(int64_t results, int64_t operands)
+{
+    return sm_max(sm_max(results, operands - 1), 1);
+}
+
+sm_status sm_import_too_large(sm_loc at, sm_error *err)
+{
+    return sm_fail(
+        err, SM_UNSUPPORTED, at,
+        "inlining calls would add more than the limit of %d ops; repeat them with a loop",
+        SM_MAX_GROWTH);
+}
+
+sm_status sm_import_too_deep(sm_loc at, sm_error *err)
+{
+    return sm_fail(err, SM_UNSUPPORTED, at, "calls and regions nest more than %d deep",
+                   SM_MAX_NESTING);
+}
+
 sm_status sm_import_node(const sm_emitter *e, sm_node model, const sm_shape *declared,
                          sm_value **results, sm_error *err)
 {

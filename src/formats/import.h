@@ -12,6 +12,13 @@ sm_loc sm_import_user_source(sm_loc inner, sm_loc outer);
  * whatever it lacks of scope and source line. */
 const sm_origin *sm_import_origin(sm_arena *arena, const sm_origin *own, const sm_origin *caller);
 
+/* What an op counts towards SM_MAX_GROWTH: 1, unless it has many results or operands. */
+int64_t sm_import_op_size(int64_t results, int64_t operands);
+
+/* The refusals of a program that passes SM_MAX_GROWTH or SM_MAX_NESTING. */
+sm_status sm_import_too_large(sm_loc at, sm_error *err);
+sm_status sm_import_too_deep(sm_loc at, sm_error *err);
+
 /* sm_build at an emitter's place and origin. Stores the results, of which there must be
  * model.result_count. */
 sm_status sm_import_node(const sm_emitter *e, sm_node model, const sm_shape *declared,

@@ -196,15 +196,13 @@ static sm_status read_hlo(sm_hlo_module *module, sm_bytes content, sm_error *err
     const char *other = describe_by_magic(content);
     if (other)
         return refuse(module->file, other, err);
-    sm_bytes text;
-    SM_TRY(sm_text_content(content, module->file, &text, err));
-    if (is_binary(text)) {
+    if (is_binary(content)) {
         bool recognised;
         SM_TRY(sm_hlo_read_proto(module, content, &recognised, err));
         return recognised ? SM_OK : refuse_binary(module->file, content, err);
     }
-    other = describe_text(module->scratch, text);
-    return other ? refuse(module->file, other, err) : sm_hlo_read_text(module, text, err);
+    other = describe_text(module->scratch, content);
+    return other ? refuse(module->file, other, err) : sm_hlo_read_text(module, content, err);
 }
 
 static bool suit_only_tensorflow(const sm_read_options *options)
@@ -220,14 +218,14 @@ static sm_status parse(sm_arena *arena, sm_arena *scratch, const char *file, sm_
 {
     sm_bytes text;
     sm_tf_form form;
-    SM_TRY(sm_text_content(content, file, &text, err));
+    SM_TRY(sm_text_content(scratch, content, file, &text, err));
     if (is_tensorflow(scratch, text, &form))
         return sm_tf_read(arena, file, form, text, options, out, err);
     if (is_stablehlo(scratch, text)) {
         SM_TRY(sm_stablehlo_read(arena, file, text, out, err));
     } else {
         sm_hlo_module module = {.arena = arena, .scratch = scratch, .file = file};
-        SM_TRY(read_hlo(&module, content, err));
+        SM_TRY(read_hlo(&module, text, err));
         SM_TRY(sm_hlo_link(&module, err));
         SM_TRY(sm_hlo_import(&module, out, err));
     }

@@ -91,7 +91,7 @@ static sm_status check_valid(sm_inference *in, const sm_shape *shapes, int count
 {
     for (int i = 0; i < count; i++)
         SM_REQUIRE(in, sm_shape_is_valid(&shapes[i]),
-                   "the result has a negative size or too many elements");
+                   "the result has a negative size or " SM_TOO_MANY_ELEMENTS);
     return SM_OK;
 }
 

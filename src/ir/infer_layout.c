@@ -119,7 +119,7 @@ sm_status sm_infer_concatenate(sm_inference *in)
         sm_shape_refine(result, x);
         result->dim[d] = SM_DYNAMIC;
         total = total == SM_DYNAMIC || x->dim[d] == SM_DYNAMIC ? SM_DYNAMIC : total + x->dim[d];
-        SM_REQUIRE(in, total <= SM_MAX_ELEMENTS, "the result has too many elements");
+        SM_REQUIRE(in, total <= SM_MAX_ELEMENTS, "the result has " SM_TOO_MANY_ELEMENTS);
     }
     result->dim[d] = total;
     return SM_OK;

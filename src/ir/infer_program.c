@@ -196,7 +196,7 @@ static sm_status split_and_join(sm_inference *in, int split, int join)
     }
     if (join >= 0 && dim[join] != SM_DYNAMIC)
         SM_REQUIRE(in, sm_checked_mul(dim[join], members, &dim[join]),
-                   "the result has too many elements");
+                   "the result has " SM_TOO_MANY_ELEMENTS);
     return SM_OK;
 }
 

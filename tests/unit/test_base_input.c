@@ -40,9 +40,7 @@ static void unreadable_files_are_named(void **state)
     assert_refused(sm_read_file(*state, "tests/absent", &content, err),
                    "tests/absent: cannot open");
     assert_refused(sm_read_file(*state, "tests", &content, err), "tests: cannot read");
-    assert_refused(sm_text_content(BYTES("\xff\xfex\0"), "f", &content, err), "UTF-16");
-    assert_done(sm_text_content(BYTES("\xef\xbb\xbfx"), "f", &content, err));
-    assert_true(sm_bytes_equal(content, "x"));
+    assert_refused(sm_read_file(*state, "/dev/zero", &content, err), "a device, not a file");
 }
 
 static void every_line_ending_and_comment_is_counted(void **state)

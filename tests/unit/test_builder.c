@@ -160,8 +160,8 @@ static void mistakes_are_named(void **state)
 static void sizes_cannot_overflow(void **state)
 {
     const sm_shape huge = SHAPE(F32, SM_MAX_ELEMENTS), scalar = SCALAR(F32);
-    expect_refusal(*state, REQUEST(CONCATENATE, {huge, huge}), "too many elements");
-    expect_refusal(*state, REQUEST(DOT, {huge, huge}), "too many elements");
+    expect_refusal(*state, REQUEST(CONCATENATE, {huge, huge}), SM_TOO_MANY_ELEMENTS);
+    expect_refusal(*state, REQUEST(DOT, {huge, huge}), SM_TOO_MANY_ELEMENTS);
     expect_refusal(*state,
                    REQUEST(PAD, {huge, scalar},
                            {ATTR(PAD_LOW, 0), ATTR(PAD_HIGH, 0), ATTR(PAD_INTERIOR, 1 << 20)}),

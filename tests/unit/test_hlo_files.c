@@ -200,7 +200,7 @@ static void runaway_nesting_is_refused(void **state)
     for (int i = 0; i < 60; i++)
         doubling = sm_format(*state, "%s c%d {x = call(), to_apply=c%d y = call(), to_apply=c%d}",
                              doubling, i + 1, i, i);
-    assert_refused(hlo_try(*state, doubling), "once its calls are inlined");
+    assert_refused(hlo_try(*state, doubling), "inlining calls would add more");
 }
 
 static void mistakes_are_placed_and_explained(void **state)

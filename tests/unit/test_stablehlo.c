@@ -227,7 +227,7 @@ static void runaway_nesting_is_refused(void **state)
     assert_refused(hlo_try(*state, modules.data), "regions nest more");
     assert_refused(hlo_try(*state, calls.data), "calls and regions nest more");
     assert_refused(hlo_try(*state, "!t = tuple<!t> func.func @main(%x: !t) { return }"),
-                   "nested too deep");
+                   "aliases nest more");
     assert_refused(
         hlo_try(*state, "#loc = loc(#loc) func.func @main(%x: tensor<i1> loc(#loc)) { return }"),
         "refers to itself");

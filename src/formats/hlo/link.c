@@ -7,9 +7,6 @@
 
 #include "formats/import.h"
 
-/* How many values inlining may add to those that the file spells out. */
-enum { MAX_GROWTH = 1 << 21 };
-
 static bool has_tiled_parameter(const sm_hlo_computation *entry)
 {
     for (int i = 0; i < entry->parameter_count; i++)
@@ -145,16 +142,10 @@ static int64_t own_size(const sm_hlo_computation *computation)
 {
     int64_t size = 1;
     for (int i = 0; i < computation->instructions.count; i++) {
-        const sm_hlo_shape *shape = computation->instructions.at[i]->shape;
-        size += shape ? sm_max(shape->leaf_count, 1) : 1;
+        const sm_hlo_instruction *hlo = computation->instructions.at[i];
+        size += sm_import_op_size(hlo->shape ? hlo->shape->leaf_count : 1, hlo->operands.count);
     }
     return size;
-}
-
-static sm_status too_deep(const sm_hlo_computation *computation, sm_error *err)
-{
-    return sm_fail(err, SM_UNSUPPORTED, computation->at, "calls nest more than %d deep at %s",
-                   SM_HLO_MAX_NESTING, computation->name);
 }
 
 static sm_status measure(sm_hlo_computation *computation, int depth, int64_t limit, sm_error *err)
@@ -162,8 +153,8 @@ static sm_status measure(sm_hlo_computation *computation, int depth, int64_t lim
     if (computation->inlined_size < 0)
         return sm_fail(err, SM_BAD_INPUT, computation->at, "the computation %s calls itself",
                        computation->name);
-    if (depth + computation->height > SM_HLO_MAX_NESTING)
-        return too_deep(computation, err);
+    if (depth + computation->height > SM_MAX_NESTING)
+        return sm_import_too_deep(computation->at, err);
     if (computation->inlined_size)
         return SM_OK;
     computation->inlined_size = -1;
@@ -176,9 +167,7 @@ static sm_status measure(sm_hlo_computation *computation, int depth, int64_t lim
             computation->height = (int)sm_max(computation->height, callee->height + 1);
             size += callee->inlined_size;
             if (size > limit)
-                return sm_fail(err, SM_UNSUPPORTED, computation->at,
-                               "%s has more than %" PRId64 " values once its calls are inlined",
-                               computation->name, limit);
+                return sm_import_too_large(hlo->origin.at, err);
         }
     }
     computation->inlined_size = size;
@@ -188,7 +177,7 @@ static sm_status measure(sm_hlo_computation *computation, int depth, int64_t lim
 sm_status sm_hlo_link(sm_hlo_module *module, sm_error *err)
 {
     const sm_loc *places = resolve_frames(module);
-    int64_t limit = MAX_GROWTH;
+    int64_t limit = SM_MAX_GROWTH;
     for (int i = 0; i < module->computations.count; i++) {
         SM_TRY(link_computation(module, module->computations.at[i], places, err));
         limit += own_size(module->computations.at[i]);

@@ -17,14 +17,18 @@ const sm_hlo_shape *sm_hlo_leaf_shape(sm_arena *arena, const sm_shape *array)
 const sm_hlo_shape *sm_hlo_tuple_shape(sm_arena *arena, const sm_hlo_shape **elements, int count)
 {
     SM_LIST(const sm_shape *) leaves = {0};
-    int *first_leaf = SM_NEW(arena, int, count);
+    int *first_leaf = SM_NEW(arena, int, count), height = 1;
+    int64_t size = count;
     for (int i = 0; i < count; i++) {
+        height = (int)sm_max(height, elements[i]->height + 1);
+        size += elements[i]->size;
         first_leaf[i] = leaves.count;
         for (int j = 0; j < elements[i]->leaf_count; j++)
             SM_PUSH(arena, leaves, elements[i]->leaves[j]);
     }
     sm_hlo_shape *shape = SM_NEW(arena, sm_hlo_shape, 1);
-    *shape = (sm_hlo_shape){true, elements, first_leaf, count, leaves.at, leaves.count};
+    *shape =
+        (sm_hlo_shape){true, elements, first_leaf, count, leaves.at, leaves.count, height, size};
     return shape;
 }
 

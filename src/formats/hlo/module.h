@@ -5,9 +5,6 @@
 #include "base/map.h"
 #include "ir/graph.h"
 
-/* Of tuples in a shape, and of computations that call each other. */
-enum { SM_HLO_MAX_NESTING = 200 };
-
 /* An array or a token is a shape of one leaf. */
 typedef struct sm_hlo_shape sm_hlo_shape;
 struct sm_hlo_shape {
@@ -17,6 +14,8 @@ struct sm_hlo_shape {
     int element_count;
     const sm_shape **leaves; /* in order, with NULL for a token */
     int leaf_count;
+    int height;   /* of nested tuples; 0 for a leaf */
+    int64_t size; /* all that it holds, at any depth */
 };
 
 /* A token if `array` is NULL. */

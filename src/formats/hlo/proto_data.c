@@ -64,7 +64,8 @@ static sm_status read_array_shape(const Sm__Pb__Shape *proto, sm_shape *out, sm_
         negative |= !dynamic && out->dim[d] < 0;
     }
     if (negative || !sm_shape_is_valid(out))
-        return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE, "a shape has a negative or too large size");
+        return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE,
+                       "a shape has a negative size or " SM_TOO_MANY_ELEMENTS);
     return SM_OK;
 }
 
@@ -76,9 +77,9 @@ static sm_status read_shape(sm_map *cache, sm_bytes bytes, int depth, const sm_h
     *out = *slot;
     if (*slot)
         return SM_OK;
-    if (depth > SM_HLO_MAX_NESTING)
+    if (depth > SM_MAX_NESTING)
         return sm_fail(err, SM_UNSUPPORTED, SM_NOWHERE, "tuples nest more than %d deep",
-                       SM_HLO_MAX_NESTING);
+                       SM_MAX_NESTING);
     void *message;
     SM_TRY(sm_protobuf_unpack(arena, &sm__pb__shape__descriptor, bytes, &message, err));
     const Sm__Pb__Shape *proto = message;

@@ -102,7 +102,7 @@ static sm_status scan_leaf_shape(sm_scanner *s, const sm_hlo_shape **out, sm_err
         SM_TRY(scan_size(s, &shape.dim[shape.rank++], err));
     }
     if (!sm_shape_is_valid(&shape))
-        return sm_fail(err, SM_BAD_INPUT, at, "the shape has too many elements");
+        return sm_fail(err, SM_BAD_INPUT, at, "the shape has " SM_TOO_MANY_ELEMENTS);
     *out = sm_hlo_leaf_shape(s->arena, is_token ? NULL : &shape);
     return SM_OK;
 }
@@ -126,7 +126,7 @@ static sm_status scan_shape(sm_scanner *s, int depth, const sm_hlo_shape **out, 
         SM_TRY(scan_leaf_shape(s, out, err));
         return skip_layout(s, err);
     }
-    if (depth == SM_HLO_MAX_NESTING)
+    if (depth == SM_MAX_NESTING)
         return sm_fail(err, SM_UNSUPPORTED, sm_scan_loc(s), "tuples nest more than %d deep", depth);
     SM_LIST(const sm_hlo_shape *) elements = {0};
     while (!sm_scan_accept(s, ")")) {

@@ -130,9 +130,6 @@ static sm_status import_op(const sm_mlir_scope *scope, sm_mlir_op *op, sm_error 
     sm_mlir_file *file = scope->module->file;
     if (!op->form->import)
         return sm_fail(err, SM_BAD_INPUT, op->at, "%s cannot stand here", op->form->name);
-    if (--scope->module->ops_left < 0)
-        return sm_fail(err, SM_UNSUPPORTED, op->at,
-                       "the program has too many ops once its calls are inlined");
     if (!op->origin)
         SM_TRY(read_origin(scope, op, err));
     sm_mlir_step step = {.scope = scope, .file = file, .op = op, .emit = scope->at};
@@ -157,9 +154,8 @@ sm_status sm_mlir_inline(const sm_mlir_scope *scope, const sm_mlir_region *regio
     const sm_origin *origin = scope->at.origin;
     const sm_origin whole = {.name = "main", .at.file = scope->at.graph->file};
     origin = origin ? origin : &whole;
-    if (scope->depth > SM_HLO_MAX_NESTING)
-        return sm_fail_at(err, SM_UNSUPPORTED, origin, "calls and regions nest more than %d deep",
-                          SM_HLO_MAX_NESTING);
+    if (scope->depth > SM_MAX_NESTING)
+        return sm_import_too_deep(origin->at, err);
     int last = region->ops.count - 1;
     if (last < 0 || !sm_mlir_is(region->ops.at[last], "return"))
         return sm_fail_at(err, SM_BAD_INPUT, origin, "its body must end with a return");

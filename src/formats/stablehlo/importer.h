@@ -10,8 +10,10 @@ typedef struct {
     sm_mlir_file *file;
     sm_map functions; /* name -> sm_mlir_op */
     sm_map places;    /* for sm_mlir_read_location */
-    int64_t ops_left; /* so that inlining ends */
 } sm_mlir_module;
+
+/* Refuses a function that inlining would make too large. */
+sm_status sm_mlir_check_size(const sm_mlir_module *module, sm_mlir_op *entry, sm_error *err);
 
 /* Where a region is being inlined. An inner scope starts as a copy of the outer. */
 typedef struct {

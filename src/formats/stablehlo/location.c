@@ -5,9 +5,6 @@
 
 #include "formats/import.h"
 
-/* A call stack is as deep as Python allows, and each frame is an alias inside a call site. */
-enum { MAX_DEPTH = 4000 };
-
 typedef struct {
     const sm_mlir_file *file;
     sm_arena *arena;
@@ -112,9 +109,10 @@ static sm_status scan_fused(const resolver *r, sm_scanner *s, int depth, sm_mlir
 static sm_status scan_place(const resolver *r, sm_scanner *s, int depth, sm_mlir_place *out)
 {
     *out = (sm_mlir_place){0};
-    if (depth > MAX_DEPTH)
+    if (depth > SM_MAX_LOCATION_NESTING)
         return sm_fail(r->err, SM_BAD_INPUT, sm_scan_loc(s),
-                       "the location refers to itself, or is nested too deep");
+                       "the location refers to itself, or nests more than %d deep",
+                       SM_MAX_LOCATION_NESTING);
     if (sm_scan_peek(s) == '#')
         return scan_alias(r, s, depth, out);
     if (sm_scan_peek(s) == '"')

@@ -209,7 +209,6 @@ static sm_status parse_op(sm_mlir_parser *p, sm_mlir_region *region, sm_error *e
         SM_TRY(sm_mlir_parse_signature(p, op, named, err));
     SM_TRY(name_results(p, op, &groups, named, err));
     SM_PUSH(s->arena, region->ops, op);
-    p->file->op_count++;
     return sm_mlir_scan_location(s, &op->location, err);
 }
 
@@ -237,9 +236,9 @@ static sm_status parse_block(sm_mlir_parser *p, sm_mlir_region *region, sm_error
 sm_status sm_mlir_parse_region(sm_mlir_parser *p, sm_mlir_op *op, sm_mlir_values arguments,
                                sm_error *err)
 {
-    if (p->depth == SM_HLO_MAX_NESTING)
+    if (p->depth == SM_MAX_NESTING)
         return sm_fail(err, SM_UNSUPPORTED, sm_scan_loc(&p->s), "regions nest more than %d deep",
-                       SM_HLO_MAX_NESTING);
+                       SM_MAX_NESTING);
     sm_mlir_region *region = SM_NEW(p->s.arena, sm_mlir_region, 1);
     region->arguments = arguments;
     SM_PUSH(p->s.arena, op->regions, region);

@@ -7,9 +7,6 @@
 #include "formats/program.h"
 #include "formats/stablehlo/importer.h"
 
-/* How many ops inlining may add to those that the file spells out. */
-enum { MAX_GROWTH = 1 << 21 };
-
 /* The generic form lists the attributes of arguments and results apart from them. */
 static sm_status spread_attrs(sm_mlir_file *file, const sm_mlir_op *function, const char *name,
                               const sm_mlir_values *values, sm_error *err)
@@ -214,7 +211,7 @@ static sm_status import_entry(const sm_mlir_scope *scope, sm_mlir_op *entry, sm_
 static sm_status import_file(sm_graph *graph, sm_mlir_file *file, sm_error *err)
 {
     sm_map shardings = {.arena = file->arena};
-    sm_mlir_module module = {file, shardings, shardings, file->op_count + MAX_GROWTH};
+    sm_mlir_module module = {file, shardings, shardings};
     sm_mlir_scope scope = {
         .module = &module, .at = {graph, graph->body, NULL}, .shardings = &shardings};
 
@@ -233,6 +230,7 @@ static sm_status import_file(sm_graph *graph, sm_mlir_file *file, sm_error *err)
         return sm_fail(err, SM_BAD_INPUT, header->at,
                        "the module needs a function @main, or just one that is public");
     SM_TRY(read_header(&scope, header, err));
+    SM_TRY(sm_mlir_check_size(&module, found.entry, err));
     return import_entry(&scope, found.entry, err);
 }
 

@@ -52,13 +52,13 @@ struct sm_mlir_op {
     const sm_origin *origin;
     const void *literal;
     bool is_splat;
-    bool is_running; /* a function */
+    bool is_running;      /* a function */
+    int64_t inlined_size; /* 0 until it is measured */
 };
 
 typedef struct {
     sm_arena *arena; /* scratch: the graph keeps nothing from it */
     sm_mlir_region top;
-    int64_t op_count;
     sm_map aliases;   /* #name and !name -> the sm_scanner at its definition */
     sm_map resources; /* the name of a dense_resource -> the sm_scanner at its bytes */
     sm_map types;     /* text -> sm_mlir_type */

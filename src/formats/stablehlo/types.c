@@ -64,7 +64,7 @@ static sm_status scan_tensor(sm_scanner s, const sm_mlir_type **out, sm_error *e
         return sm_fail(err, SM_UNSUPPORTED, sm_scan_loc(&s),
                        "tensors with an encoding, such as sparse ones, are not supported");
     if (!sm_shape_is_valid(&shape))
-        return sm_fail(err, SM_UNSUPPORTED, at, "the tensor has too many elements");
+        return sm_fail(err, SM_UNSUPPORTED, at, "the tensor has " SM_TOO_MANY_ELEMENTS);
     *out = sm_hlo_leaf_shape(s.arena, &shape);
     return sm_scan_expect(&s, ">", err);
 }
@@ -72,10 +72,15 @@ static sm_status scan_tensor(sm_scanner s, const sm_mlir_type **out, sm_error *e
 static sm_status scan_type(sm_mlir_file *file, sm_scanner *s, int depth, const sm_mlir_type **out,
                            sm_error *err);
 
+static sm_status too_deep(sm_scanner *s, sm_error *err)
+{
+    return sm_fail(err, SM_UNSUPPORTED, sm_scan_loc(s), "tuples and aliases nest more than %d deep",
+                   SM_MAX_NESTING);
+}
+
 static sm_status scan_tuple(sm_mlir_file *file, sm_scanner *s, int depth, const sm_mlir_type **out,
                             sm_error *err)
 {
-    enum { MAX_LEAVES = 1 << 16 }; /* aliases could otherwise double a tuple with each line */
     sm_mlir_types elements = {0};
     int64_t size = 0;
     SM_TRY(sm_scan_expect(s, "<", err));
@@ -85,9 +90,13 @@ static sm_status scan_tuple(sm_mlir_file *file, sm_scanner *s, int depth, const 
             return sm_scan_unexpected(s, "',' or '>'", err);
         SM_TRY(scan_type(file, s, depth + 1, &element, err));
         SM_PUSH(s->arena, elements, element);
-        size += element->leaf_count;
-        if (size > MAX_LEAVES)
-            return sm_fail(err, SM_UNSUPPORTED, sm_scan_loc(s), "the tuple is too large");
+        /* An alias is read once, so with each line a tuple could double, or get deeper. */
+        size += 1 + element->size;
+        if (size > SM_MAX_TUPLE_SIZE)
+            return sm_fail(err, SM_UNSUPPORTED, sm_scan_loc(s),
+                           "the tuple has more than the limit of %d elements", SM_MAX_TUPLE_SIZE);
+        if (element->height == SM_MAX_NESTING)
+            return too_deep(s, err);
     }
     *out = sm_hlo_tuple_shape(s->arena, elements.at, elements.count);
     return SM_OK;
@@ -113,8 +122,8 @@ static sm_status scan_alias(sm_mlir_file *file, sm_scanner *s, int depth, const 
 static sm_status scan_type(sm_mlir_file *file, sm_scanner *s, int depth, const sm_mlir_type **out,
                            sm_error *err)
 {
-    if (depth > SM_HLO_MAX_NESTING)
-        return sm_fail(err, SM_UNSUPPORTED, sm_scan_loc(s), "the type is nested too deep");
+    if (depth > SM_MAX_NESTING)
+        return too_deep(s, err);
     if (sm_scan_accept(s, "tuple"))
         return scan_tuple(file, s, depth, out, err);
     if (sm_scan_accept(s, "!stablehlo.token") || sm_scan_accept(s, "!mhlo.token")) {

@@ -89,7 +89,8 @@ static sm_status scan_shape(sm_arena *arena, sm_scanner *s, sm_tensor *tensor, s
             SM_TRY(sm_scan_expect(s, ",", err));
     }
     if (!sm_shape_is_valid(shape))
-        return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE, "the shape is too large");
+        return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE,
+                       "the shape is too large, with " SM_TOO_MANY_ELEMENTS);
     return SM_OK;
 }
 

@@ -3,9 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "formats/import.h"
 #include "formats/tensorflow/importer.h"
-
-enum { MOST_NESTED_CALLS = 100, MOST_OUTPUTS = 1 << 24 };
 
 static sm_status refuse(const sm_tf_importer *im, const sm_tf_body *body, const char *cause)
 {
@@ -63,7 +62,7 @@ static bool read_output(const sm_tf_node *node, const char *text, int *output)
     int first = colon ? first_output(node, text, (size_t)(colon - text)) : 0;
     const char *digits = colon ? colon + 1 : text;
     long long number = strtoll(digits, NULL, 10);
-    if (first < 0 || !*digits || digits[strspn(digits, "0123456789")] || number > MOST_OUTPUTS)
+    if (first < 0 || !*digits || digits[strspn(digits, "0123456789")] || number > SM_MAX_GROWTH)
         return false;
     *output = first + (int)number;
     return true;
@@ -151,8 +150,23 @@ static sm_status bind_results(sm_tf_importer *im, sm_tf_body *body,
     return SM_OK;
 }
 
-static sm_status survey_function(sm_tf_importer *im, const sm_tf_body *caller, const char *user,
-                                 const char *name, int depth)
+static sm_status survey_function(sm_tf_importer *im, const Sm__Tf__Function *function,
+                                 sm_tf_body *body, int depth)
+{
+    body->name = function->signature->name;
+    SM_TRY(add_nodes(im, body, function->signature, function->node_def, function->n_node_def));
+    SM_TRY(bind_results(im, body, function));
+    return survey(im, body, depth);
+}
+
+/* A graph has no lines, so a node's name stands for its place. */
+static sm_loc place_of(const sm_tf_importer *im, const char *node)
+{
+    return (sm_loc){.file = im->file ? sm_format(im->scratch, "%s: %s", im->file, node) : node};
+}
+
+static sm_status survey_call(sm_tf_importer *im, sm_tf_body *caller, const char *user,
+                             const char *name, int depth)
 {
     const Sm__Tf__Function *function = sm_map_get(&im->functions, name, strlen(name));
     if (!function)
@@ -160,19 +174,22 @@ static sm_status survey_function(sm_tf_importer *im, const sm_tf_body *caller, c
                       sm_format(im->scratch, "%s calls '%s', which the library lacks", user, name));
     void **slot = sm_map_slot(&im->bodies, name, strlen(name));
     sm_tf_body *body = *slot;
-    if (body && body->surveyed)
-        return SM_OK;
-    if (body || depth == MOST_NESTED_CALLS)
-        return sm_fail(im->err, SM_UNSUPPORTED, (sm_loc){.file = im->file}, "%s calls %s, which %s",
-                       user, name, body ? "is recursive" : "is nested too deep");
-    *slot = body = SM_NEW(im->scratch, sm_tf_body, 1);
-    body->name = name;
-    SM_TRY(add_nodes(im, body, function->signature, function->node_def, function->n_node_def));
-    SM_TRY(bind_results(im, body, function));
-    return survey(im, body, depth + 1);
+    if (body && !body->surveyed)
+        return sm_fail(im->err, SM_UNSUPPORTED, (sm_loc){.file = im->file},
+                       "%s calls %s, which is recursive", user, name);
+    if (depth + (body ? body->height : 0) >= SM_MAX_NESTING)
+        return sm_import_too_deep(place_of(im, user), im->err);
+    if (!body) {
+        *slot = body = SM_NEW(im->scratch, sm_tf_body, 1);
+        SM_TRY(survey_function(im, function, body, depth + 1));
+    }
+    caller->height = (int)sm_max(caller->height, body->height + 1);
+    caller->inlined_size += body->inlined_size;
+    return caller->inlined_size > im->most_nodes ? sm_import_too_large(place_of(im, user), im->err)
+                                                 : SM_OK;
 }
 
-static sm_status survey_callees(sm_tf_importer *im, const sm_tf_body *body, const sm_tf_def *def,
+static sm_status survey_callees(sm_tf_importer *im, sm_tf_body *body, const sm_tf_def *def,
                                 int depth)
 {
     for (size_t i = 0; i < def->n_attr; i++) {
@@ -180,9 +197,9 @@ static sm_status survey_callees(sm_tf_importer *im, const sm_tf_body *body, cons
         if (!value || *def->attr[i]->key == '_')
             continue;
         if (value->func)
-            SM_TRY(survey_function(im, body, def->name, value->func->name, depth));
+            SM_TRY(survey_call(im, body, def->name, value->func->name, depth));
         for (size_t f = 0; value->list && f < value->list->n_func; f++)
-            SM_TRY(survey_function(im, body, def->name, value->list->func[f]->name, depth));
+            SM_TRY(survey_call(im, body, def->name, value->list->func[f]->name, depth));
     }
     return SM_OK;
 }
@@ -195,6 +212,8 @@ static sm_status survey(sm_tf_importer *im, sm_tf_body *body, int depth)
         const sm_tf_node *node = &body->nodes[i];
         if (!needed[i] || !node->def)
             continue;
+        body->inlined_size++;
+        im->most_nodes++;
         if (node->op)
             SM_TRY(survey_callees(im, body, node->def, depth));
         else

@@ -95,6 +95,8 @@ typedef struct {
     sm_tf_edges results; /* control edges come last */
     SM_LIST(int) order;  /* the nodes that the results reach, each after its inputs */
     bool surveyed;
+    int64_t inlined_size; /* with the nodes of all that it calls */
+    int height;           /* the longest chain of calls from it */
 } sm_tf_body;
 
 typedef struct {
@@ -126,8 +128,8 @@ typedef struct {
     sm_map restored;    /* a checkpoint's tensor to its parameter */
     sm_map variable_names;
     SM_LIST(sm_tf_variable *) variables;
-    sm_map groups; /* a group key to the first collective that had it */
-    int64_t nodes_run;
+    sm_map groups;                 /* a group key to the first collective that had it */
+    int64_t nodes_run, most_nodes; /* the latter grows with each body that is surveyed */
 } sm_tf_importer;
 
 /* The collectives of one region that some of their members have reached. */

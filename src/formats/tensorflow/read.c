@@ -344,6 +344,7 @@ sm_status sm_tf_read(sm_arena *arena, const char *file, sm_tf_form form, sm_byte
                          .file = file,
                          .options = options,
                          .graph = sm_graph_create(arena, file),
+                         .most_nodes = SM_MAX_GROWTH,
                          .err = err};
     im.ops = im.functions = im.bodies = im.fed = im.known = im.checkpoints = im.restored =
         im.variable_names = im.groups = (sm_map){.arena = im.scratch};

@@ -3,10 +3,8 @@
  * A member of a collective must wait for the others, which may come later in the order or lie in
  * other calls. So a frame runs what it can and is tried again, until it ends or nothing moves. The
  * graph thus gets one order of collectives, which all devices follow. */
+#include "formats/import.h"
 #include "formats/tensorflow/build.h"
-
-/* Inlining can multiply a small file without end. */
-enum { MOST_NODES_RUN = 1 << 21 };
 
 typedef struct frame frame;
 
@@ -97,9 +95,6 @@ static sm_tf_call *start_call(session *s, const frame *f, const sm_tf_node *node
                       .meetings = &s->meetings};
     if (!c->cluster && sm_tf_attr_text(node->def, "_tpu_replicate", "").size)
         sm_tf_fail(c, SM_BAD_INPUT, "its cluster has no TPUReplicateMetadata");
-    if (++s->im->nodes_run > MOST_NODES_RUN)
-        sm_tf_fail(c, SM_UNSUPPORTED, "with its calls inlined, the graph has more than %d nodes",
-                   MOST_NODES_RUN);
     return c;
 }
 
@@ -156,6 +151,12 @@ static void apply_rule(sm_tf_call *c)
 
 static void finish_call(sm_tf_call *c)
 {
+    /* The survey cannot foresee splits, nor how often the body of a loop is tried. */
+    c->im->nodes_run += sm_import_op_size(c->out.count, c->in.count);
+    if (c->im->nodes_run > c->im->most_nodes)
+        sm_tf_fail(c, SM_UNSUPPORTED,
+                   "calls, splits and nested loops add more than the limit of %d ops",
+                   SM_MAX_GROWTH);
     if (sm_tf_failed(c))
         return;
     if (!(c->op->flags & (SM_TF_FORWARDS | SM_TF_CALL))) {

@@ -72,7 +72,7 @@ sm_tf_size sm_tf_combine(sm_tf_call *c, sm_op op, sm_tf_size a, sm_tf_size b)
     int64_t result;
     if (combine_known(op, a.known, b.known, &result))
         return SM_TF_KNOWN(result);
-    sm_tf_fail(c, SM_BAD_INPUT, "its sizes are too large");
+    sm_tf_fail(c, SM_BAD_INPUT, "its sizes give " SM_TOO_MANY_ELEMENTS);
     return SM_TF_KNOWN(1);
 }
 
