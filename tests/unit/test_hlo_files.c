@@ -128,7 +128,7 @@ static void other_kinds_of_file_are_named(void **state)
     assert_refused(parse(*state, BYTES("ML\xefR\1"), &graph), "bytecode");
     assert_refused(parse(*state, BYTES("{\"mesh\": {}}"), &graph), "JSON");
     assert_refused(parse(*state, BYTES("import jax"), &graph), "Python");
-    assert_refused(parse(*state, BYTES("\xff\xfeH\0l\0"), &graph), "UTF-16");
+    assert_refused(parse(*state, BYTES("\xff\xfeH\0l"), &graph), "UTF-16 text is cut off");
 }
 
 static void a_partitioned_module_is_refused(void **state)
