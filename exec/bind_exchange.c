@@ -114,11 +114,10 @@ static void add_channel(const sm_binder *b, sm_step *step, const sm_value *sourc
     reduction r = reduction_for(b, source);
     sm_channel *channel = sm_channel_create(b->arena, x->world, x->map, transfers, w.wires.count,
                                             (sm_combiner){combine, SM_COPY(b->arena, &r, 1)});
-    x->scratch_bytes = sm_max(x->scratch_bytes, sm_channel_staging_bytes(channel));
-    if (step->channels.count)
-        sm_channel_append(step->channels.at[0], channel);
+    if (step->channel)
+        sm_channel_append(step->channel, channel);
     else
-        SM_PUSH(b->arena, step->channels, channel);
+        step->channel = channel;
 }
 
 /* The shares in which a group settles a tile: cut along its first dimension that is long enough to

@@ -38,6 +38,11 @@ void sm_keep_view(const sm_binder *b, sm_view *kept, const sm_patch *patch);
 
 void sm_bind_exchange(const sm_binder *b, sm_step *step);
 
+/* flights.c */
+
+/* Adds to the bound steps one that waits for each exchange. Gives the bytes of staging needed. */
+int64_t sm_bind_flights(const sm_binder *b, sm_block *block);
+
 /* bind.c */
 
 sm_status sm_bind_region(const sm_binder *b, const sm_region *region, sm_block *block,

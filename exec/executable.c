@@ -87,7 +87,9 @@ sm_status sm_executable_bind(sm_arena *arena, const sm_plan *plan, sm_world *wor
     sm_binder b = {arena, sm_arena_child(arena), x, NULL};
     b.patches = SM_NEW(b.temporary, sm_patches, plan->graph->value_count * sm_span_length(devices));
     SM_TRY(sm_bind_region(&b, plan->graph->body, &x->body, err));
+    int64_t staging_bytes = sm_bind_flights(&b, &x->body);
     sm_arena_destroy(b.temporary);
+    SM_TRY(reserve(arena, 1, staging_bytes, &x->staging, err));
     SM_TRY(reserve(arena, 1, x->scratch_bytes, &x->scratch, err));
     *out = x;
     return SM_OK;

@@ -47,7 +47,8 @@ typedef void sm_observer(void *context, const sm_observation *seen);
  */
 void sm_executable_observe(sm_executable *executable, sm_observer *observe, void *context);
 
-typedef void sm_follower(void *context, const sm_node *node);
+/* `now` is by sm_nanoseconds. An exchange takes two steps, and after the first it is not `done`. */
+typedef void sm_follower(void *context, const sm_node *node, int64_t now, bool done);
 
 /* Has later runs call `follow` as each step ends, alike on all ranks. Control flow is no step, but
  * what it runs is. NULL ends that. */

@@ -4,6 +4,7 @@
  * would deadlock, so all go through every block that any of them needs, and the others sit out. */
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/scalar.h"
 #include "exec/host/cluster.h"
 
@@ -18,13 +19,17 @@ static void run_tasks(const sm_executable *x, const sm_step *step)
     }
 }
 
-/* Instances that sit out move stale data among themselves, which nothing reads or counts. */
-static void run_exchange(sm_executable *x, const sm_step *step)
+static void start_exchange(const sm_executable *x, const sm_step *step)
 {
-    for (int i = 0; i < step->channels.count; i++) {
-        sm_channel_start(step->channels.at[i], x->scratch);
-        sm_channel_wait(step->channels.at[i]);
-    }
+    if (step->channel)
+        sm_channel_start(step->channel, x->staging + step->staging_offset);
+}
+
+/* Instances that sit out move stale data among themselves, which nothing reads or counts. */
+static void await_exchange(sm_executable *x, const sm_step *step)
+{
+    if (step->channel)
+        sm_channel_wait(step->channel);
     for (int i = 0; step->traffic && i < x->device_count; i++)
         if (sm_gate_is_open(step->gate, x->first_device + i))
             x->sent[i] += step->traffic->bytes[x->first_device + i];
@@ -162,8 +167,12 @@ static sm_status run_step(sm_executable *x, const sm_step *step, const sm_block 
     case SM_OP_HOST:
         return run_host(x, step, err);
     default:
-        run_exchange(x, step);
-        run_tasks(x, step);
+        if (step->phase == SM_WAIT)
+            await_exchange(x, step);
+        else if (step->phase == SM_START)
+            start_exchange(x, step);
+        else
+            run_tasks(x, step);
         return SM_OK;
     }
 }
@@ -171,11 +180,12 @@ static sm_status run_step(sm_executable *x, const sm_step *step, const sm_block 
 static sm_status run_block(sm_executable *x, const sm_block *block, sm_error *err)
 {
     for (int i = 0; i < block->steps.count; i++) {
-        SM_TRY(run_step(x, block->steps.at[i], block, err));
-        if (x->follow && !block->steps.at[i]->blocks)
-            x->follow(x->follower_context, block->steps.at[i]->node);
-        if (x->observe)
-            sm_show_results(x, block->steps.at[i]);
+        const sm_step *step = block->steps.at[i];
+        SM_TRY(run_step(x, step, block, err));
+        if (x->follow && !step->blocks)
+            x->follow(x->follower_context, step->node, sm_nanoseconds(), step->phase != SM_START);
+        if (x->observe && step->phase != SM_START)
+            sm_show_results(x, step);
     }
     return SM_OK;
 }
@@ -186,7 +196,7 @@ sm_status sm_executable_run(sm_executable *executable, sm_error *err)
     memset(x->sent, 0, (size_t)x->device_count * sizeof *x->sent);
     if (x->run_arena)
         sm_arena_destroy(x->run_arena);
-    x->run_arena = x->plan->clusters.count ? sm_arena_child(x->arena) : NULL;
+    x->run_arena = NULL;
     SM_TRY(run_block(x, &x->body, err));
     for (int i = 0; i < x->plan->open_outputs.count; i++)
         sm_world_broadcast(x->world, 0, &x->open_outputs[i].shape, sizeof(sm_shape));

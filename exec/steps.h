@@ -54,6 +54,9 @@ typedef struct {
     int64_t *agreed;
 } sm_predicate;
 
+/* An exchange takes two steps, and others may run between them. */
+typedef enum { SM_AT_ONCE, SM_START, SM_WAIT } sm_phase;
+
 struct sm_step {
     const sm_node *node;
     const sm_gate *gate; /* or NULL */
@@ -61,8 +64,10 @@ struct sm_step {
     SM_LIST(sm_task) tasks;
 
     /* EXCHANGE, SETTLE, SEND and RECEIVE */
-    SM_LIST(sm_channel *) channels;
+    sm_channel *channel;       /* NULL if that of the next step serves this one too */
     const sm_traffic *traffic; /* NULL if it is not between devices */
+    sm_phase phase;
+    int64_t staging_offset;
 
     /* WHILE and CONDITIONAL */
     sm_block *blocks; /* one for each region */
@@ -82,8 +87,9 @@ struct sm_executable {
     sm_host_tensor *open_outputs; /* one for each of the plan's; the data is on rank 0 */
     sm_slot *slots;               /* by buffer, then device */
     sm_block body;
-    char *scratch; /* for one kernel or channel at a time */
+    char *scratch; /* for one kernel at a time */
     int64_t scratch_bytes;
+    char *staging; /* for the channels that are under way */
     sm_observer *observe;
     void *observer_context;
     sm_follower *follow;

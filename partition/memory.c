@@ -219,23 +219,24 @@ static void assign_region(const planner *p, const sm_region *region)
     }
 }
 
-sm_memory_plan *sm_plan_memory(sm_arena *arena, const sm_graph *plan, const sm_uses *uses,
-                               const sm_storage *storage)
+sm_memory_plan *sm_assign_buffers(sm_arena *arena, const sm_graph *plan, const sm_uses *uses,
+                                  const sm_storage *storage)
 {
     sm_memory_plan *memory = SM_NEW(arena, sm_memory_plan, 1);
     memory->storage = storage;
     memory->buffer_of = SM_NEW(arena, sm_buffer *, plan->value_count);
+    memory->steps = SM_NEW(arena, int, plan->node_count);
     sm_arena *temporary = sm_arena_child(arena);
     const planner p = {.arena = arena,
                        .plan = plan,
                        .uses = uses,
                        .memory = memory,
-                       .starts = SM_NEW(temporary, int, plan->node_count),
+                       .starts = memory->steps,
                        .ends = SM_NEW(temporary, int, plan->node_count),
                        .last_read = SM_NEW(temporary, int, plan->value_count),
                        .becomes = SM_NEW(temporary, const sm_value *, plan->value_count),
                        .occupies = SM_NEW(temporary, const sm_value *, plan->value_count)};
-    number_steps(&p, plan->body, 0);
+    memory->step_count = number_steps(&p, plan->body, 0) + 1;
     find_last_reads(&p, plan->body);
     for (int i = 0; i < plan->inputs.count; i++) {
         bool given_up = plan->inputs.at[i].donated && !plan->inputs.at[i].fed_by;
@@ -243,9 +244,6 @@ sm_memory_plan *sm_plan_memory(sm_arena *arena, const sm_graph *plan, const sm_u
     }
     trace_states(&p, plan->body);
     assign_region(&p, plan->body);
-    memory->bytes = sm_place_buffers(temporary, memory->buffers.at, memory->buffers.count, false);
-    memory->offloaded_bytes =
-        sm_place_buffers(temporary, memory->buffers.at, memory->buffers.count, true);
     sm_arena_destroy(temporary);
     return memory;
 }

@@ -19,13 +19,17 @@ typedef struct sm_memory_plan {
     const sm_storage *storage; /* by value id */
     sm_buffer **buffer_of;     /* by value id; NULL for one with no memory of its own */
     SM_LIST(sm_buffer *) buffers;
+    int *steps; /* by node id */
+    int step_count;
     int64_t bytes;
     int64_t offloaded_bytes; /* host memory, whose offsets start again from 0 */
 } sm_memory_plan;
 
-/* The plan is scheduled. */
-sm_memory_plan *sm_plan_memory(sm_arena *arena, const sm_graph *plan, const sm_uses *uses,
-                               const sm_storage *storage);
+/* The plan is scheduled. Leaves the offsets and totals to sm_place_memory. */
+sm_memory_plan *sm_assign_buffers(sm_arena *arena, const sm_graph *plan, const sm_uses *uses,
+                                  const sm_storage *storage);
+
+void sm_place_memory(sm_arena *arena, sm_memory_plan *memory);
 
 /* Gives the buffers in one kind of memory offsets at which no two overlap while both are in use,
  * and returns the total. */

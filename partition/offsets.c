@@ -72,3 +72,12 @@ int64_t sm_place_buffers(sm_arena *arena, sm_buffer *const *buffers, int count, 
     }
     return total;
 }
+
+void sm_place_memory(sm_arena *arena, sm_memory_plan *memory)
+{
+    sm_arena *temporary = sm_arena_child(arena);
+    memory->bytes = sm_place_buffers(temporary, memory->buffers.at, memory->buffers.count, false);
+    memory->offloaded_bytes =
+        sm_place_buffers(temporary, memory->buffers.at, memory->buffers.count, true);
+    sm_arena_destroy(temporary);
+}

@@ -8,6 +8,7 @@
 #include "partition/lower.h"
 #include "partition/memory.h"
 #include "partition/outside.h"
+#include "partition/overlap.h"
 #include "partition/schedule.h"
 #include "partition/summary.h"
 
@@ -135,8 +136,12 @@ static sm_status finish(sm_arena *arena, sm_plan *plan, const sm_plan_options *o
     const sm_uses *uses = sm_find_uses(arena, plan->graph);
     const sm_storage *storage = sm_find_storage(arena, plan->devices, plan->graph, uses);
     sm_schedule(plan->graph, uses, storage);
+    plan->memory = sm_assign_buffers(arena, plan->graph, uses, storage);
+    plan->flights = SM_NEW(arena, sm_flight, plan->graph->node_count);
+    if (!options->no_overlap)
+        sm_overlap(plan, options->small_bytes);
     SM_TRY(dump(options, "schedule", plan->graph, err));
-    plan->memory = sm_plan_memory(arena, plan->graph, uses, storage);
+    sm_place_memory(arena, plan->memory);
     sm_plan_summarize(arena, plan);
     plan->hash = sm_plan_hash(plan);
     return SM_OK;

@@ -16,6 +16,8 @@ typedef struct {
     /* Ignores the annotations and fuses nothing, to give a run to compare with. Manual regions
      * still need their devices. */
     bool unsharded;
+    bool no_overlap;       /* every exchange ends before the next node, which can save memory */
+    int64_t small_bytes;   /* exchanges that send no more are joined; 0 for the usual limit */
     sm_evaluator evaluate; /* for folding constants */
     /* If NULL, kernels serve every target. */
     sm_server (*server_of)(const void *context, const char *target);
@@ -38,6 +40,14 @@ typedef struct {
     const char *reason;
     const sm_node *node;
 } sm_collective;
+
+/* An exchange starts where its node stands, and may go on while later nodes of its region run. No
+ * control flow, host code or side effect is among those. */
+typedef struct {
+    const sm_node *until; /* the last of them; itself or NULL if there are none */
+    /* It is small, and so is the next node that runs: an exchange with which it starts and ends. */
+    bool joins_next;
+} sm_flight;
 
 /* At the head a cluster needs only inputs, and at the tail only outputs need it, so no device
  * waits for either in mid-run. */
@@ -84,6 +94,7 @@ typedef struct {
     bool has_instances; /* manual regions or replicas */
     struct sm_devices *devices;
     struct sm_memory_plan *memory;
+    sm_flight *flights; /* by node id */
     SM_LIST(sm_collective) collectives;
     SM_LIST(const sm_host_cluster *) clusters;
     SM_LIST(sm_host_transfer) transfers;

@@ -21,12 +21,11 @@ struct sm_recorder {
 
 typedef struct sm_recorder recorder;
 
-static void record(void *context, const sm_node *node)
+static void record(void *context, const sm_node *node, int64_t now, bool done)
 {
     recorder *r = context;
-    int64_t now = sm_nanoseconds();
     r->times[node->id].nanoseconds += now - r->latest;
-    r->times[node->id].calls++;
+    r->times[node->id].calls += done;
     if (r->event_count < r->event_capacity)
         r->events[r->event_count++] =
             (sm_trace_event){node->id, r->latest - r->start, now - r->start};

@@ -21,6 +21,7 @@ static sm_status prepare(sm_arena *arena, trial *t, sm_error *err)
     int devices = program->device_count;
     SM_TRY(reference_run(arena, program->graph, devices, program->inputs.at, &t->expected, err));
     sm_plan_options options = {.device_count = devices, .evaluate = sm_kernel_evaluate};
+    options.small_bytes = program->graph->value_count % 2 ? 8 : 0; /* so that some count as large */
     SM_TRY(sm_plan_create(arena, program->graph, &options, &t->plan, err));
     sm_device_map map;
     SM_TRY(sm_device_map_create(devices, sm_world_size(t->world), &map, err));

@@ -1,33 +1,11 @@
 /* What plans send and hold. That they compute the right values is test_random_programs' job. */
 #include <string.h>
 
-#include "exec/kernel.h"
-#include "formats/program.h"
-#include "partition/plan.h"
 #include "tests/support/fixture.h"
-
-#define ROWS ", sharding={devices=[4,1]<=[4]}\n"
-#define COLUMNS ", sharding={devices=[1,4]<=[4]}\n"
-#define GRID ", sharding={devices=[2,2]<=[4]}\n"
-#define WHOLE ", sharding={replicated}\n"
-#define MATMUL ", lhs_contracting_dims={1}, rhs_contracting_dims={0}"
-#define GRAM ", lhs_contracting_dims={0}, rhs_contracting_dims={0}"
+#include "tests/support/plans.h"
 
 static const char add[] = "\nadd { a = f32[] parameter(0)\n b = f32[] parameter(1)\n"
                           "ROOT c = f32[] add(a, b) }\n";
-
-/* `before` is the rest of the header line, and any other computations. */
-static const sm_plan *plan_with(sm_arena *arena, const char *before, const char *entry)
-{
-    const char *text = sm_format(arena, "HloModule m %s\nENTRY main {\n%s}\n", before, entry);
-    sm_graph *graph;
-    sm_plan *plan;
-    const sm_plan_options options = {.default_device_count = 1, .evaluate = sm_kernel_evaluate};
-    assert_done(sm_program_parse(arena, "m.hlo", (sm_bytes){text, strlen(text)}, NULL, &graph,
-                                 &fixture_error));
-    assert_done(sm_plan_create(arena, graph, &options, &plan, &fixture_error));
-    return plan;
-}
 
 static void assert_sends(sm_arena *arena, const sm_plan *plan, const char *kinds, int64_t bytes)
 {
