@@ -62,6 +62,7 @@ sm_plan_options sm_planning_options(const sm_planning *planning, const sm_plugin
 {
     return (sm_plan_options){.device_count = planning->devices,
                              .default_device_count = ranks,
+                             .no_overlap = planning->no_overlap,
                              .evaluate = sm_kernel_evaluate,
                              .server_of = sm_server_of,
                              .server_context = plugins};

@@ -19,6 +19,7 @@ typedef struct {
     sm_words plugins;
     sm_words fetches, shapes; /* of a TensorFlow graph; a shape is NAME=2,3 */
     const char *signature;
+    bool no_overlap;
 } sm_planning;
 
 sm_status sm_planning_load_plugins(sm_arena *arena, const sm_planning *planning, sm_plugins *out,

@@ -130,6 +130,7 @@ sm_status sm_command_plan(int argc, char **argv, sm_arena *arena, sm_error *err)
         sm_plugin_option(&r.planning),
         sm_fetch_option(&r.planning),
         sm_signature_option(&r.planning),
+        sm_no_overlap_option(&r.planning),
         {"--shape", "NAME=2,3", "of an input that a TensorFlow graph leaves open; may be repeated",
          .list = &r.planning.shapes},
         {"--machine", "NAME|FILE", "what to model the time on (default: " SM_DEFAULT_MACHINE ")",

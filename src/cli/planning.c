@@ -40,6 +40,13 @@ sm_option sm_signature_option(sm_planning *planning)
                        .text = &planning->signature};
 }
 
+sm_option sm_no_overlap_option(sm_planning *planning)
+{
+    return (sm_option){"--no-overlap", NULL,
+                       "finish each collective before computing on, which takes less memory",
+                       .flag = &planning->no_overlap};
+}
+
 typedef struct {
     sm_arena *arena;
     const char *folder;

@@ -11,6 +11,7 @@ sm_option sm_spec_option(sm_planning *planning);
 sm_option sm_plugin_option(sm_planning *planning);
 sm_option sm_fetch_option(sm_planning *planning);
 sm_option sm_signature_option(sm_planning *planning);
+sm_option sm_no_overlap_option(sm_planning *planning);
 
 /* `ranks` is the device count if neither the user nor the program gives one. */
 sm_status sm_planning_plan(sm_arena *arena, const sm_planning *planning, const sm_graph *program,
