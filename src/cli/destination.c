@@ -1,13 +1,18 @@
 /* Writing a file under a temporary name. */
 #include "cli/destination.h"
 
+#include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "base/map.h"
 
 static sm_destination *volatile unfinished;
 
@@ -24,9 +29,11 @@ static void remember(sm_destination *destination)
     static const int endings[] = {SIGHUP, SIGINT, SIGPIPE, SIGTERM};
     destination->next_unfinished = unfinished;
     unfinished = destination;
-    for (int i = 0; i < SM_COUNT(endings); i++)
-        if (signal(endings[i], remove_unfinished_and_end) == SIG_IGN) /* as under nohup */
-            signal(endings[i], SIG_IGN);
+    for (int i = 0; i < SM_COUNT(endings); i++) {
+        struct sigaction old; /* nohup may ignore it, or a job with a checkpoint catch it */
+        if (sigaction(endings[i], NULL, &old) == 0 && old.sa_handler == SIG_DFL)
+            signal(endings[i], remove_unfinished_and_end);
+    }
 }
 
 static void forget(sm_destination *destination)
@@ -80,24 +87,49 @@ static bool find_target(sm_arena *arena, sm_destination *destination)
     return destination->target && access(destination->target, W_OK) == 0;
 }
 
-/* It lies beside the target, since a rename cannot cross file systems. NULL sets errno. */
-static FILE *create_temporary(sm_arena *arena, sm_destination *destination)
+/* A temporary file is locked as long as its writer lives. */
+static void remove_abandoned(const char *folder, const char *prefix)
+{
+    DIR *listing = opendir(folder);
+    if (!listing)
+        return;
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        if (strncmp(entry->d_name, prefix, strlen(prefix)) != 0)
+            continue;
+        int file = openat(dirfd(listing), entry->d_name, O_WRONLY | O_NOFOLLOW | O_NONBLOCK);
+        if (file < 0)
+            continue;
+        if (flock(file, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+            unlinkat(dirfd(listing), entry->d_name, 0);
+        close(file);
+    }
+    closedir(listing);
+}
+
+/* It lies beside the target, since a rename cannot cross file systems. Its name tells what it is
+ * for: not every file system's locks reach other hosts, whose jobs must be left alone. NULL sets
+ * errno. */
+static FILE *create_temporary(sm_arena *arena, sm_destination *destination, const char *whole)
 {
     if (!find_target(arena, destination))
         return NULL;
-    const char *slash = strrchr(destination->target, '/');
-    int folder_length = slash ? (int)(slash + 1 - destination->target) : 0;
-    char *name = sm_format(arena, "%.*s.shardmill-XXXXXX", folder_length, destination->target);
-    int descriptor = mkstemp(name);
+    const char *target = destination->target, *name = basename(whole);
+    destination->folder = sm_format(arena, "%.*s.", (int)(basename(target) - target), target);
+    const char *prefix =
+        sm_format(arena, ".shardmill-%08x-", (unsigned)sm_hash(0, name, strlen(name)));
+    remove_abandoned(destination->folder, prefix);
+    char *temporary = sm_format(arena, "%s/%sXXXXXX", destination->folder, prefix);
+    int descriptor = mkostemp(temporary, O_CLOEXEC);
     if (descriptor < 0)
         return NULL;
-    destination->temporary = name;
+    flock(descriptor, LOCK_EX | LOCK_NB);
+    destination->temporary = temporary;
     remember(destination);
     return fdopen(descriptor, "wb");
 }
 
-sm_status sm_destination_open(sm_arena *arena, const char *path, sm_destination **out,
-                              sm_error *err)
+sm_status sm_destination_open_part(sm_arena *arena, const char *path, const char *whole,
+                                   sm_destination **out, sm_error *err)
 {
     sm_destination *destination = SM_NEW(arena, sm_destination, 1);
     sm_arena_defer(arena, discard, destination);
@@ -107,7 +139,7 @@ sm_status sm_destination_open(sm_arena *arena, const char *path, sm_destination 
     else if (is_pipe_or_device(path))
         destination->stream = fopen(path, "wb");
     else
-        destination->stream = create_temporary(arena, destination);
+        destination->stream = create_temporary(arena, destination, whole);
     if (!destination->stream)
         return sm_fail(err, SM_BAD_INPUT, (sm_loc){.file = path}, "cannot create: %s",
                        strerror(errno));
@@ -115,23 +147,56 @@ sm_status sm_destination_open(sm_arena *arena, const char *path, sm_destination 
     return SM_OK;
 }
 
+sm_status sm_destination_open(sm_arena *arena, const char *path, sm_destination **out,
+                              sm_error *err)
+{
+    return sm_destination_open_part(arena, path, path, out, err);
+}
+
+bool sm_sync(int descriptor)
+{
+    return fsync(descriptor) == 0 || errno == EINVAL;
+}
+
+static sm_status fail_to_write(const sm_destination *destination, sm_error *err)
+{
+    return sm_fail(err, SM_FAILED, (sm_loc){.file = destination->path}, "cannot write: %s",
+                   strerror(errno));
+}
+
+sm_status sm_destination_flush(sm_destination *destination, sm_error *err)
+{
+    FILE *stream = destination->stream;
+    if (fflush(stream) != 0 || ferror(stream) ||
+        (destination->temporary && !sm_sync(fileno(stream))))
+        return fail_to_write(destination, err);
+    return SM_OK;
+}
+
+/* A folder that may be written but not read cannot be synced, and has the file all the same. */
+static sm_status take_name(sm_destination *destination, sm_error *err)
+{
+    if (rename(destination->temporary, destination->target) != 0)
+        return fail_to_write(destination, err);
+    forget(destination);
+    int folder = open(destination->folder, O_RDONLY | O_CLOEXEC);
+    if (folder < 0)
+        return SM_OK;
+    sm_status status = sm_sync(folder) ? SM_OK : fail_to_write(destination, err);
+    close(folder);
+    return status;
+}
+
 sm_status sm_destination_close(sm_destination *destination, sm_error *err)
 {
     FILE *stream = destination->stream;
-    bool written = fflush(stream) == 0 && !ferror(stream);
     if (destination->temporary)
         fchmod(fileno(stream), destination->mode); /* some file systems have no permissions */
-    if (written && stream != stdout) {
-        destination->stream = NULL;
-        written = fclose(stream) == 0;
-    }
-    if (!written ||
-        (destination->temporary && rename(destination->temporary, destination->target) != 0))
-        return sm_fail(err, SM_FAILED, (sm_loc){.file = destination->path}, "cannot write: %s",
-                       strerror(errno));
+    SM_TRY(sm_destination_flush(destination, err));
     if (destination->temporary)
-        forget(destination);
-    return SM_OK;
+        SM_TRY(take_name(destination, err)); /* while it is open, and so locked */
+    destination->stream = NULL;
+    return stream == stdout || fclose(stream) == 0 ? SM_OK : fail_to_write(destination, err);
 }
 
 sm_status sm_destination_try(sm_arena *arena, const char *path, sm_error *err)

@@ -1,5 +1,5 @@
 /* A file that the command writes. It takes its name only when it is whole, so an older file of that
- * name survives any failure. */
+ * name survives any failure, even of the host. */
 #ifndef SM_CLI_DESTINATION_H
 #define SM_CLI_DESTINATION_H
 
@@ -14,7 +14,7 @@ typedef struct sm_destination {
     /* The file that `stream` writes. NULL for standard output, a pipe or a device, which are
      * written directly and from start to end. */
     const char *temporary;
-    const char *target;
+    const char *target, *folder;
     unsigned mode;
     struct sm_destination *next_unfinished;
 } sm_destination;
@@ -22,10 +22,21 @@ typedef struct sm_destination {
 /* Whether `path`, which may be NULL, is "-" or /dev/stdout. */
 bool sm_is_standard_output(const char *path);
 
-/* What is not closed before the arena goes, or before a signal ends the command, is discarded. */
+/* What is not closed before the arena goes, or before a signal ends the command, is discarded. What
+ * a killed command left unfinished for the same path is removed. */
 sm_status sm_destination_open(sm_arena *arena, const char *path, sm_destination **out,
                               sm_error *err);
+
+/* The same for one of the files that make up `whole`, which is what their remains go by. */
+sm_status sm_destination_open_part(sm_arena *arena, const char *path, const char *whole,
+                                   sm_destination **out, sm_error *err);
+
+/* Gets all that was written to the disk. Closing does so too. */
+sm_status sm_destination_flush(sm_destination *destination, sm_error *err);
 sm_status sm_destination_close(sm_destination *destination, sm_error *err);
+
+/* fsync, where the file system has it. False sets errno. */
+bool sm_sync(int descriptor);
 
 /* Refuses two options that name one file. Either path may be NULL. */
 sm_status sm_destinations_differ(const char *option, const char *path, const char *other_option,

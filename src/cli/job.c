@@ -1,9 +1,10 @@
 /* The stages that make a program ready to run. */
 #include "cli/job.h"
 
-#include <string.h>
-
 #include "cli/console.h"
+#include "exec/accord.h"
+#include "exec/room.h"
+#include "sharding/placement.h"
 
 typedef struct {
     sm_stage *stage;
@@ -18,10 +19,14 @@ static sm_status call_stage(void *context, sm_error *err)
 
 static sm_status run_stages(sm_job *job, sm_stage *const *stages, sm_error *err)
 {
+    const char *rank = sm_rank_text(job->arena, job->world);
     for (int i = 0; stages[i]; i++) {
         /* Running out of memory is one more way for a single rank to fail. */
         stage_call call = {stages[i], job};
         sm_status status = sm_arena_protect(job->arena, call_stage, &call, err);
+        /* The lowest rank's error is kept, so this shows only if rank 0 has nothing to object. */
+        if (status == SM_BAD_INPUT && !job->speaks)
+            sm_error_set(err, status, SM_NOWHERE, "%s, on %s", err->text, rank);
         SM_TRY(sm_world_agree(job->world, status, err));
     }
     return SM_OK;
@@ -64,19 +69,8 @@ sm_option sm_isa_option(sm_request *request)
 
 sm_status sm_job_find_cpu(sm_job *job, sm_error *err)
 {
-    const sm_request *request = job->request;
-    sm_topology *topology = &job->topology;
-    SM_TRY(sm_topology_discover(job->arena, job->world, topology, err));
-    sm_isa isa = sm_isa_best();
-    if (request->isa)
-        SM_TRY(sm_isa_from_name(request->isa, &isa, err));
-    sm_cpu plain = sm_cpu_plain(isa);
-    job->cpu = (sm_cpu){.isa = isa,
-                        .l1_bytes = topology->l1_bytes ? topology->l1_bytes : plain.l1_bytes,
-                        .l2_bytes = topology->l2_bytes ? topology->l2_bytes : plain.l2_bytes,
-                        .l3_bytes = topology->l3_bytes ? topology->l3_bytes : plain.l3_bytes};
-    return sm_pool_create(job->arena, request->threads ? request->threads : topology->cores,
-                          topology, &job->cpu.pool, err);
+    return sm_cpu_discover(job->arena, job->world, job->request->isa, job->request->threads,
+                           &job->topology, &job->cpu, err);
 }
 
 sm_status sm_job_read_program(sm_job *job, sm_error *err)
@@ -96,27 +90,27 @@ sm_status sm_job_plan(sm_job *job, sm_error *err)
     return SM_OK;
 }
 
-sm_status sm_job_compare_plans(sm_job *job, sm_error *err)
+/* What --repeat keeps of the inputs that a run overwrites. */
+static int64_t refill_bytes(const sm_job *job)
 {
-    /* The options that decide which collective calls a rank makes must agree as well. */
-    const sm_request *request = job->request;
-    uint64_t mine[] = {job->plan->hash,
-                       (uint64_t)request->repeat,
-                       request->outputs != NULL,
-                       request->expect != NULL,
-                       request->verify,
-                       sm_is_standard_output(request->stats),
-                       sm_is_standard_output(request->trace),
-                       request->trace != NULL,
-                       request->profile};
-    uint64_t *first = SM_COPY(job->arena, mine, SM_COUNT(mine));
-    sm_world_broadcast(job->world, 0, first, sizeof mine);
-    if (memcmp(first, mine, sizeof mine) == 0)
-        return SM_OK;
-    return sm_fail(err, SM_BAD_INPUT, (sm_loc){.file = request->planning.program},
-                   "rank %d has another %s than rank 0; all need the same program, spec, options "
-                   "and version of shardmill",
-                   sm_world_rank(job->world), first[0] != mine[0] ? "plan" : "command line");
+    const sm_graph *plan = job->plan->graph;
+    sm_span devices = sm_devices_of_rank(job->map, sm_world_rank(job->world));
+    int64_t bytes = 0;
+    for (int i = 0; job->request->repeat > 1 && i < plan->inputs.count; i++) {
+        const sm_value *input = plan->body->parameters.at[i];
+        for (int d = (int)devices.start; plan->inputs.at[i].donated && d < devices.stop; d++)
+            bytes = sm_min(bytes + sm_placement_elements(input->placement, d) *
+                                       sm_type_size(input->shape.type),
+                           INT64_MAX / 2);
+    }
+    return bytes;
+}
+
+sm_status sm_job_check_room(sm_job *job, sm_error *err)
+{
+    if (sm_room_check(job->arena, job->world, job->map, job->plan, refill_bytes(job), err) != SM_OK)
+        return sm_error_wrap(err, SM_NOWHERE, "%s", job->request->planning.program);
+    return SM_OK;
 }
 
 sm_status sm_job_bind(sm_job *job, sm_error *err)

@@ -27,20 +27,58 @@ sm_status sm_job_open_inputs(sm_job *job, sm_error *err)
     return SM_OK;
 }
 
+int64_t sm_job_stack_height(const sm_job *job, int input)
+{
+    const sm_shape *shape = &job->inputs.tensors[input]->shape;
+    return shape->rank > job->program->body->parameters.at[input]->shape.rank ? shape->dim[0] : 0;
+}
+
+static sm_status match_inputs(sm_job *job, sm_error *err)
+{
+    const sm_request *request = job->request;
+    const sm_graph *program = job->program;
+    sm_match_mode mode = request->steps ? SM_MATCH_STACKS : SM_MATCH_ALL;
+    sm_status status =
+        sm_tensors_match(job->arena, program, SM_INPUT_SIDE, mode, &job->given, &job->inputs, err);
+    if (status != SM_OK && request->inputs.count == 0)
+        return sm_fail(err, status, SM_NOWHERE, "%s; give them with --inputs FILE", err->text);
+    SM_TRY(status);
+    for (int i = 0; i < program->inputs.count; i++) {
+        if (!program->inputs.at[i].fed_by)
+            continue;
+        if (sm_job_stack_height(job, i))
+            return sm_fail(err, SM_BAD_INPUT, (sm_loc){.file = job->inputs.tensors[i]->place},
+                           "this is a stack of batches, but %s is carried",
+                           sm_port_text(job->arena, program, SM_INPUT_SIDE, i));
+        if (job->resumed.step)
+            job->inputs.tensors[i] = program->inputs.at[i].stored;
+    }
+    return SM_OK;
+}
+
+/* A file of outputs may have a carried result under its input's name. */
+static void name_by_position(const sm_job *job, sm_tensor *expected)
+{
+    for (int i = 0; i < job->program->inputs.count; i++) {
+        const sm_port *port = &job->program->inputs.at[i];
+        if (port->fed_by && port->name && !strcmp(port->name, expected->name))
+            expected->name = sm_format(job->arena, "arr_%d", port->fed_by - 1);
+    }
+}
+
 /* Comes before planning, which can take long, so that a mistaken file is refused at once. */
 sm_status sm_job_open_tensors(sm_job *job, sm_error *err)
 {
-    const sm_request *request = job->request;
+    SM_TRY(match_inputs(job, err));
+    if (!job->request->expect)
+        return SM_OK;
     sm_tensors expected = {0};
-    sm_status status =
-        sm_tensors_match(job->arena, job->program, SM_INPUT_SIDE, &job->given, &job->inputs, err);
-    if (status != SM_OK && request->inputs.count == 0)
-        return sm_fail(err, status, SM_NOWHERE, "%s; give them with --inputs FILE", err->text);
-    if (status != SM_OK || !request->expect)
-        return status;
-    SM_TRY(open_word(job->arena, request->expect, &expected, err));
-    return sm_tensors_match(job->arena, job->program, SM_OUTPUT_SIDE, &expected, &job->expected,
-                            err);
+    SM_TRY(open_word(job->arena, job->request->expect, &expected, err));
+    for (int i = 0; i < expected.count; i++)
+        if (expected.at[i].among_results)
+            name_by_position(job, &expected.at[i]);
+    return sm_tensors_match(job->arena, job->program, SM_OUTPUT_SIDE, SM_MATCH_ALL, &expected,
+                            &job->expected, err);
 }
 
 /* Every rank keeps the same number of receipts for each input. */
@@ -57,8 +95,13 @@ sm_status sm_job_read_inputs(sm_job *job, sm_error *err)
     for (int input = 0; input < count; input++) {
         sm_arena *scratch = sm_arena_child(job->arena);
         sm_tiles tiles = sm_job_tiles(scratch, job, SM_INPUT_SIDE, input);
-        SM_TRY(sm_tensor_read(scratch, job->inputs.tensors[input], tiles.at, tiles.count,
-                              job->receipts + input * each, err));
+        const sm_tensor *tensor = job->inputs.tensors[input];
+        sm_tensor_receipt *receipts = job->receipts + input * each;
+        /* Each step reads its row of a stack, but damage must be found before the first. */
+        SM_TRY(sm_job_stack_height(job, input)
+                   ? sm_tensor_scan(scratch, tensor, sm_world_rank(job->world), job->map.ranks,
+                                    receipts, err)
+                   : sm_tensor_read(scratch, tensor, tiles.at, tiles.count, receipts, err));
         sm_arena_destroy(scratch);
     }
     return SM_OK;

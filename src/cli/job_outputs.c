@@ -1,151 +1,140 @@
-/* The stages that join the outputs in one .npz file. No rank holds more than its own tiles and one
- * slab. */
+/* The stages that write the results: which files there are, and what they call each tensor. */
 #include "cli/job.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "formats/tensor/npz_writer.h"
+#include "formats/tensor/safetensors.h"
 
-typedef struct {
-    const sm_job *job;
-    int count, rank;
-    sm_shape *shapes;
-    sm_tiles *tiles;
-    sm_npz_writer writer;
-} joiner;
+static const char plain_ending[] = ".safetensors", index_ending[] = ".safetensors.index.json";
 
-/* Whether the tiles would take many short writes, as the columns of a tall matrix do. */
-static bool is_scattered(const joiner *j, int output)
+static bool ends_in(const char *path, const char *ending)
 {
-    enum { FEW_WRITES = 256, SHORT_WRITE = 4096 };
-    const sm_shape *shape = &j->shapes[output];
-    int64_t writes = 0, bytes = 0;
-    for (int i = 0; i < j->tiles[output].count; i++) {
-        const sm_box *box = &j->tiles[output].at[i].box;
-        sm_slabs slabs = sm_slabs_of(shape, box, 0, NULL);
-        writes += sm_slabs_count(&slabs);
-        bytes += sm_box_elements(box) * sm_type_size(shape->type);
-    }
-    return writes > FEW_WRITES && bytes / writes < SHORT_WRITE;
+    size_t length = strlen(path), size = strlen(ending);
+    return length >= size && !strcmp(path + length - size, ending);
 }
 
-/* The ranks put the tensor together slab by slab, and the first `writers` take turns to write. */
-static void write_merged(joiner *j, int output, int writers)
+sm_output_format sm_output_format_of(const char *path)
 {
-    sm_box whole = sm_box_whole(&j->shapes[output]);
-    sm_slabs slabs = sm_slabs_of(&j->shapes[output], &whole, 0, j->writer.buffer);
-    int turn = 0;
-    for (sm_slab slab; sm_slabs_next(&slabs, &slab); turn = (turn + 1) % writers) {
-        memset(slab.view.data, 0, (size_t)slab.size);
-        for (int i = 0; i < j->tiles[output].count; i++)
-            sm_copy_overlap(&slab.view, &j->tiles[output].at[i]);
-        sm_world_xor(j->job->world, turn, slab.view.data, (size_t)slab.size);
-        if (j->rank == turn)
-            sm_npz_write_slab(&j->writer, output, &slab);
-    }
+    if (!path)
+        return SM_NO_OUTPUT;
+    if (ends_in(path, index_ending))
+        return SM_SPLIT_SAFETENSORS;
+    return ends_in(path, plain_ending) ? SM_SAFETENSORS : SM_NPZ;
 }
 
-/* Every rank writes its part in place, and rank 0 learns the CRCs. */
-static void write_elements(joiner *j)
+sm_status sm_job_try_outputs(sm_job *job, sm_error *err)
 {
-    sm_world *world = j->job->world;
-    int64_t *scattered = SM_NEW(j->job->arena, int64_t, j->count);
-    for (int output = 0; output < j->count; output++)
-        scattered[output] = is_scattered(j, output);
-    sm_world_max(world, scattered, j->count);
-    for (int output = 0; output < j->count; output++) {
-        if (scattered[output])
-            write_merged(j, output, sm_world_size(world));
-        else
-            for (int i = 0; i < j->tiles[output].count; i++)
-                sm_npz_write_tile(&j->writer, output, &j->tiles[output].at[i]);
-    }
-    sm_world_xor(world, 0, j->writer.crc_shares, j->count * sizeof *j->writer.crc_shares);
+    const char *path = job->request->outputs;
+    sm_output_format format = sm_output_format_of(path);
+    if (format == SM_SPLIT_SAFETENSORS && !sm_safetensors_takes_name(basename(path)))
+        return sm_fail(err, SM_BAD_INPUT, (sm_loc){.file = path}, "an index needs a name in UTF-8");
+    const sm_values *results = &job->program->body->results;
+    for (int i = 0; format > SM_NPZ && i < results->count; i++)
+        if (!sm_safetensors_dtype(results->at[i]->shape.type))
+            return sm_fail(err, SM_UNSUPPORTED, (sm_loc){.file = path},
+                           "%s is %s, a type that this format lacks; write an .npz file",
+                           sm_port_text(job->arena, job->program, SM_OUTPUT_SIDE, i),
+                           sm_shape_text(&results->at[i]->shape).text);
+    return job->speaks ? sm_destination_try(job->arena, path, err) : SM_OK;
 }
 
-/* A pipe needs each CRC before its member, so the elements go by twice: first to no file. */
-static void write_in_order(joiner *j, const sm_destination *file)
+static sm_member *members_by_position(const sm_job *job)
 {
-    write_elements(j);
-    j->writer.descriptor = file ? fileno(file->stream) : -1;
-    j->writer.in_order = true;
-    for (int output = 0; output < j->count; output++) {
-        uint32_t shares = j->writer.crc_shares[output];
-        sm_npz_write_header(&j->writer, output);
-        write_merged(j, output, 1);
-        j->writer.crc_shares[output] = shares;
-    }
-    sm_npz_write_directory(&j->writer);
+    sm_member *members = SM_NEW(job->arena, sm_member, job->program->outputs.count);
+    for (int i = 0; i < job->program->outputs.count; i++)
+        members[i] = (sm_member){sm_format(job->arena, "arr_%d", i),
+                                 *sm_executable_output_shape(job->executable, i), .source = i};
+    return members;
 }
 
-static sm_status write_in_place(joiner *j, const char *temporary, sm_error *err)
+static void name_carried(const sm_job *job, sm_member *members)
 {
-    sm_npz_writer *writer = &j->writer;
-    writer->descriptor = open(temporary, O_WRONLY | O_CLOEXEC);
-    if (writer->descriptor < 0)
-        sm_error_set(
-            err, SM_FAILED, (sm_loc){.file = j->job->request->outputs},
-            "rank %d cannot open what rank 0 created (%s); all ranks must share the folder",
-            j->rank, strerror(errno));
-    sm_status status =
-        sm_world_agree(j->job->world, writer->descriptor < 0 ? SM_FAILED : SM_OK, err);
-    if (status == SM_OK)
-        write_elements(j);
-    if (status == SM_OK && j->rank == 0) {
-        for (int output = 0; output < j->count; output++)
-            sm_npz_write_header(writer, output);
-        sm_npz_write_directory(writer);
-    }
-    /* A network file system reports a full disk only now. */
-    if (writer->descriptor >= 0 && close(writer->descriptor) != 0 && !writer->cause)
-        writer->cause = errno;
-    return status;
+    const char **names = sm_ports_file_names(job->arena, job->program);
+    for (int i = 0; i < job->program->inputs.count; i++)
+        if (job->program->inputs.at[i].fed_by && names[i])
+            members[job->program->inputs.at[i].fed_by - 1].name = names[i];
 }
 
-static joiner start_joining(const sm_job *job)
+static sm_status write_file(sm_job *job, sm_tensor_writer writer, const char *path, sm_error *err)
 {
-    joiner j = {
-        .job = job, .count = job->program->outputs.count, .rank = sm_world_rank(job->world)};
-    j.shapes = SM_NEW(job->arena, sm_shape, j.count);
-    j.tiles = SM_NEW(job->arena, sm_tiles, j.count);
-    for (int output = 0; output < j.count; output++) {
-        j.shapes[output] = *sm_executable_output_shape(job->executable, output);
-        j.tiles[output] = sm_job_tiles(job->arena, job, SM_OUTPUT_SIDE, output);
+    sm_destination *file = NULL;
+    sm_status status = SM_OK;
+    if (job->speaks)
+        status = sm_destination_open_part(job->arena, path, job->request->outputs, &file, err);
+    SM_TRY(sm_world_agree(job->world, status, err));
+    if (file)
+        SM_PUSH(job->arena, job->output_files, file);
+    return sm_job_join(job->arena, job, &writer, file, path, err);
+}
+
+static sm_status write_safetensors(sm_job *job, const sm_member *members, int count,
+                                   const char *path, sm_error *err)
+{
+    sm_safetensors_notes notes = {.marks_results = job->request->carries.count > 0};
+    return write_file(job, sm_safetensors_writer(job->arena, members, count, notes), path, err);
+}
+
+/* Where the part that starts at `first` ends. A tensor is never cut. */
+static int part_end(const sm_job *job, const sm_member *members, int count, int first)
+{
+    double most = job->request->part_bytes < 0 ? 5e9 : job->request->part_bytes;
+    int end = first;
+    for (double bytes = 0; end < count; end++) {
+        bytes += (double)sm_shape_bytes(&members[end].shape);
+        if (end > first && bytes > most)
+            break;
     }
-    j.writer = sm_npz_writer_create(job->arena, j.shapes, j.count);
-    return j;
+    return end;
+}
+
+/* The parts are named as Hugging Face names them: model-00001-of-00003.safetensors. */
+static sm_status write_split(sm_job *job, const sm_member *members, int count, sm_error *err)
+{
+    const char *index = job->request->outputs, **files = SM_NEW(job->arena, const char *, count);
+    int parts = 0, stem = (int)(strlen(index) - strlen(index_ending));
+    for (int first = 0; first < count; first = part_end(job, members, count, first))
+        parts++;
+    for (int part = 1, first = 0; part <= parts; part++) {
+        const char *path =
+            sm_format(job->arena, "%.*s-%05d-of-%05d%s", stem, index, part, parts, plain_ending);
+        int end = part_end(job, members, count, first);
+        SM_TRY(write_safetensors(job, members + first, end - first, path, err));
+        while (first < end)
+            files[first++] = basename(path);
+    }
+    if (!job->speaks)
+        return SM_OK;
+    sm_destination *file;
+    SM_TRY(sm_destination_open(job->arena, index, &file, err));
+    fputs(sm_safetensors_index_text(job->arena, members, files, count).data, file->stream);
+    SM_PUSH(job->arena, job->output_files, file);
+    return sm_destination_flush(file, err);
 }
 
 sm_status sm_job_write_outputs(sm_job *job, sm_error *err)
 {
     const char *path = job->request->outputs;
-    if (!path)
+    sm_output_format format = sm_output_format_of(path);
+    if (format == SM_NO_OUTPUT)
         return SM_OK;
-    sm_status status =
-        job->speaks ? sm_destination_open(job->arena, path, &job->outputs_file, err) : SM_OK;
-    SM_TRY(sm_world_agree(job->world, status, err));
-    const sm_destination *file = job->outputs_file;
-    char temporary[PATH_MAX] = "";
-    if (file && file->temporary)
-        snprintf(temporary, sizeof temporary, "%s", file->temporary);
-    sm_world_broadcast(job->world, 0, temporary, sizeof temporary);
-
-    joiner j = start_joining(job);
-    if (*temporary)
-        SM_TRY(write_in_place(&j, temporary, err));
-    else
-        write_in_order(&j, file);
-    if (j.writer.cause)
-        return sm_fail(err, SM_FAILED, (sm_loc){.file = file ? file->path : path},
-                       "cannot write: %s", strerror(j.writer.cause));
-    return SM_OK;
+    int count = job->program->outputs.count;
+    sm_member *members = members_by_position(job);
+    if (format == SM_NPZ)
+        return write_file(job, sm_npz_writer(job->arena, members, count), path, err);
+    name_carried(job, members);
+    return format == SM_SAFETENSORS ? write_safetensors(job, members, count, path, err)
+                                    : write_split(job, members, count, err);
 }
 
 sm_status sm_job_commit_outputs(sm_job *job, sm_error *err)
 {
-    return job->outputs_file ? sm_destination_close(job->outputs_file, err) : SM_OK;
+    /* Several parts cannot take their names at once, and an old index must not lead to a mixture.
+     */
+    int count = job->output_files.count;
+    if (count > 2 && job->output_files.at[count - 1]->temporary)
+        unlink(job->output_files.at[count - 1]->target);
+    for (int i = 0; i < count; i++)
+        SM_TRY(sm_destination_close(job->output_files.at[i], err));
+    return SM_OK;
 }

@@ -1,53 +1,181 @@
 /* The stages that run the program and measure it. */
 #include "cli/job.h"
 
+#include <string.h>
 #include <sys/resource.h>
 
 #include "base/clock.h"
 
-/* A tile that a run overwrites, and what it held before. */
 typedef struct {
-    sm_view tile, original;
-} refill;
+    sm_view to, from;
+} copy;
+
+typedef SM_LIST(copy) copies;
+
+typedef struct {
+    sm_rows *rows;
+    int64_t height;
+} stack;
+
+/* What the ranks tell each other after a step, by taking the greatest of each number. */
+enum { NEWS_OF_SIGNAL, NEWS_OF_LOGGED };
 
 typedef struct {
     sm_job *job;
-    SM_LIST(refill) refills;
+    copies refills; /* for --repeat: the tiles that a run overwrites, from what they held before */
+    copies carries; /* the results that the plan could not leave in their inputs' memory */
+    SM_LIST(stack) stacks;
+    sm_tiles *logged; /* for each, the one tile if this rank answers for it */
+    int64_t *news;
+    sm_log log;
+    int steps_done;
 } stepper;
+
+sm_status sm_job_connect_carries(sm_job *job, sm_error *err)
+{
+    sm_graph *program = job->program;
+    /* An input that is not carried must last through all steps. */
+    for (int i = 0; job->request->steps && i < program->inputs.count; i++)
+        program->inputs.at[i].donated = false;
+    for (int i = 0; i < job->request->carries.count; i++) {
+        const char *word = job->request->carries.at[i];
+        if (sm_ports_carry(job->arena, program, word, err) != SM_OK)
+            return sm_error_wrap(err, (sm_loc){.file = program->file}, "--carry %s", word);
+    }
+    return SM_OK;
+}
+
+sm_status sm_job_check_carries(sm_job *job, sm_error *err)
+{
+    const sm_graph *plan = job->plan->graph;
+    for (int i = 0; i < plan->inputs.count; i++) {
+        int output = plan->inputs.at[i].fed_by - 1;
+        if (output >= 0 &&
+            plan->body->results.at[output]->placement != plan->body->parameters.at[i]->placement)
+            return sm_fail_at(err, SM_UNSUPPORTED, plan->outputs.at[output].origin,
+                              "%s may differ between replicas or devices, so it cannot be carried",
+                              sm_port_text(job->arena, plan, SM_OUTPUT_SIDE, output));
+    }
+    return SM_OK;
+}
+
+static void add_refills(stepper *s, sm_tiles tiles)
+{
+    sm_tiles originals = sm_tiles_like(s->job->arena, tiles);
+    for (int i = 0; i < tiles.count; i++) {
+        sm_view_copy(&originals.at[i], &tiles.at[i]);
+        SM_PUSH(s->job->arena, s->refills, (copy){tiles.at[i], originals.at[i]});
+    }
+}
+
+static void add_carries(stepper *s, int input, int output)
+{
+    const sm_job *job = s->job;
+    sm_span devices = sm_devices_of_rank(job->map, sm_world_rank(job->world));
+    for (int device = (int)devices.start; device < devices.stop; device++) {
+        copy c;
+        sm_executable_output(job->executable, output, device, &c.from);
+        if (sm_executable_input(job->executable, input, device, &c.to) && c.to.data != c.from.data)
+            SM_PUSH(job->arena, s->carries, c);
+    }
+}
+
+static void prepare_input(stepper *s, int input)
+{
+    const sm_job *job = s->job;
+    sm_tiles tiles = sm_job_tiles(job->arena, job, SM_INPUT_SIDE, input);
+    int64_t height = sm_job_stack_height(job, input);
+    if (job->request->repeat > 1 && sm_executable_consumes(job->executable, input))
+        add_refills(s, tiles);
+    if (job->program->inputs.at[input].fed_by)
+        add_carries(s, input, job->program->inputs.at[input].fed_by - 1);
+    if (height) {
+        sm_rows *rows =
+            sm_rows_create(job->arena, job->inputs.tensors[input], tiles.at, tiles.count);
+        SM_PUSH(job->arena, s->stacks, (stack){rows, height});
+    }
+}
+
+static int last_step(const sm_job *job)
+{
+    return job->request->steps ? job->request->steps : 1;
+}
 
 static sm_status prepare(void *context, sm_error *err)
 {
     (void)err;
     stepper *s = context;
     sm_job *job = s->job;
-    int repeat = job->request->repeat;
+    int count = job->request->repeat * (last_step(job) - (int)job->resumed.step);
     job->stats = (sm_stats){.ranks = job->map.ranks,
                             .devices = job->map.devices,
                             .threads = sm_pool_threads(job->cpu.pool),
                             .isa = sm_isa_name(job->cpu.isa),
-                            .step_nanoseconds = SM_NEW(job->arena, int64_t, repeat),
-                            .step_count = repeat};
-    for (int input = 0; repeat > 1 && input < job->program->inputs.count; input++) {
-        if (!sm_executable_consumes(job->executable, input))
-            continue;
-        sm_tiles tiles = sm_job_tiles(job->arena, job, SM_INPUT_SIDE, input);
-        sm_tiles originals = sm_tiles_like(job->arena, tiles);
-        for (int i = 0; i < tiles.count; i++) {
-            sm_view_copy(&originals.at[i], &tiles.at[i]);
-            SM_PUSH(job->arena, s->refills, (refill){tiles.at[i], originals.at[i]});
-        }
-    }
+                            .step_nanoseconds = SM_NEW(job->arena, int64_t, count),
+                            .step_count = count};
+    for (int input = 0; input < job->program->inputs.count; input++)
+        prepare_input(s, input);
+    s->news = SM_NEW(job->arena, int64_t, NEWS_OF_LOGGED + job->logged.count);
+    s->logged = SM_NEW(job->arena, sm_tiles, job->logged.count);
+    for (int i = 0; i < job->logged.count; i++)
+        s->logged[i] = sm_job_tiles(job->arena, job, SM_OUTPUT_SIDE, job->logged.at[i]);
+    s->log = sm_log_start(job);
+    sm_job_catch_signals(job);
     return SM_OK;
 }
 
-static sm_status timed_step(sm_job *job, int step, sm_error *err)
+static void copy_all(const copies *list)
 {
-    sm_world_barrier(job->world);
-    sm_job_begin_recording(job, step);
+    for (int i = 0; i < list->count; i++)
+        sm_view_copy(&list->at[i].to, &list->at[i].from);
+}
+
+static sm_status read_batch(const stepper *s, int step, sm_error *err)
+{
+    for (int i = 0; i < s->stacks.count; i++)
+        if (sm_rows_read(s->stacks.at[i].rows, (step - 1) % s->stacks.at[i].height, err) != SM_OK)
+            return SM_FAILED;
+    return SM_OK;
+}
+
+static void share_news(const stepper *s)
+{
+    s->news[NEWS_OF_SIGNAL] = sm_caught_signal();
+    int64_t *elements = s->news + NEWS_OF_LOGGED;
+    for (int i = 0; i < s->job->logged.count; i++) {
+        const sm_view *tile = s->logged[i].at;
+        elements[i] = tile ? 0 : INT64_MIN;
+        if (tile)
+            memcpy(&elements[i], tile->data, (size_t)sm_type_size(tile->type));
+    }
+    sm_world_max(s->job->world, s->news, NEWS_OF_LOGGED + s->job->logged.count);
+}
+
+/* Steps count from 1. The calls that agree and share are the two barriers that it is timed by. */
+static sm_status take_step(stepper *s, int step, sm_error *err)
+{
+    sm_job *job = s->job;
+    SM_TRY(sm_world_agree(job->world, read_batch(s, step, err), err));
+    sm_job_begin_recording(job, s->steps_done);
     int64_t start = sm_nanoseconds();
     SM_TRY(sm_executable_run(job->executable, err));
-    sm_world_barrier(job->world);
-    job->stats.step_nanoseconds[step] = sm_nanoseconds() - start;
+    copy_all(&s->carries);
+    share_news(s);
+    job->stats.step_nanoseconds[s->steps_done] = sm_nanoseconds() - start;
+    if (s->steps_done++ == 0)
+        job->stats.bytes_sent = sm_executable_bytes_sent(job->executable);
+    sm_log_step(&s->log, step, s->news + NEWS_OF_LOGGED);
+    return sm_job_keep_progress(job, step, (int)s->news[NEWS_OF_SIGNAL], err);
+}
+
+static sm_status take_steps(stepper *s, sm_error *err)
+{
+    for (int run = 0; run < s->job->request->repeat; run++) {
+        if (run > 0)
+            copy_all(&s->refills);
+        for (int step = (int)s->job->resumed.step + 1; step <= last_step(s->job); step++)
+            SM_TRY(take_step(s, step, err));
+    }
     return SM_OK;
 }
 
@@ -55,16 +183,11 @@ sm_status sm_job_run_steps(sm_job *job, sm_error *err)
 {
     stepper s = {.job = job};
     SM_TRY(sm_world_agree(job->world, sm_arena_protect(job->arena, prepare, &s, err), err));
-    sm_stats *stats = &job->stats;
-    SM_TRY(timed_step(job, 0, err));
-    stats->bytes_sent = sm_executable_bytes_sent(job->executable);
-    for (int step = 1; step < stats->step_count; step++) {
-        for (int i = 0; i < s.refills.count; i++)
-            sm_view_copy(&s.refills.at[i].tile, &s.refills.at[i].original);
-        SM_TRY(timed_step(job, step, err));
-    }
-    sm_world_max(job->world, stats->step_nanoseconds, stats->step_count);
-    sm_world_max(job->world, &stats->bytes_sent, 1);
+    sm_status status = take_steps(&s, err);
+    sm_log_finish(&s.log);
+    SM_TRY(status);
+    sm_world_max(job->world, job->stats.step_nanoseconds, job->stats.step_count);
+    sm_world_max(job->world, &job->stats.bytes_sent, 1);
     return SM_OK;
 }
 

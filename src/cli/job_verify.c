@@ -4,6 +4,7 @@
 
 #include "cli/job.h"
 #include "exec/kernel.h"
+#include "exec/room.h"
 #include "formats/tensor/slabs.h"
 #include "report/values.h"
 
@@ -136,7 +137,7 @@ static sm_status compare_outputs(void *context, sm_error *err)
     return SM_OK;
 }
 
-static sm_status bind_plain(void *context, sm_error *err)
+static sm_status plan_plain(void *context, sm_error *err)
 {
     verifier *v = context;
     sm_job *plain = &v->plain;
@@ -150,9 +151,22 @@ static sm_status bind_plain(void *context, sm_error *err)
                                      .server_of = sm_server_of,
                                      .server_context = &v->job->plugins};
     SM_TRY(sm_plan_create(plain->arena, plain->program, &options, &plain->plan, err));
-    SM_TRY(
-        sm_device_map_create(options.device_count, sm_world_size(plain->world), &plain->map, err));
-    return sm_job_bind(plain, err);
+    return sm_device_map_create(options.device_count, sm_world_size(plain->world), &plain->map,
+                                err);
+}
+
+/* Ranks that each run the whole program alone still share their hosts' memory. */
+static sm_status check_room(const verifier *v, sm_error *err)
+{
+    const sm_job *plain = &v->plain;
+    if (sm_room_check(plain->arena, v->job->world, plain->map, plain->plan, 0, err) != SM_OK)
+        return sm_error_wrap(err, SM_NOWHERE, "--verify");
+    return SM_OK;
+}
+
+static sm_status bind(void *job, sm_error *err)
+{
+    return sm_job_bind(job, err);
 }
 
 static sm_status read_inputs(void *job, sm_error *err)
@@ -192,7 +206,9 @@ sm_status sm_job_verify(sm_job *job, sm_error *err)
         return SM_OK;
     verifier v = {.job = job, .recorded = {.arena = job->arena}, .first_step = INT64_MAX};
     SM_TRY(sm_region_walk(job->plan->graph->body, loosen, &v.tolerance, err));
-    SM_TRY(together(&v, bind_plain, &v, err));
+    SM_TRY(together(&v, plan_plain, &v, err));
+    SM_TRY(check_room(&v, err));
+    SM_TRY(together(&v, bind, &v.plain, err));
     SM_TRY(run_again(&v, &v.plain, NULL, err));
     return together(&v, compare_outputs, &v, err) == SM_OK ? SM_OK : blame_first_op(&v, err);
 }

@@ -11,7 +11,7 @@
 
 static void print_help(const sm_usage *usage)
 {
-    enum { HELP_COLUMN = 22 };
+    enum { HELP_COLUMN = 24 };
     if (!sm_console_is_first_process())
         return;
     printf("Usage: shardmill %s %s [OPTION]...\n\n%s\n\nOptions:\n", usage->command, usage->operand,
@@ -94,8 +94,8 @@ static sm_status store(sm_arena *arena, const sm_option *option, const char *val
     if (option->real)
         return store_real(option, value, err);
     if (!option->text && !*value)
-        return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE, "%s takes a file name, not an empty word",
-                       option->name);
+        return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE, "%s takes %s, not an empty word",
+                       option->name, strcmp(option->value, "FILE") ? option->value : "a file name");
     if (option->list)
         SM_PUSH(arena, *option->list, value);
     else

@@ -82,7 +82,7 @@ test_one_rank_lacks_a_file() {
 }
 
 test_ranks_derive_different_plans() {
-    refused_by_second_rank 'rank 1 has another plan' "${run_mlp[@]}" --spec $mlp/three-way.json
+    refused_by_second_rank 'rank 1 (.*) has another plan than rank 0' "${run_mlp[@]}" --spec $mlp/three-way.json
 }
 
 test_tiles_are_drawn() {

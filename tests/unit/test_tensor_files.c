@@ -10,8 +10,7 @@
 #include "base/file.h"
 #include "base/scalar.h"
 #include "formats/tensor/crc.h"
-#include "formats/tensor/npz_writer.h"
-#include "formats/tensor/tensor.h"
+#include "formats/tensor/safetensors.h"
 
 #define DATA "tests/data/tensors/"
 
@@ -221,22 +220,35 @@ static sm_view random_tensor(sm_arena *arena, const sm_shape *shape, uint64_t *s
     return whole;
 }
 
+/* An .npz file, a .safetensors file or a checkpoint. */
+static sm_tensor_writer any_writer(sm_arena *arena, const sm_shape *shapes, int count,
+                                   uint64_t *seed)
+{
+    sm_member *members = SM_NEW(arena, sm_member, count);
+    for (int i = 0; i < count; i++)
+        members[i] = (sm_member){sm_format(arena, "arr_%d", i), shapes[i], .source = i};
+    sm_safetensors_notes notes = {.step = fixture_draw(seed, 2)};
+    return fixture_draw(seed, 2) ? sm_npz_writer(arena, members, count)
+                                 : sm_safetensors_writer(arena, members, count, notes);
+}
+
 /* Writes random tiles in reverse order. Reading a member whole has libzip check its CRC. */
 static void check_round_trip(sm_arena *arena, const sm_shape *shapes, int count, uint64_t *seed)
 {
-    sm_npz_writer writer = sm_npz_writer_create(arena, shapes, count);
+    sm_tensor_writer writer = any_writer(arena, shapes, count, seed);
     const char *path = scratch_file(arena, &writer.descriptor);
     sm_view *wholes = SM_NEW(arena, sm_view, count);
     for (int member = 0; member < count; member++) {
-        wholes[member] = random_tensor(arena, &shapes[member], seed);
-        views tiles = random_tiles(arena, &shapes[member], seed);
+        int source = writer.members[member].source;
+        wholes[source] = random_tensor(arena, &shapes[source], seed);
+        views tiles = random_tiles(arena, &shapes[source], seed);
         for (int i = tiles.count - 1; i >= 0; i--) {
-            sm_copy_overlap(&tiles.at[i], &wholes[member]);
-            sm_npz_write_tile(&writer, member, &tiles.at[i]);
+            sm_copy_overlap(&tiles.at[i], &wholes[source]);
+            sm_tensor_write_tile(&writer, member, &tiles.at[i]);
         }
-        sm_npz_write_header(&writer, member);
     }
-    sm_npz_write_directory(&writer);
+    for (int member = 0; member <= count; member++)
+        writer.write_frame(&writer, member);
     assert_int_equal(writer.cause, 0);
     close(writer.descriptor);
 

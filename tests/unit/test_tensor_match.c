@@ -23,7 +23,8 @@ static sm_status match(sm_arena *arena, const char *inputs, const char *tensors,
         SM_PUSH(arena, list, (sm_tensor){.name = name, .place = name, .shape = scalar});
 
     sm_tensor_match result;
-    SM_TRY(sm_tensors_match(arena, graph, SM_INPUT_SIDE, &list, &result, &fixture_error));
+    SM_TRY(sm_tensors_match(arena, graph, SM_INPUT_SIDE, SM_MATCH_ALL, &list, &result,
+                            &fixture_error));
     *out = result.note ? result.note : "";
     for (int i = graph->inputs.count - 1; i >= 0; i--)
         *out = sm_format(arena, "%s%s%s", result.tensors[i]->name, **out ? " " : "", *out);
@@ -68,8 +69,10 @@ static void refuses_what_is_unclear(void **state)
     assert_refused(match(*state, "a", "a arr_0", &got), "given twice");
     assert_refused(match(*state, "a", "arr_0 arr_1", &got), "keep_unused=True");
     assert_refused(match(*state, "a", "arr_99999999999999999999", &got), "only 1 input;");
-    assert_refused(match(*state, "a b c", "a d", &got),
-                   "input 1 (b), which is f32[], nor for 1 more; no input is named d");
+    assert_refused(match(*state, "a mlp.up mlp.down", "a m/mlp/down m/mlp/up", &got),
+                   "input 1 (mlp.up), which is f32[] (nearest: m/mlp/up), "
+                   "nor for mlp.down (nearest: m/mlp/down)");
+    assert_refused(match(*state, "a b c d e f g h", "a", &got), "nor for c, d, e, f and 2 more");
 }
 
 int main(void)

@@ -95,14 +95,20 @@ sm_status sm_tensor_open_plain(sm_arena *arena, const char *path, sm_tensor *out
     return SM_OK;
 }
 
+/* The bytes that are skipped are blanks and those of byte-order marks. */
+static bool starts_json(const char *text)
+{
+    return text[strspn(text, " \t\r\n\xef\xbb\xbf\xfe\xff")] == '{';
+}
+
 sm_status sm_tensor_file_open(sm_arena *arena, const char *path, const char *name, sm_tensors *list,
                               sm_error *err)
 {
     sm_loc at = {.file = path};
     sm_tensor file;
     SM_TRY(sm_tensor_open_plain(arena, path, &file, err));
-    char start[SM_SAFETENSORS_PREFIX + 1] = "";
-    if (pread(file.descriptor, start, sizeof start, 0) < 0)
+    char start[256] = "";
+    if (pread(file.descriptor, start, sizeof start - 1, 0) < 0)
         return sm_fail(err, SM_BAD_INPUT, at, "cannot read: %s", strerror(errno));
 
     if (!strncmp(start, SM_NPY_MAGIC, strlen(SM_NPY_MAGIC))) {
@@ -111,14 +117,16 @@ sm_status sm_tensor_file_open(sm_arena *arena, const char *path, const char *nam
         SM_PUSH(arena, *list, file);
         return SM_OK;
     }
-    bool is_safetensors = !memcmp(start + 4, "\0\0\0\0{", 5); /* a length below 4 GiB, then JSON */
-    if (!is_safetensors && strncmp(start, "PK", 2) != 0)
+    bool is_safetensors = sm_is_safetensors(start), is_archive = !strncmp(start, "PK", 2);
+    if (!is_safetensors && !is_archive && !starts_json(start))
         return sm_fail(err, SM_BAD_INPUT, at,
                        "%s; tensors come in .npz, .npy or .safetensors files",
                        file.size ? "this is no tensor file" : "the file is empty");
     if (name)
         return sm_fail(err, SM_BAD_INPUT, at, "this file names its own tensors; leave out '%s='",
                        name);
-    return is_safetensors ? sm_safetensors_list(arena, &file, list, err)
-                          : open_npz(arena, path, list, err);
+    if (is_safetensors)
+        return sm_safetensors_open(arena, path, list, &(sm_safetensors_notes){0}, err);
+    return is_archive ? open_npz(arena, path, list, err)
+                      : sm_safetensors_open_index(arena, path, list, err);
 }

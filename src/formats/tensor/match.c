@@ -17,6 +17,7 @@ typedef struct {
 typedef struct {
     sm_arena *arena;
     const sm_graph *graph;
+    sm_side side;
     const char *noun;
     const sm_port *ports;
     sm_values values;
@@ -36,15 +37,20 @@ static void add_name(sm_map *names, const char *name, int port)
         known->second = port;
 }
 
-static const char *role(const matcher *m, int port)
+const char *sm_port_text(sm_arena *arena, const sm_graph *graph, sm_side side, int port)
 {
-    const char *name = m->ports[port].name;
-    return name ? sm_format(m->arena, "%s %d (%s)", m->noun, port, name)
-                : sm_format(m->arena, "%s %d", m->noun, port);
+    const char *noun = side == SM_INPUT_SIDE ? "input" : "output";
+    const char *name = (side == SM_INPUT_SIDE ? graph->inputs.at : graph->outputs.at)[port].name;
+    return name ? sm_format(arena, "%s %d (%s)", noun, port, name)
+                : sm_format(arena, "%s %d", noun, port);
 }
 
-/* K for arr_K, else -1. */
-static int position_in(const char *name)
+static const char *role(const matcher *m, int port)
+{
+    return sm_port_text(m->arena, m->graph, m->side, port);
+}
+
+int sm_position_in_name(const char *name)
 {
     if (strncmp(name, "arr_", 4) != 0 || !name[4] || name[4 + strspn(name + 4, "0123456789")])
         return -1;
@@ -73,7 +79,7 @@ static sm_status place_by_position(matcher *m, const sm_tensor *tensor, int port
     return sm_fail(err, SM_BAD_INPUT, (sm_loc){.file = tensor->place},
                    "the program has only %d %s%s%s", m->values.count, m->noun,
                    m->values.count == 1 ? "" : "s",
-                   m->ports == m->graph->inputs.at
+                   m->side == SM_INPUT_SIDE
                        ? "; JAX drops unused arguments, which shifts the rest, unless jax.jit is "
                          "given keep_unused=True"
                        : "");
@@ -82,7 +88,9 @@ static sm_status place_by_position(matcher *m, const sm_tensor *tensor, int port
 /* Places a tensor if it belongs to this round: the exact one, or the one after it. */
 static sm_status place(matcher *m, const sm_tensor *tensor, bool exact_round, sm_error *err)
 {
-    int position = position_in(tensor->name);
+    int position = sm_position_in_name(tensor->name);
+    if (position >= 0 && tensor->among_results && m->side == SM_INPUT_SIDE)
+        return SM_OK;
     if (position >= 0)
         return exact_round ? place_by_position(m, tensor, position, err) : SM_OK;
     const namesakes *ports = sm_map_get(&m->exact_names, tensor->name, strlen(tensor->name));
@@ -115,6 +123,56 @@ static const char *surplus_names(const matcher *m)
     return text;
 }
 
+int sm_name_distance(sm_arena *arena, const char *a, const char *b)
+{
+    enum { LONGEST = 255 }; /* which bounds the time */
+    a = sm_name_normal(arena, a);
+    b = sm_name_normal(arena, b);
+    int edits[LONGEST + 1] = {0}, length = (int)strnlen(b, LONGEST);
+    for (int j = 0; j <= length; j++)
+        edits[j] = j;
+    for (int i = 0; a[i] && i < LONGEST; i++) {
+        int diagonal = edits[0]++;
+        for (int j = 1; j <= length; j++) {
+            int changed = diagonal + (a[i] != b[j - 1]);
+            diagonal = edits[j];
+            edits[j] = (int)sm_min(changed, sm_min(edits[j], edits[j - 1]) + 1);
+        }
+    }
+    return edits[length];
+}
+
+/* Of the tensors that nothing wants, the one most like a port. The right shape settles a tie. */
+static const char *nearest_text(const matcher *m, int port)
+{
+    const char *nearest = NULL;
+    int least = INT_MAX;
+    for (int i = 0; m->ports[port].name && i < m->surplus.count; i++) {
+        const sm_tensor *tensor = m->surplus.at[i];
+        int distance = 2 * sm_name_distance(m->arena, m->ports[port].name, tensor->name) +
+                       !sm_shape_equal(&tensor->shape, &m->values.at[port]->shape);
+        if (distance < least) {
+            least = distance;
+            nearest = tensor->name;
+        }
+    }
+    return nearest ? sm_format(m->arena, " (nearest: %s)", nearest) : "";
+}
+
+/* ", nor for b (nearest: c), d and 4 more" */
+static const char *others_missing(const matcher *m, int first)
+{
+    enum { SHOWN = 4 };
+    const char *text = "";
+    int count = 0;
+    for (int port = first + 1; port < m->values.count; port++)
+        if (!m->chosen[port] && ++count <= SHOWN)
+            text = sm_format(m->arena, "%s, %s%s%s", text, count == 1 ? "nor for " : "",
+                             m->ports[port].name ? m->ports[port].name : role(m, port),
+                             nearest_text(m, port));
+    return count > SHOWN ? sm_format(m->arena, "%s and %d more", text, count - SHOWN) : text;
+}
+
 static sm_status refuse_missing(const matcher *m, int port, sm_error *err)
 {
     const sm_origin *first = m->ports[0].origin;
@@ -124,25 +182,32 @@ static sm_status refuse_missing(const matcher *m, int port, sm_error *err)
                        "of the file, so export again after "
                        "jax.config.update(\"jax_embedded_constants_max_bytes\", 2**31)",
                        role(m, port));
-    int others = 0;
-    for (int i = port + 1; i < m->values.count; i++)
-        others += !m->chosen[i];
     sm_loc at = m->ports[port].origin->at;
     at.file = m->graph->file;
     return sm_fail(err, SM_BAD_INPUT, at, "no tensor is given for %s, which is %s%s%s",
                    role(m, port), sm_shape_text(&m->values.at[port]->shape).text,
-                   others ? sm_format(m->arena, ", nor for %d more", others) : "",
-                   m->surplus.count
-                       ? sm_format(m->arena, "; no %s is named %s", m->noun, surplus_names(m))
-                       : "");
+                   nearest_text(m, port), others_missing(m, port));
 }
 
-sm_status sm_tensors_match(sm_arena *arena, const sm_graph *graph, sm_side side,
+static sm_status check_port(const matcher *m, int port, sm_match_mode mode, sm_error *err)
+{
+    const sm_shape *shape = &m->values.at[port]->shape;
+    const sm_tensor *tensor = m->chosen[port];
+    if (mode != SM_MATCH_STACKS || tensor->shape.rank != shape->rank + 1)
+        return sm_tensor_check(tensor, shape, role(m, port), err);
+    sm_shape stack = {shape->type, tensor->shape.rank, {sm_max(tensor->shape.dim[0], 1)}};
+    memcpy(stack.dim + 1, shape->dim, (size_t)shape->rank * sizeof *shape->dim);
+    return sm_tensor_check(tensor, &stack, sm_format(m->arena, "a stack for %s", role(m, port)),
+                           err);
+}
+
+sm_status sm_tensors_match(sm_arena *arena, const sm_graph *graph, sm_side side, sm_match_mode mode,
                            const sm_tensors *tensors, sm_tensor_match *out, sm_error *err)
 {
     bool inputs = side == SM_INPUT_SIDE;
     matcher m = {.arena = arena,
                  .graph = graph,
+                 .side = side,
                  .noun = inputs ? "input" : "output",
                  .ports = inputs ? graph->inputs.at : graph->outputs.at,
                  .values = inputs ? graph->body->parameters : graph->body->results,
@@ -160,13 +225,14 @@ sm_status sm_tensors_match(sm_arena *arena, const sm_graph *graph, sm_side side,
         SM_TRY(place(&m, &tensors->at[i], true, err));
     for (int i = 0; i < tensors->count; i++)
         SM_TRY(place(&m, &tensors->at[i], false, err));
-    for (int port = 0; port < m.values.count; port++)
+    for (int port = 0; mode != SM_MATCH_SOME && port < m.values.count; port++)
         m.chosen[port] = m.chosen[port] ? m.chosen[port] : m.ports[port].stored;
-    for (int port = 0; port < m.values.count; port++)
+    for (int port = 0; mode != SM_MATCH_SOME && port < m.values.count; port++)
         if (!m.chosen[port])
             return refuse_missing(&m, port, err);
     for (int port = 0; port < m.values.count; port++)
-        SM_TRY(sm_tensor_check(m.chosen[port], &m.values.at[port]->shape, role(&m, port), err));
+        if (m.chosen[port])
+            SM_TRY(check_port(&m, port, mode, err));
 
     *out = (sm_tensor_match){.tensors = m.chosen};
     if (m.surplus.count)

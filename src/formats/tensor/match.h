@@ -7,14 +7,29 @@
 
 typedef enum { SM_INPUT_SIDE, SM_OUTPUT_SIDE } sm_side;
 
+typedef enum {
+    SM_MATCH_ALL,    /* each port must get one tensor, or have a stored one */
+    SM_MATCH_STACKS, /* and that may be a stack: a tensor with one more dimension, at the front */
+    SM_MATCH_SOME    /* a port may get none */
+} sm_match_mode;
+
 typedef struct {
     const sm_tensor **tensors; /* one for each port, checked against its shape */
     const char *note;          /* which tensors no port wanted, or NULL */
 } sm_tensor_match;
 
 /* arr_K is for port K. Any other tensor is for the port of exactly its name or, failing that, of
- * its name as base/names.h compares them. Each port must get one tensor, or have a stored one. */
-sm_status sm_tensors_match(sm_arena *arena, const sm_graph *graph, sm_side side,
+ * its name as base/names.h compares them. */
+sm_status sm_tensors_match(sm_arena *arena, const sm_graph *graph, sm_side side, sm_match_mode mode,
                            const sm_tensors *tensors, sm_tensor_match *out, sm_error *err);
+
+/* K for arr_K, else -1. */
+int sm_position_in_name(const char *name);
+
+/* "input 2 (x)" */
+const char *sm_port_text(sm_arena *arena, const sm_graph *graph, sm_side side, int port);
+
+/* The fewest bytes to add, drop or change to turn one name into the other, as names compare. */
+int sm_name_distance(sm_arena *arena, const char *a, const char *b);
 
 #endif

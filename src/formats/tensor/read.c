@@ -98,7 +98,7 @@ static sm_status read_box(reader *r, const sm_box *box, const sm_view *tiles, in
 static sm_status read_whole(reader *r, const sm_view *tiles, int count, sm_error *err)
 {
     const sm_tensor *tensor = r->stream.tensor;
-    /* The header too, since a member is unpacked, and its CRC summed, from its start. */
+    /* The header too, since a member's CRC is summed from its start. */
     for (int64_t at = 0; tensor->archive && at < tensor->data_offset; at += SM_SLAB_BYTES)
         SM_TRY(sm_tensor_stream_read(&r->stream, at, r->buffer,
                                      sm_min(tensor->data_offset - at, SM_SLAB_BYTES), err));
@@ -115,35 +115,53 @@ static int first_with_same_box(const sm_view *tiles, int index)
     return first;
 }
 
+static bool has_crc(const sm_tensor *tensor)
+{
+    return tensor->archive || tensor->in_checkpoint || tensor->has_own_crc;
+}
+
+static sm_status open_reader(sm_arena *arena, const sm_tensor *tensor, sm_type type, reader *r,
+                             sm_error *err)
+{
+    size_t bytes = (size_t)sm_min(tensor->size, SM_SLAB_BYTES);
+    *r = (reader){.shape = tensor->shape,
+                  .buffer = sm_alloc(arena, bytes, 1),
+                  .spare = has_crc(tensor) ? sm_alloc(arena, bytes, 1) : NULL};
+    r->shape.type = type;
+    for (int d = 0; tensor->column_major && d < r->shape.rank; d++)
+        r->shape.dim[d] = tensor->shape.dim[r->shape.rank - 1 - d];
+    return sm_tensor_stream_open(arena, tensor, &r->stream, err);
+}
+
+/* `receipts` may be NULL. */
+static sm_status read_each(reader *r, const sm_view *tiles, int count, sm_tensor_receipt *receipts,
+                           sm_error *err)
+{
+    for (int i = 0; i < count; i++) {
+        int first = first_with_same_box(tiles, i);
+        if (first < i)
+            sm_copy_overlap(&tiles[i], &tiles[first]);
+        else
+            SM_TRY(read_box(r, &tiles[i].box, &tiles[i], 1, receipts ? &receipts[i] : NULL, err));
+    }
+    return SM_OK;
+}
+
 static sm_status read_tiles(sm_arena *scratch, const sm_tensor *tensor, const sm_view *given,
                             int count, sm_tensor_receipt *receipts, sm_error *err)
 {
-    reader r = {.shape = tensor->shape};
-    r.shape.type = given->type;
-    for (int d = 0; tensor->column_major && d < r.shape.rank; d++)
-        r.shape.dim[d] = tensor->shape.dim[r.shape.rank - 1 - d];
-    r.buffer = sm_alloc(scratch, (size_t)sm_min(tensor->size, SM_SLAB_BYTES), 1);
-    SM_TRY(sm_tensor_stream_open(scratch, tensor, &r.stream, err));
-
+    reader r;
+    SM_TRY(open_reader(scratch, tensor, given->type, &r, err));
     sm_view *tiles = SM_NEW(scratch, sm_view, count);
     int64_t wanted = 0;
     for (int i = 0; i < count; i++) {
         tiles[i] = in_file_order(tensor, &given[i]);
         wanted += first_with_same_box(tiles, i) == i ? sm_box_elements(&tiles[i].box) : 0;
     }
-    if (tensor->compressed || (wanted == sm_shape_elements(&r.shape) && !tensor->in_checkpoint))
+    bool needs_receipts = has_crc(tensor) && !tensor->archive; /* libzip checks whole members */
+    if (tensor->compressed || (wanted == sm_shape_elements(&r.shape) && !needs_receipts))
         return read_whole(&r, tiles, count, err);
-
-    r.spare = sm_alloc(scratch, (size_t)sm_min(tensor->size, SM_SLAB_BYTES), 1);
-    for (int i = 0; i < count; i++) {
-        int first = first_with_same_box(tiles, i);
-        if (first < i)
-            sm_copy_overlap(&tiles[i], &tiles[first]);
-        else
-            SM_TRY(read_box(&r, &tiles[i].box, &tiles[i], 1,
-                            tensor->archive || tensor->in_checkpoint ? &receipts[i] : NULL, err));
-    }
-    return SM_OK;
+    return read_each(&r, tiles, count, has_crc(tensor) ? receipts : NULL, err);
 }
 
 static sm_status narrow(const sm_tensor *tensor, const char *wide, sm_type type, char *element,
@@ -213,10 +231,82 @@ sm_status sm_tensor_verify(const sm_tensor *tensor, sm_tensor_receipt *receipts,
         covered += receipts[i].bytes;
         shares ^= receipts[i].crc_share;
     }
-    uint32_t crc = tensor->in_checkpoint ? sm_crc32c_of_shares(shares, tensor->size)
-                                         : sm_crc_of_shares(shares, tensor->size);
+    int64_t size = tensor->archive ? tensor->size : covered;
+    uint32_t crc =
+        tensor->in_checkpoint ? sm_crc32c_of_shares(shares, size) : sm_crc_of_shares(shares, size);
     if (covered == 0 || covered != sm_shape_bytes(&tensor->shape) || crc == tensor->crc)
         return SM_OK;
     return sm_fail(err, SM_BAD_INPUT, (sm_loc){.file = tensor->place},
                    "the data is damaged (CRC error)");
+}
+
+static sm_status scan_part(sm_arena *scratch, const sm_tensor *tensor, int part, int parts,
+                           sm_tensor_receipt *receipt, sm_error *err)
+{
+    reader r;
+    SM_TRY(open_reader(scratch, tensor, tensor->shape.type, &r, err));
+    if (tensor->compressed)
+        return part == 0 ? read_whole(&r, NULL, 0, err) : SM_OK;
+    sm_box box = sm_box_whole(&r.shape);
+    box.span[0] = sm_span_tile(r.shape.dim[0], parts, part);
+    return read_box(&r, &box, NULL, 0, receipt, err);
+}
+
+sm_status sm_tensor_scan(sm_arena *arena, const sm_tensor *tensor, int part, int parts,
+                         sm_tensor_receipt *receipt, sm_error *err)
+{
+    *receipt = (sm_tensor_receipt){0};
+    if (!has_crc(tensor))
+        return SM_OK;
+    sm_arena *scratch = sm_arena_child(arena);
+    sm_status status = scan_part(scratch, tensor, part, parts, receipt, err);
+    sm_arena_destroy(scratch);
+    return status;
+}
+
+struct sm_rows {
+    sm_arena *arena;
+    sm_arena *opened; /* the reader's; NULL until the first row is read */
+    reader reader;
+    const sm_tensor *tensor;
+    sm_view *tiles; /* in file order, with a dimension for the row */
+    int count;
+    int64_t latest; /* the row that was read last */
+};
+
+sm_rows *sm_rows_create(sm_arena *arena, const sm_tensor *tensor, const sm_view *tiles, int count)
+{
+    sm_rows rows = {
+        .arena = arena, .tensor = tensor, .tiles = SM_NEW(arena, sm_view, count), .count = count};
+    for (int i = 0; i < count; i++) {
+        sm_view raised = {tiles[i].type, {.rank = tensor->shape.rank}, tiles[i].data, {0}};
+        for (int d = 1; d < raised.box.rank; d++) {
+            raised.box.span[d] = tiles[i].box.span[d - 1];
+            raised.stride[d] = tiles[i].stride[d - 1];
+        }
+        rows.tiles[i] = in_file_order(tensor, &raised);
+    }
+    return SM_COPY(arena, &rows, 1);
+}
+
+sm_status sm_rows_read(sm_rows *rows, int64_t row, sm_error *err)
+{
+    if (rows->count == 0)
+        return SM_OK;
+    const sm_tensor *tensor = rows->tensor;
+    reader *r = &rows->reader;
+    bool is_behind = tensor->compressed && (row <= rows->latest || tensor->column_major);
+    if (!rows->opened || is_behind) {
+        sm_arena_destroy(rows->opened);
+        rows->opened = sm_arena_child(rows->arena);
+        SM_TRY(open_reader(rows->opened, tensor, rows->tiles->type, r, err));
+    }
+    rows->latest = row;
+    int along = tensor->column_major ? tensor->shape.rank - 1 : 0;
+    sm_box whole_row = sm_box_whole(&r->shape);
+    whole_row.span[along] = (sm_span){row, row + 1};
+    for (int i = 0; i < rows->count; i++)
+        rows->tiles[i].box.span[along] = whole_row.span[along];
+    return tensor->compressed ? read_box(r, &whole_row, rows->tiles, rows->count, NULL, err)
+                              : read_each(r, rows->tiles, rows->count, NULL, err);
 }

@@ -2,7 +2,9 @@
 #include "formats/tensor/safetensors.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
+#include <zlib.h>
 
 #include "base/json.h"
 #include "formats/tensor/stream.h"
@@ -32,6 +34,14 @@ static const struct {
     {"C64", SM_C64},
 };
 
+const char *sm_safetensors_dtype(sm_type type)
+{
+    for (int i = 0; i < SM_COUNT(dtypes); i++)
+        if (type == dtypes[i].type)
+            return dtypes[i].name;
+    return NULL;
+}
+
 static void set_type(sm_arena *arena, sm_tensor *tensor, const char *dtype)
 {
     for (int i = 0; i < SM_COUNT(dtypes); i++)
@@ -39,7 +49,8 @@ static void set_type(sm_arena *arena, sm_tensor *tensor, const char *dtype)
             tensor->shape.type = dtypes[i].type;
             return;
         }
-    tensor->flaw = sm_format(arena, "the type %s is not supported", dtype);
+    if (!sm_type_from_name(dtype, strlen(dtype), &tensor->shape.type))
+        tensor->flaw = sm_format(arena, "the type %s is not supported", dtype);
 }
 
 static bool set_sizes(sm_shape *shape, const json_t *sizes)
@@ -79,28 +90,101 @@ static sm_status read_entry(sm_arena *arena, json_t *entry, sm_tensor *tensor, s
     return SM_OK;
 }
 
-sm_status sm_safetensors_list(sm_arena *arena, const sm_tensor *file, sm_tensors *list,
-                              sm_error *err)
+bool sm_is_safetensors(const char *start)
 {
+    return !memcmp(start + 4, "\0\0\0\0{", 5); /* a length below 4 GiB, then JSON */
+}
+
+static sm_status read_header(sm_arena *arena, const sm_tensor *file, sm_bytes *out, sm_error *err)
+{
+    sm_loc at = {.file = file->place};
     sm_tensor_stream stream;
-    int64_t length;
+    char start[SM_SAFETENSORS_PREFIX + 1] = "";
     SM_TRY(sm_tensor_stream_open(arena, file, &stream, err));
-    SM_TRY(sm_tensor_stream_read(&stream, 0, &length, SM_SAFETENSORS_PREFIX, err));
+    SM_TRY(sm_tensor_stream_read(&stream, 0, start, sm_min(sizeof start, file->size), err));
+    if (!sm_is_safetensors(start))
+        return sm_fail(err, SM_BAD_INPUT, at, "this is no .safetensors file");
+    int64_t length;
+    memcpy(&length, start, sizeof length);
     if (length > file->size - SM_SAFETENSORS_PREFIX)
-        return sm_fail(err, SM_BAD_INPUT, (sm_loc){.file = file->place}, "the header is cut off");
+        return sm_fail(err, SM_BAD_INPUT, at, "the header is cut off");
+    if (length > SM_SAFETENSORS_MOST_HEADER)
+        return sm_fail(err, SM_UNSUPPORTED, at, "the header is longer than %d bytes",
+                       SM_SAFETENSORS_MOST_HEADER);
     char *text = sm_alloc(arena, (size_t)length + 1, 1);
-    SM_TRY(sm_tensor_stream_read(&stream, SM_SAFETENSORS_PREFIX, text, length, err));
+    *out = (sm_bytes){text, (size_t)length};
+    return sm_tensor_stream_read(&stream, SM_SAFETENSORS_PREFIX, text, length, err);
+}
+
+/* -1 unless the key has a number in that base, and nothing else. */
+static int64_t number_at(const json_t *metadata, const char *key, int base)
+{
+    const char *text = json_string_value(json_object_get(metadata, key));
+    const char *digits = base == 16 ? "0123456789abcdef" : "0123456789";
+    size_t most = base == 16 ? SM_CRC_DIGITS : 18;
+    if (!text || !*text || text[strspn(text, digits)] || strlen(text) > most)
+        return -1;
+    return strtoll(text, NULL, base);
+}
+
+static sm_status read_notes(const char *path, sm_bytes header, const json_t *metadata,
+                            sm_safetensors_notes *notes, sm_error *err)
+{
+    sm_loc at = {.file = path};
+    *notes = (sm_safetensors_notes){.marks_results = json_object_get(metadata, SM_KEY_RESULTS)};
+    const char *version = json_string_value(json_object_get(metadata, SM_KEY_VERSION));
+    if (!version)
+        return SM_OK;
+    if (strcmp(version, SM_CHECKPOINT_VERSION) != 0)
+        return sm_fail(err, SM_UNSUPPORTED, at,
+                       "this checkpoint has format version %s, and this shardmill reads only "
+                       "version " SM_CHECKPOINT_VERSION,
+                       version);
+    size_t rest =
+        (size_t)sm_min(strlen(SM_CHECKPOINT_OPENING) + SM_CRC_DIGITS, (int64_t)header.size);
+    notes->header_crc = (uint32_t)crc32_z(0, (const Bytef *)header.data + rest, header.size - rest);
+    notes->step = number_at(metadata, SM_KEY_STEP, 10);
+    if (number_at(metadata, SM_KEY_HEADER_CRC, 16) != notes->header_crc)
+        return sm_fail(err, SM_BAD_INPUT, at, "the checkpoint's header is damaged (CRC error)");
+    if (notes->step < 1)
+        return sm_fail(err, SM_BAD_INPUT, at, "bad header: a checkpoint needs a step");
+    return SM_OK;
+}
+
+static sm_status read_crc(sm_arena *arena, const json_t *metadata, sm_tensor *tensor, sm_error *err)
+{
+    int64_t crc = number_at(metadata, sm_format(arena, SM_KEY_CRC_OF "%s", tensor->name), 16);
+    if (crc < 0)
+        return sm_fail(err, SM_BAD_INPUT, (sm_loc){.file = tensor->place},
+                       "bad header: a checkpoint needs a CRC for each tensor");
+    tensor->crc = (uint32_t)crc;
+    tensor->has_own_crc = true;
+    return SM_OK;
+}
+
+sm_status sm_safetensors_open(sm_arena *arena, const char *path, sm_tensors *list,
+                              sm_safetensors_notes *notes, sm_error *err)
+{
+    sm_tensor file;
+    sm_bytes text;
     json_t *header;
-    SM_TRY(sm_json_parse(arena, file->place, (sm_bytes){text, (size_t)length}, &header, err));
+    SM_TRY(sm_tensor_open_plain(arena, path, &file, err));
+    SM_TRY(read_header(arena, &file, &text, err));
+    SM_TRY(sm_json_parse(arena, path, text, &header, err));
+    const json_t *metadata = json_object_get(header, SM_KEY_METADATA);
+    SM_TRY(read_notes(path, text, metadata, notes, err));
 
     for (void *item = json_object_iter(header); item; item = json_object_iter_next(header, item)) {
-        sm_tensor tensor = *file;
+        sm_tensor tensor = file;
         tensor.name = json_object_iter_key(item);
-        if (!strcmp(tensor.name, "__metadata__"))
+        if (!strcmp(tensor.name, SM_KEY_METADATA))
             continue;
-        tensor.place = sm_format(arena, "%s: %s", file->place, tensor.name);
-        tensor.data_offset = SM_SAFETENSORS_PREFIX + length;
+        tensor.place = sm_format(arena, "%s: %s", path, tensor.name);
+        tensor.data_offset = SM_SAFETENSORS_PREFIX + (int64_t)text.size;
+        tensor.among_results = notes->marks_results;
         SM_TRY(read_entry(arena, json_object_iter_value(item), &tensor, err));
+        if (notes->step)
+            SM_TRY(read_crc(arena, metadata, &tensor, err));
         SM_PUSH(arena, *list, tensor);
     }
     return SM_OK;

@@ -1,13 +1,65 @@
-/* The .safetensors format: a length, a JSON header of that length, and the tensors' bytes. */
+/* The .safetensors format: a length, a JSON header of that length, and the tensors' bytes. A
+ * checkpoint is such a file with a step and checksums in its metadata, as docs/jobs.md lays down.
+ */
 #ifndef SM_FORMATS_TENSOR_SAFETENSORS_H
 #define SM_FORMATS_TENSOR_SAFETENSORS_H
 
 #include "formats/tensor/tensor.h"
+#include "formats/tensor/writer.h"
 
-enum { SM_SAFETENSORS_PREFIX = 8 }; /* bytes of the length */
+enum {
+    SM_SAFETENSORS_PREFIX = 8,              /* bytes of the length */
+    SM_SAFETENSORS_MOST_HEADER = 100000000, /* as in Hugging Face's reader */
+    SM_CRC_DIGITS = 8
+};
 
-/* Appends the tensors in `file`, which so far says only where its bytes are. */
-sm_status sm_safetensors_list(sm_arena *arena, const sm_tensor *file, sm_tensors *list,
-                              sm_error *err);
+/* Keys of the metadata. */
+#define SM_KEY_METADATA "__metadata__"
+#define SM_KEY_VERSION "shardmill.checkpoint"
+#define SM_KEY_HEADER_CRC "header_crc32"
+#define SM_KEY_STEP "step"
+#define SM_KEY_CRC_OF "crc32:"
+#define SM_KEY_RESULTS "shardmill.positions"
+
+#define SM_CHECKPOINT_VERSION "1"
+
+/* A checkpoint's header starts so. The digits that follow are the CRC of all that follows them. */
+#define SM_CHECKPOINT_OPENING                                                   \
+    "{\"" SM_KEY_METADATA "\":{\"" SM_KEY_VERSION "\":\"" SM_CHECKPOINT_VERSION \
+    "\",\"" SM_KEY_HEADER_CRC "\":\""
+
+/* What shardmill keeps in the metadata. */
+typedef struct sm_safetensors_notes {
+    int64_t step;        /* how many steps a checkpoint is after; 0 for any other file */
+    uint32_t header_crc; /* of a checkpoint that has been read; it covers those of its tensors */
+    bool marks_results;  /* arr_K are results, which are never to be taken for inputs */
+} sm_safetensors_notes;
+
+/* Whether a file that starts with these SM_SAFETENSORS_PREFIX + 1 bytes is one. */
+bool sm_is_safetensors(const char *start);
+
+/* Opens the file, and appends its tensors. */
+sm_status sm_safetensors_open(sm_arena *arena, const char *path, sm_tensors *list,
+                              sm_safetensors_notes *notes, sm_error *err);
+
+/* The format's name for a type, or NULL. */
+const char *sm_safetensors_dtype(sm_type type);
+
+/* Whether a tensor or file can have that name; and such a name as a JSON string. */
+bool sm_safetensors_takes_name(const char *name);
+const char *sm_safetensors_quote(sm_arena *arena, const char *name);
+
+/* The names are distinct. A type that the format lacks is written under its name in HLO. */
+sm_tensor_writer sm_safetensors_writer(sm_arena *arena, const sm_member *members, int count,
+                                       sm_safetensors_notes notes);
+
+/* An index, such as model.safetensors.index.json, says which file beside it holds each tensor. */
+
+sm_status sm_safetensors_open_index(sm_arena *arena, const char *path, sm_tensors *list,
+                                    sm_error *err);
+
+/* `files` has a name for each member. */
+sm_bytes sm_safetensors_index_text(sm_arena *arena, const sm_member *members,
+                                   const char *const *files, int count);
 
 #endif

@@ -42,6 +42,11 @@ sm_status sm_tensor_stream_open(sm_arena *arena, const sm_tensor *tensor, sm_ten
 sm_status sm_tensor_stream_read(sm_tensor_stream *stream, int64_t offset, void *bytes, int64_t size,
                                 sm_error *err)
 {
+    while (stream->tensor->compressed && stream->position < offset) {
+        char skipped[1 << 14];
+        SM_TRY(sm_tensor_stream_read(stream, stream->position, skipped,
+                                     sm_min(offset - stream->position, sizeof skipped), err));
+    }
     if (stream->member && offset != stream->position &&
         zip_fseek(stream->member, offset, SEEK_SET) != 0)
         return read_failed(stream, err);

@@ -14,7 +14,7 @@ typedef struct {
 sm_status sm_tensor_stream_open(sm_arena *arena, const sm_tensor *tensor, sm_tensor_stream *out,
                                 sm_error *err);
 
-/* A compressed member can only be read on from where the last read ended. */
+/* A compressed member cannot be read before where the last read ended. */
 sm_status sm_tensor_stream_read(sm_tensor_stream *stream, int64_t offset, void *bytes, int64_t size,
                                 sm_error *err);
 

@@ -22,12 +22,15 @@ typedef struct sm_tensor {
     int64_t data_offset, size;      /* where its elements start, and where they end */
     uint32_t crc, header_crc_share; /* of a member */
     bool in_checkpoint; /* `crc` is then the CRC-32C of its `size` bytes at `data_offset` */
+    bool has_own_crc;   /* `crc` is the CRC-32 of its elements */
+    bool among_results; /* if it is named arr_K, that means result K and not input K */
 } sm_tensor;
 
 typedef SM_LIST(sm_tensor) sm_tensors;
 
-/* Appends the tensors of an .npz, .npy or .safetensors file, which is told from the content. The
- * one tensor of an .npy file is named `name` or, if that is NULL, after the file. */
+/* Appends the tensors of an .npz, .npy or .safetensors file, or of an index of the last kind. The
+ * format is told from the content. The one tensor of an .npy file is named `name` or, if that is
+ * NULL, after the file. */
 sm_status sm_tensor_file_open(sm_arena *arena, const char *path, const char *name, sm_tensors *list,
                               sm_error *err);
 
@@ -54,5 +57,16 @@ sm_status sm_tensor_read(sm_arena *arena, const sm_tensor *tensor, const sm_view
 /* Checks the CRC if the receipts of all readers, which this sorts, cover the tensor. */
 sm_status sm_tensor_verify(const sm_tensor *tensor, sm_tensor_receipt *receipts, int count,
                            sm_error *err);
+
+/* Reads share `part` of `parts` of a stack only for its receipt, and nothing if it has no CRC. */
+sm_status sm_tensor_scan(sm_arena *arena, const sm_tensor *tensor, int part, int parts,
+                         sm_tensor_receipt *receipt, sm_error *err);
+
+/* Reads a tensor as a stack of rows, which are its slices along dimension 0. It checks no CRC. */
+typedef struct sm_rows sm_rows;
+
+/* The tiles are as for sm_tensor_read, but of one row. */
+sm_rows *sm_rows_create(sm_arena *arena, const sm_tensor *tensor, const sm_view *tiles, int count);
+sm_status sm_rows_read(sm_rows *rows, int64_t row, sm_error *err);
 
 #endif
