@@ -16,10 +16,15 @@
 
 static sm_destination *volatile unfinished;
 
-static void remove_unfinished_and_end(int signal_number)
+void sm_destinations_abandon(void)
 {
     for (const sm_destination *d = unfinished; d; d = d->next_unfinished)
         unlink(d->temporary);
+}
+
+static void remove_unfinished_and_end(int signal_number)
+{
+    sm_destinations_abandon();
     signal(signal_number, SIG_DFL);
     raise(signal_number);
 }

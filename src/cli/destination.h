@@ -35,6 +35,9 @@ sm_status sm_destination_open_part(sm_arena *arena, const char *path, const char
 sm_status sm_destination_flush(sm_destination *destination, sm_error *err);
 sm_status sm_destination_close(sm_destination *destination, sm_error *err);
 
+/* Removes all unfinished files, as the command is about to end abruptly. */
+void sm_destinations_abandon(void);
+
 /* fsync, where the file system has it. False sets errno. */
 bool sm_sync(int descriptor);
 

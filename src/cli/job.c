@@ -32,6 +32,14 @@ static sm_status run_stages(sm_job *job, sm_stage *const *stages, sm_error *err)
     return SM_OK;
 }
 
+/* Any thread may come here, while the main one is stuck. */
+static void give_up(void *world, const char *message)
+{
+    sm_console_error(message);
+    sm_destinations_abandon();
+    sm_world_abort(world, 1);
+}
+
 sm_status sm_job_perform(sm_arena *arena, const sm_request *request, sm_stage *const *stages,
                          sm_error *err)
 {
@@ -40,6 +48,7 @@ sm_status sm_job_perform(sm_arena *arena, const sm_request *request, sm_stage *c
         SM_TRY(sm_world_start(arena, &job.world, err));
     else
         job.world = sm_world_alone(arena); /* starting MPI takes longer than a small program */
+    sm_world_watch(arena, job.world, request->timeout, give_up, job.world);
     job.speaks = sm_world_rank(job.world) == 0;
     sm_status status = run_stages(&job, stages, err);
 
@@ -81,6 +90,7 @@ sm_status sm_job_read_program(sm_job *job, sm_error *err)
 
 sm_status sm_job_plan(sm_job *job, sm_error *err)
 {
+    sm_world_label(job->world, "planning");
     const sm_planning *planning = &job->request->planning;
     int ranks = sm_world_size(job->world);
     SM_TRY(sm_planning_plan(job->arena, planning, job->program, &job->plugins, ranks, &job->plan,
@@ -115,6 +125,7 @@ sm_status sm_job_check_room(sm_job *job, sm_error *err)
 
 sm_status sm_job_bind(sm_job *job, sm_error *err)
 {
+    sm_world_label(job->world, "the preparation of memory and kernels");
     return sm_executable_bind(job->arena, job->plan, job->world, job->map, &job->cpu, &job->plugins,
                               &job->executable, err);
 }

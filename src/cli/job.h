@@ -5,6 +5,7 @@
 #include "cli/destination.h"
 #include "cli/planning.h"
 #include "cli/ports.h"
+#include "collectives/watch.h"
 #include "exec/executable.h"
 #include "formats/tensor/safetensors.h"
 #include "report/stats.h"
@@ -15,6 +16,7 @@ typedef struct {
     sm_words inputs, carries, logs;
     const char *outputs, *checkpoint, *stats, *trace, *expect, *isa;
     double tolerance;  /* negative: each type's usual one */
+    double timeout;    /* in seconds, or 0 */
     double part_bytes; /* negative: the default */
     bool verify, profile, resume;
     bool quick; /* for `calibrate`, whose file is `outputs` */

@@ -34,6 +34,7 @@ static sm_fact fact_of_words(sm_arena *arena, const char *option, sm_words words
 /* The options here decide which collective calls a rank makes, or what it computes. */
 sm_status sm_job_compare_requests(sm_job *job, sm_error *err)
 {
+    sm_world_label(job->world, "the start of the job");
     const sm_request *request = job->request;
     sm_arena *arena = job->arena;
     SM_TRY(sm_accord_versions(arena, job->world, err));

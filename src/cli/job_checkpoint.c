@@ -110,6 +110,7 @@ static sm_status save(sm_arena *arena, const sm_job *job, int step, sm_error *er
 
 static sm_status save_after(const sm_job *job, int step, sm_error *err)
 {
+    sm_world_label(job->world, "the writing of a checkpoint");
     sm_arena *scratch = sm_arena_child(job->arena);
     sm_status status = save(scratch, job, step, err);
     sm_arena_destroy(scratch);

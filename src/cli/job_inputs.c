@@ -22,6 +22,7 @@ static sm_status open_word(sm_arena *arena, const char *word, sm_tensors *list, 
 /* Comes before reading the program, which may take its shapes from them. */
 sm_status sm_job_open_inputs(sm_job *job, sm_error *err)
 {
+    sm_world_label(job->world, "the opening of files");
     for (int i = 0; i < job->request->inputs.count; i++)
         SM_TRY(open_word(job->arena, job->request->inputs.at[i], &job->given, err));
     return SM_OK;
@@ -89,6 +90,7 @@ static int receipts_per_input(const sm_job *job)
 
 sm_status sm_job_read_inputs(sm_job *job, sm_error *err)
 {
+    sm_world_label(job->world, "the reading of inputs");
     int count = job->program->inputs.count;
     int64_t each = receipts_per_input(job);
     job->receipts = SM_NEW(job->arena, sm_tensor_receipt, count * each);

@@ -114,6 +114,7 @@ static sm_status write_split(sm_job *job, const sm_member *members, int count, s
 
 sm_status sm_job_write_outputs(sm_job *job, sm_error *err)
 {
+    sm_world_label(job->world, "the writing of outputs");
     const char *path = job->request->outputs;
     sm_output_format format = sm_output_format_of(path);
     if (format == SM_NO_OUTPUT)

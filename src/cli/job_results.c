@@ -54,6 +54,7 @@ static sm_status judge(sm_job *job, int output, const sm_difference *difference,
 
 sm_status sm_job_check_results(sm_job *job, sm_error *err)
 {
+    sm_world_label(job->world, "the check of the results");
     if (!job->request->expect)
         return SM_OK;
     int count = job->program->outputs.count;

@@ -148,6 +148,7 @@ static void share_news(const stepper *s)
         if (tile)
             memcpy(&elements[i], tile->data, (size_t)sm_type_size(tile->type));
     }
+    sm_world_label(s->job->world, "the end of a step");
     sm_world_max(s->job->world, s->news, NEWS_OF_LOGGED + s->job->logged.count);
 }
 
@@ -155,6 +156,7 @@ static void share_news(const stepper *s)
 static sm_status take_step(stepper *s, int step, sm_error *err)
 {
     sm_job *job = s->job;
+    sm_world_label(job->world, "the start of a step");
     SM_TRY(sm_world_agree(job->world, read_batch(s, step, err), err));
     sm_job_begin_recording(job, s->steps_done);
     int64_t start = sm_nanoseconds();
