@@ -186,6 +186,8 @@ static void claim(target *t, const char *key, json_t *value)
 
 static bool is_named(const spec *s, const target *t, const char *key, bool exactly)
 {
+    if (!exactly && !strcmp(key, "*"))
+        return true; /* even if it has no name */
     for (int i = 0; i < SM_COUNT(t->names); i++)
         if (t->names[i] &&
             (exactly ? !strcmp(key, t->names[i]) : sm_name_matches(s->scratch, key, t->names[i])))

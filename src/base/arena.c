@@ -73,8 +73,11 @@ static void release_arena(sm_arena *arena)
         next = child->next_sibling;
         release_arena(child);
     }
-    for (const cleanup *c = arena->cleanups; c; c = c->next)
+    for (cleanup *c = arena->cleanups, *next; c; c = next) {
+        next = c->next;
         c->release(c->resource);
+        free(c);
+    }
     for (block *b = arena->blocks, *next; b; b = next) {
         next = b->next;
         free(b);
@@ -112,7 +115,11 @@ sm_status sm_arena_protect(sm_arena *arena, sm_status (*body)(void *context, sm_
 
 void sm_arena_defer(sm_arena *arena, void (*release)(void *resource), void *resource)
 {
-    cleanup *c = SM_NEW(arena, cleanup, 1);
+    cleanup *c = malloc(sizeof *c);
+    if (!c) {
+        release(resource);
+        exhausted(arena);
+    }
     *c = (cleanup){arena->cleanups, release, resource};
     arena->cleanups = c;
 }

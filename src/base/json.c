@@ -14,6 +14,8 @@ sm_status sm_json_parse(sm_arena *arena, const char *file, sm_bytes text, json_t
     *out = json_loadb(text.size ? text.data : "", text.size, JSON_REJECT_DUPLICATES, &problem);
     if (!*out) {
         sm_loc at = {file, file ? problem.line : 0, problem.column};
+        if (json_error_code(&problem) == json_error_out_of_memory)
+            return sm_fail(err, SM_NO_MEMORY, at, "out of memory");
         if (json_error_code(&problem) == json_error_invalid_utf8)
             return sm_fail(err, SM_BAD_INPUT, at, "the text is not UTF-8; save it as UTF-8");
         return sm_fail(err, SM_BAD_INPUT, at, "bad JSON: %s", problem.text);
