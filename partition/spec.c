@@ -1,6 +1,7 @@
 /* Spec files: reads one, chooses the tensors and ops that it names, and annotates them. */
 #include "partition/spec.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -46,11 +47,12 @@ static sm_status read_mesh(spec *s, json_t *axes, sm_error *err)
     json_t *size;
     json_object_foreach(axes, name, size)
     {
-        if (!json_is_integer(size))
+        double number = json_number_value(size); /* Python's 8 / 2 is written as 4.0 */
+        if (!json_is_number(size) || number != floor(number) || fabs(number) > SM_MAX_DEVICES)
             return sm_fail(err, SM_BAD_INPUT, s->at,
-                           "mesh: the size of \"%s\" must be a whole number", name);
-        SM_PUSH(arena, list,
-                (sm_mesh_axis){sm_format(arena, "%s", name), json_integer_value(size)});
+                           "mesh: the size of \"%s\" must be a whole number from 1 to %d", name,
+                           SM_MAX_DEVICES);
+        SM_PUSH(arena, list, (sm_mesh_axis){sm_format(arena, "%s", name), (int64_t)number});
     }
     sm_mesh mesh = {.name = "mesh", .axes = list.at, .axis_count = list.count};
     if (sm_mesh_check(arena, &mesh, err) != SM_OK)

@@ -16,10 +16,11 @@ sm_status sm_sharding_from_proto(sm_arena *arena, sm_bytes bytes, sm_sharding **
     return sm_sharding_from_message(arena, message, out, err);
 }
 
-static sm_status read_binary(const sm_scanner *s, sm_bytes bytes, sm_sharding **out, sm_error *err)
+static sm_status read_binary(const sm_scanner *s, sm_bytes bytes, const char *context,
+                             sm_sharding **out, sm_error *err)
 {
     if (sm_sharding_from_proto(s->arena, bytes, out, err) != SM_OK)
-        return sm_error_wrap(err, (sm_loc){.file = s->file}, "bad sharding");
+        return sm_error_wrap(err, (sm_loc){.file = s->file}, "%s", context);
     return SM_OK;
 }
 
@@ -110,8 +111,9 @@ sm_status sm_sharding_parse(sm_arena *arena, const char *file, sm_bytes text, sm
     const ProtobufCMessageDescriptor *descriptor = &sm__wire__op_sharding__descriptor;
     SM_TRY(sm_text_content(arena, text, file, &text, err));
     sm_scanner s = sm_scan(arena, file, text);
+    const char *context = "bad sharding";
     if (is_binary(text))
-        return read_binary(&s, text, out, err);
+        return read_binary(&s, text, context, out, err);
 
     char first = sm_scan_peek(&s);
     sm_bytes bytes;
@@ -120,6 +122,8 @@ sm_status sm_sharding_parse(sm_arena *arena, const char *file, sm_bytes text, sm
         SM_TRY(expect_end(&s, err));
         if (first == '"' && bytes.size && bytes.data[0] == '{')
             return sm_sharding_parse(arena, file, bytes, out, err);
+        if (first == '\\' && bytes.size && bytes.data[bytes.size - 1] == ' ')
+            context = "bad sharding, in which the spaces that end the line count as bytes";
     } else if (is_json(s)) {
         SM_TRY(sm_protobuf_from_json(arena, descriptor, file, text, &bytes, err));
     } else if (first == '{') {
@@ -131,5 +135,5 @@ sm_status sm_sharding_parse(sm_arena *arena, const char *file, sm_bytes text, sm
     } else {
         SM_TRY(sm_protobuf_from_text(arena, descriptor, file, text, &bytes, err));
     }
-    return read_binary(&s, bytes, out, err);
+    return read_binary(&s, bytes, context, out, err);
 }

@@ -1,9 +1,42 @@
 /* JSON files. */
 #include "base/json.h"
 
+#include <ctype.h>
+#include <string.h>
+
+#include "base/scanner.h"
+
 static void release(void *value)
 {
     json_decref(value);
+}
+
+/* jansson's own words, but for the slips that editors and other languages invite. */
+static const char *cause_of(sm_bytes text, const json_error_t *problem)
+{
+    sm_scanner whole = sm_scan(NULL, NULL, text);
+    if (sm_scan_at_end(&whole))
+        return "it is empty";
+    if (json_error_code(problem) == json_error_invalid_utf8)
+        return "the text is not UTF-8; save it as UTF-8";
+    if (json_error_code(problem) != json_error_invalid_syntax || problem->position < 1 ||
+        text.size > INT32_MAX)
+        return problem->text;
+    const char *last = text.data + problem->position - 1, *before = last;
+    while (before > text.data && isspace((unsigned char)*--before))
+        continue;
+    if ((*last == '}' || *last == ']') && *before == ',')
+        return "no comma may follow the last entry";
+    bool is_comment = strstr(problem->text, "near '/'") || strstr(problem->text, "near '#'");
+    return is_comment ? "comments are not allowed" : problem->text;
+}
+
+static sm_status refuse(const char *file, sm_bytes text, const json_error_t *problem, sm_error *err)
+{
+    sm_loc at = {file, file ? problem->line : 0, problem->column};
+    if (json_error_code(problem) == json_error_out_of_memory)
+        return sm_fail(err, SM_NO_MEMORY, at, "out of memory");
+    return sm_fail(err, SM_BAD_INPUT, at, "bad JSON: %s", cause_of(text, problem));
 }
 
 sm_status sm_json_parse(sm_arena *arena, const char *file, sm_bytes text, json_t **out,
@@ -12,14 +45,8 @@ sm_status sm_json_parse(sm_arena *arena, const char *file, sm_bytes text, json_t
     json_error_t problem;
     SM_TRY(sm_text_content(arena, text, file, &text, err));
     *out = json_loadb(text.size ? text.data : "", text.size, JSON_REJECT_DUPLICATES, &problem);
-    if (!*out) {
-        sm_loc at = {file, file ? problem.line : 0, problem.column};
-        if (json_error_code(&problem) == json_error_out_of_memory)
-            return sm_fail(err, SM_NO_MEMORY, at, "out of memory");
-        if (json_error_code(&problem) == json_error_invalid_utf8)
-            return sm_fail(err, SM_BAD_INPUT, at, "the text is not UTF-8; save it as UTF-8");
-        return sm_fail(err, SM_BAD_INPUT, at, "bad JSON: %s", problem.text);
-    }
+    if (!*out)
+        return refuse(file, text, &problem, err);
     sm_arena_defer(arena, release, *out);
     return SM_OK;
 }

@@ -83,6 +83,8 @@ static const char *describe_binary(sm_bytes bytes)
 {
     if (bytes.size > 9 && bytes.data[7] == 0 && bytes.data[8] == '{')
         return "a .safetensors file of tensors";
+    if (contains(bytes, "\x1b[0m"))
+        return "text with a terminal's colour codes";
     if (bytes.data[0] != '\n') /* the tag of a protobuf's first field */
         return "binary data of another kind";
     return "a protobuf that is cut off, damaged or no HLO module";

@@ -51,6 +51,12 @@ static void the_most_specific_key_wins_in_any_order(void **state)
     assert_holds(listing, "[{\"data\"}]  # p['mlp']['down']");
 }
 
+static void a_star_matches_ports_with_no_name(void **state)
+{
+    const char *listing = applied(*state, "{\"outputs\": {\"*\": \"{maximal device=1}\"}}");
+    assert_holds(listing, "output %2 {maximal device=1}");
+}
+
 static void an_op_is_annotated_but_not_its_helpers(void **state)
 {
     static const char *const keys[] = {"clamp.7", "*mlp/clip"};
@@ -115,6 +121,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         arena_test(ports_are_chosen_by_position_name_or_pattern),
         arena_test(the_most_specific_key_wins_in_any_order),
+        arena_test(a_star_matches_ports_with_no_name),
         arena_test(an_op_is_annotated_but_not_its_helpers),
         arena_test(host_marks_and_the_mesh_reach_the_graph),
         arena_test(the_programs_mesh_serves_if_the_spec_has_none),

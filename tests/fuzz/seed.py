@@ -1,0 +1,150 @@
+"""Writes each fuzz target's first inputs and its dictionary. Usage: seed.py FOLDER"""
+
+import json
+import re
+import struct
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+SHARED = Path("../shared")
+ROOTS = [Path("tests"), Path("configs"), SHARED / "cases"]
+LARGEST = 12000
+LITERAL = re.compile(r'"((?:[^"\\\n]|\\.)*)"')
+
+NUMBERS = [-1, 0, 1, 17, 65536, 2**20, 2**31 - 1, 2**31, 2**32, 2**53, 2**62, 2**63 - 1, -(2**63)]
+
+# The code whose strings are a target's keywords.
+SOURCES = {
+    "hlo_text": ["src/formats/hlo/*.c", "src/formats/*.c", "src/ir/ops.h", "sharding/*.c"],
+    "hlo_proto": ["src/formats/hlo/import*.c", "src/formats/*.c", "src/ir/ops.h"],
+    "stablehlo": ["src/formats/stablehlo/*.c", "src/formats/*.c", "sharding/*.c"],
+    "tensorflow": ["src/formats/tensorflow/*.c"],
+    "checkpoint": [],
+    "sharding": ["sharding/*.c"],
+    "json": ["partition/spec.c", "partition/machine.c", "src/report/plan_diff.c"],
+    "tensors": ["src/formats/tensor/*.c"],
+}
+
+
+def files(*patterns: str) -> list[Path]:
+    return sorted(path for root in ROOTS for each in patterns for path in root.rglob(each))
+
+
+def contents(*patterns: str) -> list[bytes]:
+    return [path.read_bytes() for path in files(*patterns) if path.stat().st_size <= LARGEST]
+
+
+def strings_in_tests(pattern: str) -> Iterator[bytes]:
+    for path in Path("tests/unit").glob(pattern):
+        joined = re.sub(r'(?<!\\)"\s*\n\s*"', "", path.read_text())
+        for text in LITERAL.findall(joined):
+            yield text.encode().decode("unicode_escape").encode()
+
+
+def hlo_text() -> Iterator[bytes]:
+    for text in contents("*.hlo"):
+        yield text
+        yield re.sub(rb", metadata=\{[^}]*\}|(?s:\nFileNames.*?\n\n\n)", b"", text)
+    for text in strings_in_tests("test_*.c"):
+        if b"parameter(" in text:
+            yield text if b"ENTRY" in text else b"HloModule m\nENTRY e {\n" + text + b"\n}"
+
+
+def stablehlo() -> Iterator[bytes]:
+    for path in files("*.mlir"):
+        yield path.read_bytes()
+        yield re.sub(rb"(?m)^#loc.*\n| loc\(#loc\d*\)", b"", path.read_bytes())
+    yield from (text for text in strings_in_tests("test_stablehlo.c") if b"func" in text)
+
+
+def tensorflow() -> Iterator[bytes]:
+    for path in files("graph.pb", "*.pbtxt", "saved_model.pb"):
+        case, options = path.with_name("case.json"), path.with_name("options.txt")
+        words = json.loads(case.read_text()).get("args", []) if case.exists() else []
+        words += options.read_text().split() if options.exists() else []
+        fetches = [word for flag, word in zip(words, words[1:], strict=False) if flag == "--fetch"]
+        yield " ".join(fetches).encode() + b"\n" + path.read_bytes()
+
+
+def checkpoint() -> Iterator[bytes]:
+    def varint(number: int) -> bytes:
+        rest = number >> 7
+        return bytes([number & 127 | 128]) + varint(rest) if rest else bytes([number])
+
+    def block(entries: dict[bytes, bytes]) -> bytes:
+        rows = [b"\0" + varint(len(k)) + varint(len(v)) + k + v for k, v in entries.items()]
+        return b"".join(rows) + struct.pack("<II", 0, 1)
+
+    for dtype, size in [(1, 24), (2, 48), (10, 6), (14, 12)]:
+        shape = b"\x12\x08\x12\x02\x08\x02\x12\x02\x08\x03"
+        entry = bytes([8, dtype]) + shape + bytes([0x20, 8, 0x28, size]) + b"\x35\0\0\0\0"
+        data, meta = block({b"": b"\x08\x01", b"a": entry, b"b": entry}), block({})
+        index = block({b"c": b"\0" + varint(len(data))})
+        places = [len(data) + 5, len(meta), len(data) + len(meta) + 10, len(index)]
+        footer = b"".join(map(varint, places)).ljust(40, b"\0") + bytes.fromhex("57fb808b247547db")
+        yield b"a b\n" + b"".join(each + b"\0CRC!" for each in (data, meta, index)) + footer
+    yield from (b"kernel\n" + index for index in contents("*.index"))
+
+
+def sharding() -> Iterator[bytes]:
+    for path in (SHARED / "opsharding").glob("*.json"):
+        for vector in json.loads(path.read_text()):
+            texts = [vector[key].encode() for key in ("text", "textproto", "json") if key in vector]
+            raw = bytes.fromhex(vector.get("proto_hex", ""))
+            texts += [raw, b"hex:" + raw.hex().encode(), b"".join(b"\\%02X" % b for b in raw)]
+            yield from (f"{vector.get('shape', [])}\n".encode() + text for text in texts)
+    yield from (b"[8,6]\n" + text for text in strings_in_tests("test_annotation.c"))
+    yield b'[8,6]\n<mesh<["x"=4, "y"=2]>, [{"x":(1)2, ?}p1, {}], unreduced={"y"}>'
+
+
+def json_files() -> Iterator[bytes]:
+    yield from (b"machine\n" + path.read_bytes() for path in Path("configs/machines").iterdir())
+    yield from (b"spec\n" + text for text in strings_in_tests("test_spec.c") if b"{" in text)
+    yield (
+        b'spec\n{"mesh": {"a": 2, "b": 2}, "inputs": {"x": ["a", ["b", "?"]], "par*": null},'
+        b'"outputs": {"0": "{replicated}"}, "ops": {"dot": [null, "a"]}, "host": ["layer/*"]}'
+    )
+    plans = [path.read_bytes() for path in Path("tests/fuzz").glob("plan*.json")]
+    yield from (b"plan\n" + old + b"\f" + new for old in plans for new in plans)
+
+
+def tensors() -> Iterator[bytes]:
+    yield from (path.read_bytes() for path in Path("tests/data/tensors").glob("*.np[yz]"))
+    header = (
+        b'{"__metadata__": {"a": "b"}, "x": {"dtype": "F32", "shape": [2, 3], '
+        b'"data_offsets": [0, 24]}, "y": {"dtype": "BF16", "shape": [], "data_offsets": [24, 26]}}'
+    )
+    yield struct.pack("<Q", len(header)) + header + bytes(26)
+
+
+def dictionary(target: str) -> str:
+    words = {str(number) for number in NUMBERS} | {"CRC!", r"\xff\xff\xff\xff\x07"}
+    for pattern in SOURCES[target]:
+        for path in Path().glob(pattern):
+            strings = LITERAL.findall(path.read_text())
+            words |= {text for text in strings if re.fullmatch(r"[^ %\\/]{2,60}", text)}
+    return "".join(f'"{word}"\n' for word in sorted(words))
+
+
+def main(folder: Path) -> None:
+    seeds = {
+        "hlo_text": hlo_text(),
+        "hlo_proto": iter(contents("*.hlo.pb")),
+        "stablehlo": stablehlo(),
+        "tensorflow": tensorflow(),
+        "checkpoint": checkpoint(),
+        "sharding": sharding(),
+        "json": json_files(),
+        "tensors": tensors(),
+    }
+    for target, inputs in seeds.items():
+        corpus = folder / target / "corpus"
+        corpus.mkdir(parents=True, exist_ok=True)
+        corpus.with_name("dictionary").write_text(dictionary(target))
+        for number, content in enumerate(sorted({x for x in inputs if len(x) <= LARGEST})):
+            (corpus / f"seed-{number}").write_bytes(content)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
