@@ -8,6 +8,7 @@
 #include <cmocka.h>
 #include <complex.h>
 #include <math.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -190,6 +191,34 @@ static bool holds(const product_case *c, const char *element, product_sum sum)
 
 /* Running */
 
+typedef struct {
+    sm_view result, taken;
+    atomic_llong count;
+} collector;
+
+/* Moves the box out of the result, so that one that comes early or twice gives wrong values. */
+static void collect_box(void *context, const sm_box *box, int thread)
+{
+    (void)thread;
+    collector *all = context;
+    sm_view from = sm_view_crop(&all->result, box), to = sm_view_crop(&all->taken, box);
+    char untouched[SM_MAX_ELEMENT_SIZE];
+    sm_view_copy(&to, &from);
+    sm_view_fill(&from, memset(untouched, UNTOUCHED, sizeof untouched));
+    all->count += sm_box_elements(box);
+}
+
+static void run_with_epilogue(product_case *c, const sm_kernel *kernel, const sm_call *call,
+                              void *scratch)
+{
+    int64_t count = sm_box_elements(&c->result.box);
+    void *memory = sm_alloc(c->arena, (size_t)count, (size_t)sm_type_size(c->result.type));
+    collector all = {c->result, sm_view_dense(c->result.type, &c->result.box, memory), 0};
+    sm_product_run(kernel, call, scratch, &(sm_epilogue){collect_box, &all});
+    assert_int_equal(all.count, count);
+    sm_view_copy(&c->result, &all.taken);
+}
+
 void product_run(product_case *c)
 {
     sm_prepare *prepare = c->node.op == SM_OP_DOT          ? sm_prepare_dot
@@ -202,7 +231,10 @@ void product_run(product_case *c)
     void *scratch = NULL;
     assert_int_equal(posix_memalign(&scratch, 64, (size_t)kernel.scratch_bytes), 0);
     memset(scratch, UNTOUCHED, (size_t)kernel.scratch_bytes);
-    kernel.run(kernel.state, &call, scratch);
+    if (sm_product_takes_epilogue(&c->node) && product_draw(c, 0, 1))
+        run_with_epilogue(c, &kernel, &call, scratch);
+    else
+        kernel.run(kernel.state, &call, scratch);
     free(scratch);
 }
 

@@ -6,7 +6,7 @@
  * product whose left matrix, the im2col, is just overlapping strides, and no zero is multiplied. */
 #include <string.h>
 
-#include "exec/kernels/product.h"
+#include "exec/kernels/product/epilogue.h"
 #include "exec/kernels/product/winograd.h"
 
 enum { BATCH, FEATURE, FIRST_SPATIAL }; /* in INPUT_DIMS and OUTPUT_DIMS */
@@ -297,21 +297,54 @@ static const sm_winograd *try_winograd(sm_arena *arena, const convolution *c, co
     return sm_winograd_create(arena, &c->engine, &c->features[0], axes);
 }
 
-static void run_convolution(const void *state, const sm_call *call, void *scratch)
+/* The box of the result that one stretch from each dimension fills, if none skips positions. */
+static sm_box box_of_stretches(const convolution *c, const sm_call *call, const int64_t *choice)
+{
+    sm_box box = call->results[0].box;
+    for (int d = 0; d < c->stretches.rank; d++) {
+        const stretch *part = &c->spatial[d].stretches.at[choice[d]];
+        sm_span *span = &box.span[dimension_of(call, SM_RESULT, FIRST_SPATIAL + d)];
+        span->start += part->position;
+        span->stop = span->start + part->positions;
+    }
+    return box;
+}
+
+static void run_stretches(const convolution *c, const sm_call *call, const int64_t *choice,
+                          void *scratch, const sm_epilogue *epilogue)
+{
+    for (int i = 0; i < c->feature_count; i++) {
+        sm_gemm gemm = c->features[i];
+        for (int d = 0; d < c->stretches.rank; d++)
+            add_stretch(&gemm, &c->spatial[d], &c->spatial[d].stretches.at[choice[d]]);
+        sm_gemm_plan plan;
+        sm_gemm_make_plan(&c->engine, &gemm, &plan);
+        sm_gemm_epilogue boxes;
+        if (epilogue) {
+            sm_box box = box_of_stretches(c, call, choice);
+            boxes = sm_gemm_epilogue_of(epilogue, &plan.gemm, &call->results[0], &box);
+        }
+        sm_gemm_run_plan(&c->engine, &plan, call, scratch, epilogue ? &boxes : NULL);
+    }
+}
+
+void sm_convolution_run(const void *state, const sm_call *call, void *scratch,
+                        const sm_epilogue *epilogue)
 {
     const convolution *c = state;
-    if (c->winograd && sm_winograd_run(c->winograd, call, scratch))
+    if (c->winograd) {
+        sm_winograd_run(c->winograd, call, scratch, epilogue);
         return;
+    }
     const sm_box *choices = &c->stretches;
     int64_t choice[SM_MAX_RANK];
-    for (bool more = sm_box_first(choices, choice); more; more = sm_box_next(choices, choice)) {
-        for (int i = 0; i < c->feature_count; i++) {
-            sm_gemm gemm = c->features[i];
-            for (int d = 0; d < choices->rank; d++)
-                add_stretch(&gemm, &c->spatial[d], &c->spatial[d].stretches.at[choice[d]]);
-            sm_gemm_run(&c->engine, &gemm, call, scratch);
-        }
-    }
+    for (bool more = sm_box_first(choices, choice); more; more = sm_box_next(choices, choice))
+        run_stretches(c, call, choice, scratch, epilogue);
+}
+
+static void run_convolution(const void *state, const sm_call *call, void *scratch)
+{
+    sm_convolution_run(state, call, scratch, NULL);
 }
 
 sm_status sm_prepare_convolution(sm_arena *arena, const sm_call *call, sm_kernel *out,
@@ -329,8 +362,8 @@ sm_status sm_prepare_convolution(sm_arena *arena, const sm_call *call, sm_kernel
     sm_gemm largest = largest_gemm(c, call);
     c->engine = sm_gemm_engine_create(call, sm_micro_choose(call), &largest);
     c->winograd = try_winograd(arena, c, call);
-    *out = (sm_kernel){run_convolution, c, sm_gemm_scratch_bytes(&c->engine)};
-    if (c->winograd)
-        out->scratch_bytes = sm_max(out->scratch_bytes, sm_winograd_scratch_bytes(c->winograd));
+    *out = (sm_kernel){run_convolution, c,
+                       c->winograd ? sm_winograd_scratch_bytes(c->winograd)
+                                   : sm_gemm_scratch_bytes(&c->engine)};
     return SM_OK;
 }

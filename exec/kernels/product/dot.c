@@ -1,7 +1,7 @@
 /* DOT: one product, planned ahead. */
 #include "exec/kernels/product/dot.h"
 
-#include "exec/kernels/product.h"
+#include "exec/kernels/product/epilogue.h"
 
 /* Adds an axis over `span` of a dimension of each tensor, or of none where that is -1. */
 static void add_axis(sm_gemm *gemm, sm_gemm_axes *axes, const sm_call *call, sm_span span,
@@ -50,10 +50,18 @@ typedef struct {
     sm_gemm_plan plan;
 } dot;
 
-static void run_dot(const void *state, const sm_call *call, void *scratch)
+void sm_dot_run(const void *state, const sm_call *call, void *scratch, const sm_epilogue *epilogue)
 {
     const dot *d = state;
-    sm_gemm_run_plan(&d->engine, &d->plan, call, scratch);
+    sm_gemm_epilogue boxes;
+    if (epilogue)
+        boxes = sm_gemm_epilogue_of(epilogue, &d->plan.gemm, call->results, &call->results->box);
+    sm_gemm_run_plan(&d->engine, &d->plan, call, scratch, epilogue ? &boxes : NULL);
+}
+
+static void run_dot(const void *state, const sm_call *call, void *scratch)
+{
+    sm_dot_run(state, call, scratch, NULL);
 }
 
 sm_status sm_prepare_dot(sm_arena *arena, const sm_call *call, sm_kernel *out, sm_error *err)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "exec/kernels/product/convert.h"
+#include "exec/kernels/product/epilogue.h"
 #include "exec/kernels/product/lookahead.h"
 
 enum {
@@ -23,7 +24,10 @@ enum {
     TABLE_COUNT
 };
 
-enum { TRANSPOSED_COLUMNS = 64 }; /* of a strip at a time, which stay in the first cache */
+enum {
+    TRANSPOSED_COLUMNS = 64, /* of a strip at a time, which stay in the first cache */
+    EPILOGUE_ELEMENTS = 4096 /* that repay a call */
+};
 
 /* One run of a plan. */
 typedef struct {
@@ -31,19 +35,22 @@ typedef struct {
     const sm_gemm_plan *plan;
     sm_gemm_tensor tensors[SM_SIDE_COUNT];
     char *scratch;
+    const sm_gemm_epilogue *epilogue;
 } job;
 
 /* A block of the result, and the scratch of the thread that makes it. */
 typedef struct {
     const job *job;
+    int thread;
     sm_offset_table table[TABLE_COUNT];
     char *packed_left, *packed_right, *converted, *sums, *line;
     sm_lookahead ahead;
 
     sm_offsets left_rows, left_columns, right_columns, result_rows, result_columns;
-    int width;                     /* of the block, in whole tiles */
-    bool direct;                   /* sums are kept in the result itself */
-    int64_t corner[SM_SIDE_COUNT]; /* the block's offset at the present batch index */
+    int width;                         /* of the block, in whole tiles */
+    bool direct;                       /* sums are kept in the result itself */
+    int64_t corner[SM_SIDE_COUNT];     /* the block's offset at the present batch index */
+    sm_span unreported[SM_PART_SIDES]; /* where what the epilogue has yet to see starts */
 } task;
 
 /* Scratch */
@@ -72,11 +79,11 @@ int64_t sm_gemm_scratch_bytes(const sm_gemm_engine *engine)
     return engine->threads * thread_bytes(engine);
 }
 
-static void divide_scratch(task *t, int thread)
+static void divide_scratch(task *t)
 {
     const sm_gemm_engine *engine = t->job->engine;
     int64_t size = sm_type_size(engine->micro->type);
-    char *next = t->job->scratch + thread * thread_bytes(engine);
+    char *next = t->job->scratch + t->thread * thread_bytes(engine);
     for (int i = 0; i < TABLE_COUNT; i++) {
         t->table[i] = sm_offset_table_at(next, engine->table_capacity);
         next += engine->table_capacity * SM_OFFSET_ENTRY_BYTES;
@@ -215,6 +222,28 @@ static void store_strip(task *t, const sm_matrix *sums, int top)
 
 /* Loops */
 
+/* Tells the epilogue of the block's rows up to `stop` at one batch index, once there are enough.
+ * Small blocks wait for those of the next indices. */
+static void report(task *t, const sm_gemm_step *step, int64_t stop)
+{
+    if (!t->job->epilogue)
+        return;
+    const sm_gemm_plan *plan = t->job->plan;
+    sm_span *batch = &t->unreported[SM_PART_BATCH], *rows = &t->unreported[SM_PART_ROWS];
+    batch->stop = step->batch + 1;
+    rows->stop = stop;
+    int64_t width = sm_span_length(step->columns);
+    bool small = sm_span_length(step->rows) * width < EPILOGUE_ELEMENTS;
+    bool enough = sm_span_length(*batch) * sm_span_length(*rows) * width >= EPILOGUE_ELEMENTS;
+    bool ends_block = stop == step->rows.stop;
+    bool ends_batch = batch->stop == plan->batch || batch->stop % plan->batch_block == 0;
+    if (small ? !ends_block || !(enough || ends_batch) : !(enough || ends_block))
+        return;
+    sm_gemm_epilogue_run(t->job->epilogue, t->unreported, t->thread);
+    rows->start = ends_block ? step->rows.start : stop;
+    batch->start = ends_block ? batch->stop : batch->start;
+}
+
 static void clear_block(task *t)
 {
     int64_t size = sm_type_size(t->job->engine->micro->type);
@@ -246,8 +275,10 @@ static void add_terms(task *t, const sm_gemm_step *step, const sm_gemm_step *nex
             block.ahead = sm_lookahead_list(&t->ahead, step, next, strip, finishes && !t->direct);
         }
         multiply(&block);
-        if (finishes)
+        if (finishes) {
             store_strip(t, &block.sums, top);
+            report(t, step, step->rows.start + top + height);
+        }
     }
 }
 
@@ -263,6 +294,7 @@ static void make_block(task *t, sm_gemm_step step, const sm_gemm_step *after)
     const sm_gemm_plan *plan = t->job->plan;
     if (plan->depth == 0) {
         clear_block(t);
+        report(t, &step, step.rows.stop);
         return;
     }
     sm_span whole = {0, plan->depth};
@@ -327,6 +359,9 @@ static void make_batch(task *t, sm_gemm_step step, const sm_gemm_step *after)
     t->width = (int)sm_round_up(t->result_columns.count, j->engine->micro->tile_columns);
     t->direct = j->tensors[SM_RESULT].type == j->engine->micro->type &&
                 sm_offsets_run(t->result_columns, 0) == t->result_columns.count;
+    t->unreported[SM_PART_BATCH].start = step.batch;
+    t->unreported[SM_PART_ROWS] = step.rows;
+    t->unreported[SM_PART_COLUMNS] = step.columns;
     if (plan->batch == 1) {
         make_block(t, step, after);
         return;
@@ -352,7 +387,8 @@ static void make_blocks(const job *j, sm_span numbers, int thread)
 {
     task t;
     t.job = j;
-    divide_scratch(&t, thread);
+    t.thread = thread;
+    divide_scratch(&t);
     sm_gemm_step step = first_step(j->plan, numbers.start);
     for (int64_t number = numbers.start + 1; number < numbers.stop; number++) {
         sm_gemm_step next = first_step(j->plan, number);
@@ -370,11 +406,11 @@ static void run_task(void *context, int64_t index, int thread)
 }
 
 void sm_gemm_run_plan(const sm_gemm_engine *engine, const sm_gemm_plan *plan, const sm_call *call,
-                      void *scratch)
+                      void *scratch, const sm_gemm_epilogue *epilogue)
 {
     const sm_view *views[] = {&call->operands[plan->swapped], &call->operands[!plan->swapped],
                               &call->results[0]};
-    job j = {.engine = engine, .plan = plan, .scratch = scratch};
+    job j = {.engine = engine, .plan = plan, .scratch = scratch, .epilogue = epilogue};
     for (int side = 0; side < SM_SIDE_COUNT; side++) {
         sm_type type = views[side]->type;
         j.tensors[side] = (sm_gemm_tensor){type, sm_type_size(type), views[side]->data};
@@ -390,5 +426,5 @@ void sm_gemm_run(const sm_gemm_engine *engine, const sm_gemm *gemm, const sm_cal
 {
     sm_gemm_plan plan;
     sm_gemm_make_plan(engine, gemm, &plan);
-    sm_gemm_run_plan(engine, &plan, call, scratch);
+    sm_gemm_run_plan(engine, &plan, call, scratch, NULL);
 }

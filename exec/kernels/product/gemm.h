@@ -61,9 +61,12 @@ typedef struct {
     char *data;
 } sm_gemm_tensor;
 
-/* Writes every element of the product's result: zeros if the depth is empty. */
+typedef struct sm_gemm_epilogue sm_gemm_epilogue;
+
+/* Writes every element of the product's result: zeros if the depth is empty. `epilogue` may be
+ * NULL. */
 void sm_gemm_run_plan(const sm_gemm_engine *engine, const sm_gemm_plan *plan, const sm_call *call,
-                      void *scratch);
+                      void *scratch, const sm_gemm_epilogue *epilogue);
 
 /* Plans and runs. */
 void sm_gemm_run(const sm_gemm_engine *engine, const sm_gemm *gemm, const sm_call *call,

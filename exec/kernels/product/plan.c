@@ -81,9 +81,6 @@ sm_gemm_engine sm_gemm_engine_create(const sm_call *call, const sm_micro *micro,
     int64_t least_pack = sm_max(micro->tile_columns, STRIP_ROWS) *
                          sm_max(micro->tile_columns, sm_gemm_pitch(engine.depth_limit));
     engine.pack_limit = sm_max(cpu->l2_bytes / 2 / size, sm_max(least_pack, engine.l1_size));
-#ifdef PL
-    engine.pack_limit = PL * 256;
-#endif
     engine.sum_limit = sm_clamp(cpu->l3_bytes / 4 / size, engine.pack_limit, 8 * engine.pack_limit);
 
     int64_t longest = sm_max(sm_axes_size(&largest->batch),

@@ -5,7 +5,6 @@
  * transform turns a square of sums into the patch. A few patches at a time go through all three. */
 #include "exec/kernels/product/winograd.h"
 
-#include <stdatomic.h>
 #include <string.h>
 
 #include "exec/kernels/loop.h"
@@ -21,12 +20,14 @@ enum {
 };
 
 struct sm_winograd {
-    sm_gemm_engine engine;
+    sm_gemm_engine engine; /* of one thread */
+    int threads;
     sm_gemm pointwise;
     sm_winograd_axis axis[2];
     int64_t image_stride[SM_SIDE_COUNT];
     int64_t across[2], patches;
-    int inputs, width; /* input features, and the output features that are done together */
+    int inputs;
+    int block, width; /* output features that are done together: as a rule, and at most */
     /* In floats, from a point to the next: of the kernel, and of a chunk's inputs and sums. */
     int64_t kernel_spacing, input_spacing, sum_spacing;
     sm_offsets adjacent, input_rows, sum_rows, kernel_rows, kernel_columns;
@@ -40,7 +41,7 @@ typedef struct {
     int64_t first;
     int width;
     float *kernel, *chunks;
-    atomic_bool finite;
+    const sm_epilogue *epilogue;
 } job;
 
 typedef struct {
@@ -75,7 +76,9 @@ static void lay_out(sm_arena *arena, sm_winograd *w)
     int64_t unit = w->engine.micro->tile_columns;
     int64_t limit = sm_clamp(w->engine.sum_limit / POINTS / inputs->size, unit, MOST_WIDTH);
     w->inputs = (int)inputs->size;
-    w->width = sm_gemm_even_block(outputs->size, sm_max(limit, 2 * (int64_t)LEAST_FEATURES), unit);
+    w->block = sm_gemm_even_block(outputs->size, sm_max(limit, 2 * (int64_t)LEAST_FEATURES), unit);
+    int rest = (int)(outputs->size % w->block); /* joins the last block if it is too narrow */
+    w->width = w->block + (rest < LEAST_FEATURES ? rest : 0);
     int64_t input_pitch = sm_round_up(w->inputs, 16), sum_pitch = sm_round_up(w->width, 16);
     w->kernel_spacing = spacing(w->inputs * sm_round_up(w->width, unit));
     w->input_spacing = spacing(CHUNK * input_pitch);
@@ -98,26 +101,28 @@ const sm_winograd *sm_winograd_create(sm_arena *arena, const sm_gemm_engine *eng
         return NULL;
     sm_winograd *w = SM_NEW(arena, sm_winograd, 1);
     *w = (sm_winograd){.engine = *engine,
+                       .threads = engine->threads,
                        .pointwise = *pointwise,
                        .axis = {axes[0], axes[1]},
                        .across = {down, across},
                        .patches = patches};
+    w->engine.threads = 1;
     if (pointwise->rows.count > 0)
         memcpy(w->image_stride, pointwise->rows.at[0].stride, sizeof w->image_stride);
     lay_out(arena, w);
     return w;
 }
 
-/* A thread's inputs and sums, and four pixels on their way to the result. */
+/* A thread's inputs and sums, and four pixels on their way to the result; or a plain product's. */
 static int64_t chunk_floats(const sm_winograd *w)
 {
-    return POINTS * (w->input_spacing + w->sum_spacing) + 4 * sm_round_up(w->width, 16);
+    return sm_max(POINTS * (w->input_spacing + w->sum_spacing) + 4 * sm_round_up(w->width, 16),
+                  sm_gemm_scratch_bytes(&w->engine) / (int64_t)sizeof(float));
 }
 
 int64_t sm_winograd_scratch_bytes(const sm_winograd *w)
 {
-    return (POINTS * w->kernel_spacing + w->engine.threads * chunk_floats(w)) *
-           (int64_t)sizeof(float);
+    return (POINTS * w->kernel_spacing + w->threads * chunk_floats(w)) * (int64_t)sizeof(float);
 }
 
 /* Running */
@@ -234,9 +239,79 @@ static bool store_patches(const job *j, const patch *patches, int count, const f
     return finite;
 }
 
+/* The taps of a position that fall in the input's box. */
+static sm_span taps_inside(const sm_winograd_axis *axis, int64_t position)
+{
+    int64_t input = axis->first_input + position, start = sm_clamp(-input, 0, 3);
+    return (sm_span){start, sm_clamp(axis->inputs - input, start, 3)};
+}
+
+static void add_taps(sm_gemm *gemm, const sm_winograd_axis *axis, int64_t position)
+{
+    sm_span taps = taps_inside(axis, position);
+    int64_t tap = axis->reversed ? 2 - taps.start : taps.start, step = axis->reversed ? -1 : 1;
+    gemm->origin[SM_RESULT] += position * axis->stride[SM_RESULT];
+    if (sm_span_length(taps) > 0) {
+        gemm->origin[SM_LEFT] +=
+            (axis->first_input + position + taps.start) * axis->stride[SM_LEFT];
+        gemm->origin[SM_RIGHT] += tap * axis->stride[SM_RIGHT];
+    }
+    sm_axes_add(&gemm->depth, sm_span_length(taps), axis->stride[SM_LEFT],
+                step * axis->stride[SM_RIGHT], 0);
+}
+
+/* Makes some pixels of one row by the definition. */
+static void multiply_directly(const job *j, int64_t image, int64_t y, sm_span xs, void *scratch)
+{
+    const sm_winograd *w = j->w;
+    const sm_winograd_axis *across = &w->axis[1];
+    for (int64_t x = xs.start, stop = 0; x < xs.stop; x = stop) {
+        bool inner = sm_span_length(taps_inside(across, x)) == 3;
+        stop = inner ? sm_min(xs.stop, across->inputs - across->first_input - 2) : x + 1;
+        sm_gemm gemm = w->pointwise;
+        gemm.rows.count = 0;
+        gemm.columns.at[0].size = j->width;
+        for (int side = 0; side < SM_SIDE_COUNT; side++)
+            gemm.origin[side] +=
+                image * w->image_stride[side] + j->first * gemm.columns.at[0].stride[side];
+        sm_axes_add(&gemm.rows, stop - x, across->stride[SM_LEFT], 0, across->stride[SM_RESULT]);
+        add_taps(&gemm, &w->axis[0], y);
+        add_taps(&gemm, across, x);
+        sm_gemm_run(&w->engine, &gemm, j->call, scratch);
+    }
+}
+
+static void run_epilogue(const job *j, int64_t image, sm_span ys, sm_span xs, int thread)
+{
+    const sm_span spans[] = {{image, image + 1}, {j->first, j->first + j->width}, ys, xs};
+    const int64_t *dimensions = sm_attr_list(j->call->node, SM_ATTR_OUTPUT_DIMS).at;
+    sm_box box = j->call->results[0].box;
+    for (int i = 0; i < SM_COUNT(spans); i++) {
+        sm_span *span = &box.span[dimensions[i]];
+        *span = (sm_span){span->start + spans[i].start, span->start + spans[i].stop};
+    }
+    j->epilogue->run(j->epilogue->context, &box, thread);
+}
+
+/* Takes the stored patches in runs that lie side by side. */
+static void finish_patches(const job *j, const patch *patches, int count, bool finite, int thread)
+{
+    const sm_winograd *w = j->w;
+    for (int i = 0, run = 0; i < count; i += run) {
+        const patch *p = &patches[i];
+        run = (int)sm_min(count - i, w->across[1] - p->at[1] / 2);
+        sm_span ys = {p->at[0], sm_min(p->at[0] + 2, w->axis[0].positions)};
+        sm_span xs = {p->at[1], sm_min(p->at[1] + 2 * (int64_t)run, w->axis[1].positions)};
+        for (int64_t y = ys.start; !finite && y < ys.stop; y++)
+            multiply_directly(j, p->image, y, xs, j->chunks + thread * chunk_floats(w));
+        if (j->epilogue)
+            run_epilogue(j, p->image, ys, xs, thread);
+    }
+}
+
 static void run_chunk(void *context, int64_t index, int thread)
 {
-    job *j = context;
+    const job *j = context;
     const sm_winograd *w = j->w;
     float *inputs = j->chunks + thread * chunk_floats(w);
     float *sums = inputs + POINTS * w->input_spacing;
@@ -246,21 +321,19 @@ static void run_chunk(void *context, int64_t index, int thread)
         patches[i] = patch_at(w, index * CHUNK + i);
     transform_inputs(j, patches, count, inputs);
     multiply_points(j, count, inputs, sums);
-    if (!store_patches(j, patches, count, sums, sums + POINTS * w->sum_spacing))
-        atomic_store(&j->finite, false);
+    bool finite = store_patches(j, patches, count, sums, sums + POINTS * w->sum_spacing);
+    finish_patches(j, patches, count, finite, thread);
 }
 
-bool sm_winograd_run(const sm_winograd *w, const sm_call *call, void *scratch)
+void sm_winograd_run(const sm_winograd *w, const sm_call *call, void *scratch,
+                     const sm_epilogue *epilogue)
 {
-    job j = {.w = w, .call = call, .kernel = scratch, .finite = true};
+    job j = {.w = w, .call = call, .kernel = scratch, .epilogue = epilogue};
     j.chunks = j.kernel + POINTS * w->kernel_spacing;
-    int64_t outputs = w->pointwise.columns.at[0].size;
-    for (int64_t done = 0; done < outputs && atomic_load(&j.finite); done += w->width) {
-        j.first = sm_min(done, outputs - LEAST_FEATURES);
-        j.width = (int)sm_min(w->width, outputs - j.first);
+    for (int64_t outputs = w->pointwise.columns.at[0].size; j.first < outputs; j.first += j.width) {
+        j.width = (int)(outputs - j.first <= w->width ? outputs - j.first : w->block);
         sm_pool_run(call->cpu->pool, sm_ceil_div(j.width, w->engine.micro->tile_columns),
                     prepare_panel, &j);
         sm_pool_run(call->cpu->pool, sm_ceil_div(w->patches, CHUNK), run_chunk, &j);
     }
-    return atomic_load(&j.finite);
 }

@@ -7,6 +7,7 @@
 #ifndef SM_EXEC_KERNELS_PRODUCT_WINOGRAD_H
 #define SM_EXEC_KERNELS_PRODUCT_WINOGRAD_H
 
+#include "exec/kernels/product.h"
 #include "exec/kernels/product/gemm.h"
 
 /* A spatial dimension with three taps, and no stride or dilation. */
@@ -25,8 +26,9 @@ const sm_winograd *sm_winograd_create(sm_arena *arena, const sm_gemm_engine *eng
                                       const sm_gemm *pointwise, const sm_winograd_axis axes[2]);
 int64_t sm_winograd_scratch_bytes(const sm_winograd *w);
 
-/* Gives false if a result is not finite. The caller must then compute all by the definition, since
- * the differences taken here turn infinities into NaNs. */
-bool sm_winograd_run(const sm_winograd *w, const sm_call *call, void *scratch);
+/* The differences taken here turn infinities into NaNs, so patches that do not come out finite are
+ * made again by the definition. `epilogue` may be NULL. */
+void sm_winograd_run(const sm_winograd *w, const sm_call *call, void *scratch,
+                     const sm_epilogue *epilogue);
 
 #endif
