@@ -1,18 +1,79 @@
-# The benchmarks. The Makefile includes this.
+# The benchmarks, which docs/benchmarks.md describes. The Makefile includes this.
 
-.PHONY: bench openblas
+PYTHON ?= /usr/bin/python3
+RACE_PYTHON ?= python3
+RESULTS := $(BUILD)/bench
+BENCHMARKS := $(addprefix bench-,kernels collectives overlap race scaling simulated)
 
-BENCH_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard bench/*.c))
+.PHONY: bench $(BENCHMARKS) openblas simgrid matplotlib
+
+# One at a time even under -j, since each wants the cores to itself.
+bench: $(BUILD)/shardmill | matplotlib
+	@$(MAKE) --jobs=1 --keep-going $(BENCHMARKS)
+
+# $(call plotted,NAME,COMMAND): the command is given the JSON file to write. Whatever it has written
+# is drawn, even if it fails.
+plotted = @mkdir -p $(RESULTS); results=$(RESULTS)/$1; rm -f $$results.json $$results.svg; \
+	$2 --json $$results.json; status=$$?; \
+	[ ! -e $$results.json ] || $(PYTHON) bench/plot.py $$results.json && exit $$status
+
+$(BENCHMARKS): | matplotlib
+
+bench-kernels: $(BUILD)/bench/kernels
+	$(call plotted,kernels,$(PYTHON) bench/record.py kernels $< $(ONLY))
+
+bench-collectives: $(BUILD)/bench/collectives
+	$(call plotted,collectives,$(PYTHON) bench/record.py collectives $<)
+
+bench-overlap: $(BUILD)/shardmill
+	$(call plotted,overlap,$(PYTHON) bench/record.py overlap $<)
+
+bench-race: $(BUILD)/shardmill
+	$(call plotted,race,$(RACE_PYTHON) bench/record.py race $< $(ONLY))
+
+bench-scaling: $(BUILD)/shardmill
+	$(call plotted,scaling,$(PYTHON) bench/scaling.py --shardmill $< $(ARGS))
+
+bench-simulated: $(BUILD)/smpi/shardmill
+	$(call plotted,simulated,$(PYTHON) bench/scaling.py --shardmill $< --simulate --repeat 3 $(ARGS))
+
+needs = { echo "$1 is missing; ./setup.sh bench installs what the benchmarks need" >&2; exit 1; }
 
 openblas:
-	@$(PKG_CONFIG) --exists openblas || { echo "OpenBLAS is missing; run ./setup.sh tools" >&2; exit 1; }
+	@$(PKG_CONFIG) --exists openblas || $(call needs,OpenBLAS)
 
-$(BENCH_OBJECTS): | openblas
+simgrid:
+	@command -v smpicc >/dev/null || $(call needs,SimGrid)
 
-$(BUILD)/bench/kernels: $(BENCH_OBJECTS) $(BUILD)/libshardmill.a
+matplotlib:
+	@$(PYTHON) -c 'import matplotlib' 2>/dev/null || $(call needs,matplotlib for $(PYTHON))
+
+# The programs in C
+
+KERNEL_BENCH_OBJECTS := $(BUILD)/bench/kernels.o $(BUILD)/bench/peak.o
+
+$(KERNEL_BENCH_OBJECTS): | openblas
+
+$(BUILD)/bench/kernels: $(KERNEL_BENCH_OBJECTS) $(BUILD)/libshardmill.a
 	$(call step,LINK) $(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) $(call pkg_config,--libs openblas) -o $@
 
-bench: $(BUILD)/bench/kernels
-	@$< $<.json $(ONLY) && echo "wrote $<.json"
+$(BUILD)/bench/collectives: $(BUILD)/bench/collectives.o $(BUILD)/libshardmill.a
+	$(call step,LINK) $(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
 
--include $(BENCH_OBJECTS:.o=.d)
+# The command under SimGrid. Only the files that call MPI are compiled again, and main(), which the
+# simulator must be able to look up. All the rest are the very objects of the real command.
+
+SMPI_OBJECTS := $(patsubst %.c,$(BUILD)/smpi/%.o,$(wildcard collectives/*.c) src/cli/main.c bench/smpi.c)
+SMPI_PACKAGES := $(filter-out ompi-c,$(PACKAGES))
+
+# SMPI_HELPERS_H keeps out SimGrid's macros for malloc() and the like, which the rest do not have.
+$(SMPI_OBJECTS): $(BUILD)/smpi/%.o: %.c $(BUILD)/flags.txt | $(GENERATED) simgrid
+	$(call step,SMPICC,$<) smpicc $(LANGUAGE) -DSMPI_HELPERS_H -I. -Isrc $(CPPFLAGS) $(CFLAGS) \
+		$(call pkg_config,--cflags $(SMPI_PACKAGES)) -MD -MP -c $< -o $@
+
+# -Bsymbolic makes the functions of smpi.c win over SimGrid's and the C library's.
+$(BUILD)/smpi/shardmill: $(SMPI_OBJECTS) $(filter-out %/main.o,$(CLI_OBJECTS)) $(BUILD)/libshardmill.a
+	$(call step,LINK) smpicc $(CFLAGS) $(LDFLAGS) -Wl,-Bsymbolic,--strip-debug $^ \
+		$(call pkg_config,--libs $(SMPI_PACKAGES)) -pthread -o $@
+
+-include $(wildcard $(BUILD)/bench/*.d) $(SMPI_OBJECTS:.o=.d)
