@@ -40,7 +40,6 @@ static sm_status hwloc_failed(sm_error *err)
 
 static sm_status find_cores(sm_arena *arena, core_set *set, sm_error *err)
 {
-    sm_topology_skip_plugins();
     if (hwloc_topology_init(&set->machine) != 0)
         return hwloc_failed(err);
     sm_arena_defer(arena, release, set);

@@ -2,6 +2,6 @@
 #ifndef SM_BASE_VERSION_H
 #define SM_BASE_VERSION_H
 
-#define SM_VERSION "0.1.0"
+#define SM_VERSION "0.2.0"
 
 #endif

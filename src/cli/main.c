@@ -8,6 +8,7 @@
 #include "base/version.h"
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "collectives/topology.h"
 
 enum { EXIT_DONE, EXIT_FAILED, EXIT_REFUSED };
 
@@ -76,6 +77,7 @@ int main(int argc, char **argv)
 {
     /* A file size limit is then a write error like any other, and temporary files get removed. */
     signal(SIGXFSZ, SIG_IGN);
+    sm_topology_skip_plugins();
 
     sm_error err = {0};
     invocation call = {argc, argv, sm_arena_create()};

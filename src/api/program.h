@@ -1,0 +1,43 @@
+/* The handles of programs and plans, for the calls that make others from them. */
+#ifndef SM_API_PROGRAM_H
+#define SM_API_PROGRAM_H
+
+#include "api/handle.h"
+#include "api/pipeline.h"
+#include "report/analysis.h"
+
+struct sm_program_handle {
+    sm_handle handle;
+    sm_graph *graph;
+};
+
+struct sm_plan_handle {
+    sm_handle handle;
+    const sm_graph *program;
+    sm_plugins plugins;
+    sm_plan *plan;
+    sm_machine machine;
+    /* These are made when they are first asked for. */
+    const sm_analysis *analysis;
+    const char *reports[SM_REPORT_WARNINGS + 1];
+};
+
+/* A list that ends with NULL, or is NULL. It is borrowed. */
+sm_words sm_api_words(const char *const *list);
+
+sm_status sm_api_take_program_options(const sm_program_options_t *theirs, sm_planning *planning,
+                                      sm_error *err);
+
+/* Refuses a side or an index that the program lacks. */
+sm_status sm_api_check_port(const sm_graph *program, sm_side_t side, int index, sm_error *err);
+
+sm_tensor_t sm_api_tensor(const char *name, const sm_shape *shape);
+
+/* Refuses a caller's buffer that is not one of `count` elements. */
+sm_status sm_api_check_buffer(sm_type type, int64_t count, const void *elements, size_t bytes,
+                              sm_error *err);
+
+/* Kernels trust the spare bits of elements narrower than a byte, so these are checked on entry. */
+sm_status sm_api_check_narrow(sm_type type, const void *elements, size_t bytes, sm_error *err);
+
+#endif
