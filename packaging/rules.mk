@@ -1,0 +1,76 @@
+# The libraries that users link, installing, and the source tarball. The Makefile includes this.
+
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+LIBDIR ?= $(PREFIX)/lib
+INCLUDEDIR ?= $(PREFIX)/include
+DATADIR ?= $(PREFIX)/share
+OBJCOPY ?= $(shell $(CC) -print-prog-name=objcopy)
+
+VERSION := $(shell sed -n 's/.*SM_VERSION "\(.*\)"/\1/p' src/base/version.h)
+# shardmill.h only ever grows, so this stays.
+SONAME := libshardmill.so.0
+SHARED_FILE := libshardmill.so.$(VERSION)
+LIBRARIES := $(BUILD)/lib/$(SHARED_FILE) $(BUILD)/lib/libshardmill.a
+HEADERS := src/api/shardmill.h src/api/shardmill_plugin.h
+
+.PHONY: libraries install uninstall dist test-install test-package
+
+libraries: $(LIBRARIES)
+
+$(BUILD)/lib/$(SHARED_FILE): $(OBJECTS) $(BUILD)/objects.txt
+	$(call step,LINK) $(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(SONAME),--no-undefined \
+		$(OBJECTS) $(LIBS) -o $@
+
+# Hidden names would still clash with the user's in a static link. In one object they can be local.
+$(BUILD)/lib/libshardmill.a: $(OBJECTS) $(BUILD)/objects.txt
+	$(call step,AR) $(CC) -r -nostdlib $(OBJECTS) -o $(@D)/shardmill.o && \
+		$(OBJCOPY) --localize-hidden $(@D)/shardmill.o && \
+		rm -f $@ && $(AR) rcs $@ $(@D)/shardmill.o && rm $(@D)/shardmill.o
+
+$(BUILD)/shardmill.1: packaging/manual.sh $(BUILD)/shardmill
+	$(call step,MAN) $< $(EMULATOR) $(BUILD)/shardmill >$@
+
+# Gives $1 each mode, folder and list of files.
+define each_installed
+	$(call $1,755,$(BINDIR),$(BUILD)/shardmill)
+	$(call $1,644,$(LIBDIR),$(LIBRARIES))
+	$(call $1,644,$(INCLUDEDIR),$(HEADERS))
+	$(call $1,644,$(DATADIR)/man/man1,$(BUILD)/shardmill.1)
+	$(call $1,644,$(DATADIR)/bash-completion/completions,packaging/completion/shardmill)
+	$(call $1,644,$(DATADIR)/shardmill/machines,$(wildcard configs/machines/*.json))
+	$(call $1,644,$(DATADIR)/shardmill,$(wildcard docs/*.schema.json))
+	$(call $1,644,$(DATADIR)/doc/shardmill,LICENSE $(wildcard docs/*.md))
+endef
+# The shell leaves the ~ in PREFIX=~/.local alone unless it is bash.
+absolute = $(if $(filter ~ ~/%,$(firstword $1)),$(subst ~,$(HOME),$1),$(if \
+	$(filter /%,$(firstword $1)),$1,$(CURDIR)/$1))
+staged = "$(DESTDIR)$(call absolute,$1)"
+put = install -D -m $1 -t $(call staged,$2) $3
+remove = rm -f $(addprefix $(call staged,$2)/,$(notdir $3))
+
+install: $(BUILD)/shardmill $(LIBRARIES) $(BUILD)/shardmill.1
+	$(call each_installed,put)
+	ln -sf $(SHARED_FILE) $(call staged,$(LIBDIR))/$(SONAME)
+	ln -sf $(SONAME) $(call staged,$(LIBDIR))/libshardmill.so
+	packaging/pkg-config.sh $(VERSION) "$(call absolute,$(PREFIX))" "$(call absolute,$(LIBDIR))" \
+		"$(call absolute,$(INCLUDEDIR))" "$(LIBS)" | \
+		install -D -m 644 /dev/stdin $(call staged,$(LIBDIR))/pkgconfig/shardmill.pc
+
+uninstall:
+	$(call each_installed,remove)
+	rm -f $(addprefix $(call staged,$(LIBDIR))/,$(SONAME) libshardmill.so pkgconfig/shardmill.pc)
+	for folder in shardmill/machines shardmill doc/shardmill; do \
+		folder=$(call staged,$(DATADIR))/$$folder; \
+		[ ! -d "$$folder" ] || rmdir --ignore-fail-on-non-empty "$$folder"; done
+
+dist: $(BUILD)/shardmill-$(VERSION).tar.gz
+
+$(BUILD)/shardmill-$(VERSION).tar.gz: FORCE
+	$(call step,DIST) git archive --prefix=shardmill-$(VERSION)/ --output=$@ HEAD
+
+test-install: $(BUILD)/shardmill $(LIBRARIES) $(BUILD)/shardmill.1
+	+@tests/package.sh install $(BUILD)
+
+test-package:
+	+@tests/package.sh sources
