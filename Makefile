@@ -1,7 +1,11 @@
-# make                  builds build/shardmill
+# make                  builds build/shardmill, and the libraries in build/lib
+# make install          into PREFIX (default: /usr/local) under DESTDIR; make uninstall undoes it
+# make dist             a source tarball of the last commit, in build
 # make test             unit, multi-rank and end-to-end tests; ONLY=word picks programs by name
 # make test-sanitize    the same under AddressSanitizer and UndefinedBehaviorSanitizer
 # make test-arm64       the same, cross-built for ARM64 and run under QEMU
+# make test-install     installs this build in a temporary folder, and uses it
+# make test-package     the same from the tarball and from a git URL, with the sources gone
 # make conformance      the acceptance checks in ../shared
 # make bench            all benchmarks, as JSON and SVG in build/bench; see docs/benchmarks.md
 # make lint             all linters; `make tidy/FILE.c` runs clang-tidy on one file
@@ -43,6 +47,8 @@ GENERATED := $(patsubst %.proto,$(BUILD)/gen/%.pb-c.c,$(call find,$(FOLDERS),*.p
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(GENERATED:.c=.o)
 CLI_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard src/cli/*.c))
 TEST_SUPPORT := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/support/*.c))
+# Sources to link into every program, for test-sanitize.
+HOOK_OBJECTS := $(HOOKS:%.c=$(BUILD)/%.o)
 TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c tests/mpi/test_*.c))
 
 # Starts a recipe: makes the target's folder, and prints a short line in place of the command.
@@ -57,9 +63,9 @@ record = mkdir -p $(@D); echo '$1' | cmp -s - $@ || echo '$1' >$@
 
 # Building
 
-all: $(BUILD)/shardmill
+all: $(BUILD)/shardmill libraries
 
-$(BUILD)/shardmill: $(CLI_OBJECTS) $(BUILD)/libshardmill.a
+$(BUILD)/shardmill: $(CLI_OBJECTS) $(HOOK_OBJECTS) $(BUILD)/libshardmill.a
 	$(call step,LINK) $(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
 
 $(BUILD)/libshardmill.a: $(OBJECTS) $(BUILD)/objects.txt
@@ -115,7 +121,7 @@ $(BUILD)/tests/unit/test_product_wide.o: private COMPILE += -Wno-psabi
 $(BUILD)/tests/libsupport.a: $(TEST_SUPPORT) $(BUILD)/objects.txt
 	$(call step,AR) rm -f $@ && $(AR) rcs $@ $(TEST_SUPPORT)
 
-$(TEST_PROGRAMS): %: %.o $(BUILD)/tests/libsupport.a $(BUILD)/libshardmill.a
+$(TEST_PROGRAMS): %: %.o $(HOOK_OBJECTS) $(BUILD)/tests/libsupport.a $(BUILD)/libshardmill.a
 	$(call step,LINK) $(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) $(call pkg_config,--libs cmocka) -o $@
 
 CHOSEN_TESTS := $(foreach program,$(BUILD)/shardmill $(TEST_PROGRAMS), \
@@ -128,7 +134,7 @@ test: $(CHOSEN_TESTS) | $(BUILD)/median.so
 	@tests/run.sh $(BUILD)/logs $^
 
 test-sanitize:
-	@$(MAKE) test BUILD=$(BUILD)/sanitize \
+	@$(MAKE) test BUILD=$(BUILD)/sanitize HOOKS=tests/mpi-leaks.c \
 		CFLAGS='-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all'
 
 test-arm64:
@@ -142,15 +148,17 @@ test-arm64:
 conformance: $(BUILD)/shardmill
 	@tests/conformance.sh $<
 
-include $(call find,bench tests,rules.mk)
+include $(call find,bench packaging tests,rules.mk)
 
 # Linting
 
-C_FILES = $(call find,$(FOLDERS) tests bench configs,*.[ch]) $(call find,$(FOLDERS) tests bench,*.inc)
-SHELL_FILES = setup.sh .ci/run $(call find,tests bench configs,*.sh)
-PYTHON_SOURCES = $(call find,$(FOLDERS) bench configs docs,*.py)
+C_FILES = $(call find,$(FOLDERS) tests bench configs examples,*.[ch]) \
+	$(call find,$(FOLDERS) tests bench,*.inc)
+SHELL_FILES = setup.sh .ci/run packaging/completion/shardmill \
+	$(call find,tests bench configs examples packaging,*.sh)
+PYTHON_SOURCES = $(call find,$(FOLDERS) bench configs docs examples,*.py)
 TIDY_NATIVE := $(addprefix tidy/,$(filter-out exec/kernels/arm64/%,$(SOURCES)) \
-	$(call find,src/cli tests bench,*.c))
+	$(call find,src/cli tests bench examples,*.c))
 TIDY_ARM64 := $(addprefix tidy/,$(wildcard exec/kernels/arm64/*.c))
 TIDY = clang-tidy --quiet $* -- $(LANGUAGE) $(INCLUDES) $(call isa_flags,$*) -fno-caret-diagnostics
 
@@ -171,7 +179,10 @@ lint-python:
 	@set -e; venv=$$(tests/python-venv.sh); \
 	$$venv/bin/ruff check --quiet .; \
 	$$venv/bin/ruff format --quiet --diff .; \
-	for file in $(PYTHON_SOURCES); do $$venv/bin/mypy --no-error-summary $$file; done
+	for file in $(PYTHON_SOURCES); do \
+		MYPYPATH=examples $$venv/bin/mypy --no-error-summary $$file; done
+
+tidy/examples/%: INCLUDES += -Isrc/api
 
 $(TIDY_NATIVE): tidy/%: | $(GENERATED)
 	@echo 'TIDY   $*'; $(TIDY)

@@ -6,6 +6,7 @@ cd "$(dirname "$0")"
 usage() {
     cat <<END
 usage: ./setup.sh [COMMAND]
+  deps    install the packages that are missing, and stop
   build   install the packages that are missing, and build (the default)
   demo    build, then plan an example, run it on several ranks and check the result
   test    build, then run the tests
@@ -17,7 +18,8 @@ END
 build_packages=(gcc libc6-dev make pkgconf openmpi-bin libopenmpi-dev protobuf-c-compiler
     libprotobuf-c-dev libhwloc-dev libjansson-dev libsleef-dev libzip-dev zlib1g-dev libcmocka-dev
     libopenblas-serial-dev jq python3-jsonschema python3-numpy)
-tool_packages=(clang-format clang-tidy shellcheck python3-venv qemu-user)
+tool_packages=(clang-format clang-tidy shellcheck python3-venv qemu-user git g++ groff-base
+    iproute2)
 bench_packages=(python3-matplotlib libsimgrid-dev)
 if [[ $(uname -m) != aarch64 ]]; then
     tool_packages+=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
@@ -69,6 +71,7 @@ demo() {
 
 (($# <= 1)) || { usage >&2 && exit 2; }
 case ${1:-build} in
+deps) install_missing "${build_packages[@]}" ;;
 build) build all ;;
 demo) build all && demo ;;
 test) build all test ;;

@@ -8,6 +8,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 source tests/mpi-env.sh
+source tests/cores.sh
 
 logs=$1
 shift
@@ -18,9 +19,9 @@ if [[ -n ${EMULATOR:-} ]]; then
 fi
 export LSAN_OPTIONS=suppressions=$PWD/tests/mpi-leaks.supp:print_suppressions=0
 export ASAN_OPTIONS=allocator_may_return_null=1
-# MPI's own leaks are told by whole stacks, which takes an unwinder that slows every allocation.
-with_mpi_leaks=ASAN_OPTIONS=$ASAN_OPTIONS:fast_unwind_on_malloc=0
 without_leaks=ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0
+# For tests that start MPI themselves, what the command chooses on one machine.
+one_machine=(OMPI_MCA_pml=ob1 'OMPI_MCA_btl=self,vader' OMPI_MCA_ess_singleton_isolated=1)
 export UBSAN_OPTIONS=print_stacktrace=1
 
 # Prints how many cases passed and failed, from a log's own summary or else from cmocka's lines,
@@ -50,9 +51,7 @@ run_job() {
 }
 
 start_job() {
-    while (($(jobs -rp | wc -l) >= $(nproc))); do
-        wait -n || true
-    done
+    wait_for_a_core
     echo '0 1' >"$logs/$1.count" # until it says otherwise
     run_job "$@" &
 }
@@ -63,15 +62,14 @@ for program in "$@"; do
     name=${program##*/}
     case $program in
     */shardmill)
-        start_job cli env "$with_mpi_leaks" \
-            SHARDMILL="${EMULATOR:+$EMULATOR }$(realpath "$program")" tests/cli/run.sh
+        start_job cli env SHARDMILL="${EMULATOR:+$EMULATOR }$(realpath "$program")" tests/cli/run.sh
         ;;
     */tests/mpi/*)
-        start_job "mpi.$name.alone" env "$with_mpi_leaks" "${emulator[@]}" "$program"
+        start_job "mpi.$name.alone" env "${one_machine[@]}" "${emulator[@]}" "$program"
         # A rank that fails aborts, or the others would wait for it.
         for ranks in 2 3; do
-            start_job "mpi.$name.$ranks-ranks" env "$without_leaks" CMOCKA_TEST_ABORT=1 \
-                "${launcher[@]}" -n "$ranks" "${emulator[@]}" "$program"
+            start_job "mpi.$name.$ranks-ranks" env "${one_machine[@]}" "$without_leaks" \
+                CMOCKA_TEST_ABORT=1 "${launcher[@]}" -n "$ranks" "${emulator[@]}" "$program"
         done
         ;;
     *)

@@ -4,15 +4,15 @@
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 source tests/mpi-env.sh
+source tests/cores.sh
 
 root=$PWD
 read -ra shardmill <<<"${SHARDMILL:-$root/build/shardmill}"
 read -ra launcher <<<"$MPIRUN --quiet" # with no banner about a rank's exit status
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
-work=$scratch/work # empty at the start of each test
+results=$(mktemp -d)
+trap 'rm -rf "$results"' EXIT
 wanted=("$@")
-passed=0 failed=0
+started=0
 
 # Runs shardmill on $1 ranks, where 0 means without mpirun.
 launch() {
@@ -22,26 +22,33 @@ launch() {
     timeout -k 5 120 "${before[@]}" "${shardmill[@]}" "$@" </dev/null
 }
 
-# Runs a test, which is a command, and shows its output if it fails.
-check() {
-    local name=$1 word status chosen=$((${#wanted[@]} == 0))
+# Runs a test in a shell of its own. $work is an empty folder, and $scratch one for other files.
+run_test() {
+    local name=$1 status
     shift
-    for word in "${wanted[@]}"; do
-        [[ $name != *"$word"* ]] || chosen=1
-    done
-    ((chosen)) || return 0
-    rm -rf "$work" && mkdir "$work"
+    scratch=$results/$started work=$results/$started/work
+    mkdir -p "$work"
     set +e # not `if` or `||`, which would turn off -e inside the test
     (set -e && "$@") >"$scratch/log" 2>&1
     status=$?
-    set -e
     if ((status == 0)); then
-        passed=$((passed + 1))
+        touch "$scratch.passed"
     else
-        failed=$((failed + 1))
-        echo "FAILED $name"
-        sed 's/^/    /' "$scratch/log"
+        printf 'FAILED %s\n%s\n' "$name" "$(sed 's/^/    /' "$scratch/log")"
     fi
+    rm -rf "$scratch"
+}
+
+# Starts a test, which is a name and a command, once a core is free.
+check() {
+    local word chosen=$((${#wanted[@]} == 0))
+    for word in "${wanted[@]}"; do
+        [[ $1 != *"$word"* ]] || chosen=1
+    done
+    ((chosen)) || return 0
+    wait_for_a_core
+    started=$((started + 1))
+    run_test "$@" &
 }
 
 same() {
@@ -112,6 +119,9 @@ done
 for scenario in $(compgen -A function test_); do
     check "$scenario" "$scenario"
 done
+wait
 
+passed=$(find "$results" -name '*.passed' | wc -l)
+failed=$((started - passed))
 echo "$passed passed, $failed failed"
 ((failed == 0 && passed > 0))
