@@ -83,7 +83,7 @@ double peak_flops(sm_isa isa)
 {
     double best = 0;
     for (int i = 0; i < TRIES; i++) {
-        double start = thread_seconds(), flops = loops[isa]();
+        double start = thread_seconds(), flops = loops[sm_isa_vectors(isa)]();
         best = fmax(best, flops / (thread_seconds() - start));
     }
     return best;

@@ -59,7 +59,7 @@ static sm_type sum_type(const sm_call *call)
 const sm_micro *sm_micro_choose(const sm_call *call)
 {
     sm_type type = sum_type(call);
-    const sm_micro *tuned = micro_kernels[call->cpu->isa][type];
+    const sm_micro *tuned = micro_kernels[sm_isa_vectors(call->cpu->isa)][type];
     return tuned ? tuned : micro_kernels[SM_ISA_PORTABLE][type];
 }
 
