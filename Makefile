@@ -8,6 +8,7 @@
 # make test-package     the same from the tarball and from a git URL, with the sources gone
 # make conformance      the acceptance checks in ../shared
 # make bench            all benchmarks, as JSON and SVG in build/bench; see docs/benchmarks.md
+# make fuzz             fuzzes each parser for FUZZ_SECONDS, after ./setup.sh fuzz
 # make lint             all linters; `make tidy/FILE.c` runs clang-tidy on one file
 # make format           rewrites the C files in the project's layout
 #

@@ -20,7 +20,9 @@ static sm_status partition(void *context, sm_error *err)
     const char *machine = asked->machine ? asked->machine : SM_DEFAULT_MACHINE;
     SM_TRY(sm_machine_load(arena, sm_format(arena, "%s", machine), &p->machine, err));
 
-    sm_planning planning = {.devices = asked->devices, .plugins = sm_api_words(asked->plugins)};
+    sm_planning planning = {.devices = asked->devices,
+                            .no_overlap = asked->no_overlap != 0,
+                            .plugins = sm_api_words(asked->plugins)};
     SM_TRY(sm_planning_load_plugins(arena, &planning, &p->plugins, err));
     for (const sm_host_function_t *f = asked->host_functions; f && f->target; f++)
         SM_TRY(sm_plugins_add(arena, &p->plugins, (sm_foreign_op){f->target, f->run, f->context},

@@ -3,7 +3,9 @@
 
 #include "api/program.h"
 #include "collectives/adopt.h"
+#include "exec/accord.h"
 #include "exec/executable.h"
+#include "exec/room.h"
 #include "sharding/placement.h"
 
 struct sm_session_handle {
@@ -210,15 +212,17 @@ sm_status_t sm_session_run(sm_session_t *session)
 static sm_status compare_plans(void *context, sm_error *err)
 {
     sm_session_t *s = context;
-    uint64_t first = s->plan->plan->hash;
-    sm_world_broadcast(s->world, 0, &first, sizeof first);
-    if (first != s->plan->plan->hash)
-        return sm_api_refuse(err,
-                             "rank %d has another plan than rank 0; all need the same program, "
-                             "options and version of shardmill",
-                             sm_world_rank(s->world));
+    const sm_fact plan = {.what = "plan", .value = s->plan->plan->hash};
+    SM_TRY(sm_accord_versions(s->handle.arena, s->world, err));
+    SM_TRY(sm_accord_check(s->handle.arena, s->world, &plan, 1, err));
     s->bound = sm_arena_child(s->handle.arena);
     return sm_device_map_create(s->plan->plan->device_count, sm_world_size(s->world), &s->map, err);
+}
+
+static sm_status check_room(void *context, sm_error *err)
+{
+    sm_session_t *s = context;
+    return sm_room_check(s->bound, s->world, s->map, s->plan->plan, 0, err);
 }
 
 static sm_status find_cpu(void *context, sm_error *err)
@@ -326,6 +330,7 @@ static sm_status join(sm_session_t *s, MPI_Comm communicator, sm_status status, 
 static sm_status set_up(sm_session_t *s, sm_error *err)
 {
     SM_TRY(together(s, compare_plans, s, err));
+    SM_TRY(together(s, check_room, s, err));
     SM_TRY(together(s, find_cpu, s, err));
     SM_TRY(together(s, bind, s, err));
     return restore(s, err);

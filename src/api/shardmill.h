@@ -156,6 +156,7 @@ typedef struct {
     const char *machine;                      /* a name or a file, to model the time on */
     const char *const *plugins;               /* paths, ending with NULL */
     const sm_host_function_t *host_functions; /* ending with a NULL target */
+    int64_t no_overlap; /* keeps transfers apart from arithmetic, which takes less memory */
 } sm_plan_options_t;
 
 sm_status_t sm_plan_new(const sm_program_t *program, const sm_plan_options_t *options,

@@ -105,6 +105,10 @@ static void all_ranks_learn_why_there_is_no_session(void **state)
     assert_no_session(product(NULL), MPI_COMM_NULL, "not one group");
     assert_no_session(load("configs/plugin/whole.hlo", NULL), MPI_COMM_WORLD,
                       ranks > 2 ? "ranks" : "row_median");
+    sm_builder_t *b = api_builder();
+    sm_value_t huge = api_input(b, "x", "f32[1000000,1000000000]");
+    sm_builder_output(b, "y", huge, "{devices=[3,1]<=[3]}");
+    assert_no_session(api_finish(b), MPI_COMM_WORLD, "does not fit in memory");
     if (ranks > 1)
         assert_no_session(product(is_last() ? "{replicated}" : "{maximal device=0}"),
                           MPI_COMM_WORLD, "plan");
