@@ -7,8 +7,8 @@ FUZZ_CFLAGS := -O1 -gline-tables-only -fsanitize=address,undefined,fuzzer-no-lin
 
 .PHONY: fuzz fuzzer
 
-fuzz: fuzzer
-	@tests/fuzz/run.sh $(BUILD)/fuzz $(FUZZ_SECONDS) $(ONLY)
+fuzz: fuzzer $(BUILD)/shardmill
+	@tests/fuzz/run.sh $(BUILD) $(FUZZ_SECONDS) $(ONLY)
 
 fuzzer:
 	@$(MAKE) $(BUILD)/fuzz/libfuzzer BUILD=$(BUILD)/fuzz CC=$(FUZZ_CC) CFLAGS='$(FUZZ_CFLAGS)' FUZZING=1

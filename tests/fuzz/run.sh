@@ -1,15 +1,15 @@
 #!/usr/bin/env bash
-# Usage: run.sh FOLDER SECONDS [WORD]
-# Runs FOLDER/libfuzzer on each target whose name holds WORD. Corpora grow in FOLDER/targets.
+# Usage: run.sh BUILD SECONDS [WORD]
+# Fuzzes each target whose name holds WORD. Corpora grow in BUILD/fuzz/targets.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
-folder=$1 seconds=$2 word=${3:-}
+folder=$1/fuzz seconds=$2 word=${3:-}
 
 SM_FUZZ_FOLDER=$(mktemp -d)
 trap 'rm -rf "$SM_FUZZ_FOLDER"' EXIT
 export SM_FUZZ_FOLDER UBSAN_OPTIONS=print_stacktrace=1
 
-python3 tests/fuzz/seed.py "$folder/targets"
+python3 tests/fuzz/seed.py "$folder/targets" "$1/shardmill"
 status=0
 for target in "$folder"/targets/*"$word"*; do
     name=${target##*/}

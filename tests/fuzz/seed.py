@@ -1,9 +1,11 @@
-"""Writes each fuzz target's first inputs and its dictionary. Usage: seed.py FOLDER"""
+"""Writes each fuzz target's first inputs and its dictionary. Usage: seed.py FOLDER SHARDMILL"""
 
 import json
 import re
 import struct
+import subprocess
 import sys
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,6 +13,12 @@ SHARED = Path("../shared")
 ROOTS = [Path("tests"), Path("configs"), SHARED / "cases"]
 LARGEST = 12000
 LITERAL = re.compile(r'"((?:[^"\\\n]|\\.)*)"')
+
+# Without its declared shapes, a program stays consistent when an attribute changes.
+INFERRED_SHAPE = re.compile(
+    rb"= \w+\[[\d,]*\]\S* "
+    rb"(?!parameter|constant|iota|broadcast|reshape|convert|bitcast|custom-call|rng|all-gather)"
+)
 
 NUMBERS = [-1, 0, 1, 17, 65536, 2**20, 2**31 - 1, 2**31, 2**32, 2**53, 2**62, 2**63 - 1, -(2**63)]
 
@@ -43,9 +51,11 @@ def strings_in_tests(pattern: str) -> Iterator[bytes]:
 
 
 def hlo_text() -> Iterator[bytes]:
-    for text in contents("*.hlo"):
+    for text in (path.read_bytes() for path in files("*.hlo")):
         yield text
-        yield re.sub(rb", metadata=\{[^}]*\}|(?s:\nFileNames.*?\n\n\n)", b"", text)
+        bare = re.sub(rb", metadata=\{[^}]*\}|(?s:\nFileNames.*?\n\n\n)", b"", text)
+        yield bare
+        yield INFERRED_SHAPE.sub(b"= ", bare)
     for text in strings_in_tests("test_*.c"):
         if b"parameter(" in text:
             yield text if b"ENTRY" in text else b"HloModule m\nENTRY e {\n" + text + b"\n}"
@@ -98,24 +108,32 @@ def sharding() -> Iterator[bytes]:
     yield b'[8,6]\n<mesh<["x"=4, "y"=2]>, [{"x":(1)2, ?}p1, {}], unreduced={"y"}>'
 
 
-def json_files() -> Iterator[bytes]:
+def json_files(shardmill: str) -> Iterator[bytes]:
     yield from (b"machine\n" + path.read_bytes() for path in Path("configs/machines").iterdir())
     yield from (b"spec\n" + text for text in strings_in_tests("test_spec.c") if b"{" in text)
     yield (
         b'spec\n{"mesh": {"a": 2, "b": 2}, "inputs": {"x": ["a", ["b", "?"]], "par*": null},'
         b'"outputs": {"0": "{replicated}"}, "ops": {"dot": [null, "a"]}, "host": ["layer/*"]}'
     )
-    plans = [path.read_bytes() for path in Path("tests/fuzz").glob("plan*.json")]
-    yield from (b"plan\n" + old + b"\f" + new for old in plans for new in plans)
+    command = [shardmill, "plan", "tests/cli/gather.hlo", "--json", "-"]
+    plan = json.dumps(json.loads(subprocess.check_output(command))).encode()
+    yield b"plan\n" + plan + b"\f" + plan.replace(b"256", b"512")
 
 
 def tensors() -> Iterator[bytes]:
     yield from (path.read_bytes() for path in Path("tests/data/tensors").glob("*.np[yz]"))
-    header = (
-        b'{"__metadata__": {"a": "b"}, "x": {"dtype": "F32", "shape": [2, 3], '
-        b'"data_offsets": [0, 24]}, "y": {"dtype": "BF16", "shape": [], "data_offsets": [24, 26]}}'
-    )
-    yield struct.pack("<Q", len(header)) + header + bytes(26)
+    for descr, order, shape, size in [("<f4", False, (2, 3), 24), (">i2", True, (3, 1, 2), 12)]:
+        fields = {"descr": descr, "fortran_order": order, "shape": shape}
+        yield b"\x93NUMPY\1\0()" + f"{fields}\n".encode() + bytes(size)
+    entries = {
+        "x": {"dtype": "F32", "shape": [2, 3], "data_offsets": [0, 24]},
+        "y": {"dtype": "BF16", "shape": [], "data_offsets": [24, 26]},
+    }
+    notes = {"shardmill.checkpoint": "1", "header_crc32": "CHECKSUM", "step": "2"}
+    notes |= {"crc32:x": f"{zlib.crc32(bytes(24)):08x}", "crc32:y": f"{zlib.crc32(bytes(2)):08x}"}
+    for header in (entries, {"__metadata__": notes, **entries}):
+        yield f"(LENGTH){json.dumps(header, separators=(',', ':'))}\n".encode() + bytes(26)
+    yield b'{"metadata": {"total_size": 2}, "weight_map": {"x": "part"}}'
 
 
 def dictionary(target: str) -> str:
@@ -127,7 +145,7 @@ def dictionary(target: str) -> str:
     return "".join(f'"{word}"\n' for word in sorted(words))
 
 
-def main(folder: Path) -> None:
+def main(folder: Path, shardmill: str) -> None:
     seeds = {
         "hlo_text": hlo_text(),
         "hlo_proto": iter(contents("*.hlo.pb")),
@@ -135,7 +153,7 @@ def main(folder: Path) -> None:
         "tensorflow": tensorflow(),
         "checkpoint": checkpoint(),
         "sharding": sharding(),
-        "json": json_files(),
+        "json": json_files(shardmill),
         "tensors": tensors(),
     }
     for target, inputs in seeds.items():
@@ -147,4 +165,4 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), sys.argv[2])

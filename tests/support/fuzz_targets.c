@@ -8,6 +8,7 @@
 #include "exec/kernel.h"
 #include "formats/program.h"
 #include "formats/tensor/crc.h"
+#include "formats/tensor/safetensors.h"
 #include "formats/tensorflow/checkpoint.h"
 #include "partition/program.h"
 #include "partition/spec.h"
@@ -172,13 +173,56 @@ static sm_status read_tensor(const trial *t, const sm_tensor *tensor)
     return SM_OK;
 }
 
+static sm_status read_as_stack(const trial *t, const sm_tensor *tensor)
+{
+    int64_t bytes = sm_shape_bytes(&tensor->shape);
+    if (!tensor->shape.rank || !tensor->shape.dim[0] || bytes > MOST_TENSOR_BYTES)
+        return SM_OK;
+    sm_tensor_receipt receipts[2] = {0};
+    for (int part = 0; part < 2; part++)
+        SM_TRY(sm_tensor_scan(t->arena, tensor, part, 2, &receipts[part], t->err));
+    SM_TRY(sm_tensor_verify(tensor, receipts, 2, t->err));
+    sm_box row = {.rank = tensor->shape.rank - 1};
+    for (int d = 0; d < row.rank; d++)
+        row.span[d].stop = tensor->shape.dim[d + 1];
+    sm_view tile = sm_view_dense(tensor->shape.type, &row, SM_NEW(t->arena, char, bytes));
+    sm_rows *rows = sm_rows_create(t->arena, tensor, &tile, 1);
+    SM_TRY(sm_rows_read(rows, tensor->shape.dim[0] - 1, t->err));
+    return sm_rows_read(rows, 0, t->err);
+}
+
+/* A header ends with its line. Marks stand for its length and its checksum. */
+static sm_bytes fill_in_header(const trial *t, sm_bytes file)
+{
+    char *bytes = sm_copy_text(t->arena, file.data, file.size);
+    const char *newline = memchr(bytes, '\n', file.size);
+    size_t end = newline ? (size_t)(newline - bytes) + 1 : 0;
+    char *mark = memmem(bytes, end, "CHECKSUM\"", SM_CRC_DIGITS + 1);
+    if (mark) {
+        const char *rest = mark + SM_CRC_DIGITS;
+        unsigned long crc = crc32_z(0, (const Bytef *)rest, (size_t)(bytes + end - rest));
+        memcpy(mark, sm_format(t->arena, "%08lx", crc), SM_CRC_DIGITS);
+    }
+    if (end > 8 && !memcmp(bytes, "(LENGTH)", 8))
+        memcpy(bytes, &(uint64_t){end - 8}, 8);
+    if (end > 10 && !memcmp(bytes + 8, "()", 2))
+        memcpy(bytes + 8, &(uint16_t){(uint16_t)(end - 10)}, 2);
+    return (sm_bytes){bytes, file.size};
+}
+
 static sm_status try_tensors(trial *t)
 {
+    static const char part[] =
+        "(LENGTH){\"x\": {\"dtype\": \"U8\", \"shape\": [2], \"data_offsets\": [0, 2]}}\n12";
+    if (memchr(t->input.data, '{', sm_min((int64_t)t->input.size, 4))) /* an index */
+        write_file(t, "part", fill_in_header(t, sm_bytes_of(part)));
+    const char *path = write_file(t, "tensors", fill_in_header(t, t->input));
     sm_tensors tensors = {0};
-    SM_TRY(
-        sm_tensor_file_open(t->arena, write_file(t, "tensors", t->input), NULL, &tensors, t->err));
-    for (int i = 0; i < tensors.count; i++)
+    SM_TRY(sm_tensor_file_open(t->arena, path, NULL, &tensors, t->err));
+    for (int i = 0; i < tensors.count; i++) {
         SM_TRY(read_tensor(t, &tensors.at[i]));
+        SM_TRY(read_as_stack(t, &tensors.at[i]));
+    }
     return SM_OK;
 }
 
