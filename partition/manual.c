@@ -159,7 +159,6 @@ static sm_status visit_node(void *context, sm_node *node, sm_error *err)
 
 sm_status sm_find_instances(sm_program *program, sm_error *err)
 {
-    program->manual = SM_NEW(program->arena, const sm_axis *, program->graph->value_count);
     for (analysis a = {program, true}; a.changed;) {
         a.changed = false;
         SM_TRY(sm_region_walk(program->graph->body, visit_node, &a, err));

@@ -26,16 +26,23 @@ static sm_status find_rule(void *context, sm_node *node, sm_error *err)
     return SM_OK;
 }
 
-static sm_status prepare(sm_program *program, const sm_plan_options *options, sm_error *err)
+static sm_status find_instances(const sm_plan *plan, sm_program *program, sm_error *err)
+{
+    program->manual = SM_NEW(program->arena, const sm_axis *, program->graph->value_count);
+    return plan->has_instances ? sm_find_instances(program, err) : SM_OK;
+}
+
+static sm_status prepare(const sm_plan *plan, sm_program *program, const sm_plan_options *options,
+                         sm_error *err)
 {
     sm_turn_products(program);
     SM_TRY(sm_resolve_boundaries(program, err));
-    SM_TRY(sm_find_instances(program, err));
+    SM_TRY(find_instances(plan, program, err));
     SM_TRY(sm_expand(program, err));
-    SM_TRY(sm_find_instances(program, err));
+    SM_TRY(find_instances(plan, program, err));
     SM_TRY(dump(options, "expand", program->graph, err));
     SM_TRY(sm_extract_host_clusters(program, options, err));
-    SM_TRY(sm_find_instances(program, err));
+    SM_TRY(find_instances(plan, program, err));
     program->uses = sm_find_uses(program->arena, program->graph);
     program->rules = SM_NEW(program->arena, const sm_rule *, program->graph->node_count);
     SM_TRY(sm_region_walk(program->graph->body, find_rule, program, err));
@@ -97,6 +104,8 @@ static sm_status show_wish(void *context, sm_node *node, sm_error *err)
 static sm_status dump_wishes(const sm_plan_options *options, const sm_graph *graph,
                              sm_wishes *wishes, sm_error *err)
 {
+    if (!options->dump)
+        return SM_OK;
     for (int i = 0; i < graph->inputs.count; i++)
         graph->body->parameters.at[i]->placement =
             wishes->values[graph->body->parameters.at[i]->id];
@@ -165,7 +174,7 @@ sm_status sm_plan_create(sm_arena *arena, const sm_graph *program, const sm_plan
     plan->has_instances = program->replica_count > 1;
     SM_TRY(sm_region_walk(ready.graph->body, note_instances, plan, err));
     find_open_outputs(arena, ready.graph, plan);
-    SM_TRY(prepare(&ready, options, err));
+    SM_TRY(prepare(plan, &ready, options, err));
 
     sm_wishes wishes = options->unsharded ? sm_wish_whole(ready.arena, &ready) : (sm_wishes){0};
     sm_lowered lowered = options->unsharded ? sm_lower(arena, &ready, &wishes, SM_UNSPLIT)

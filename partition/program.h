@@ -31,7 +31,7 @@ void sm_turn_products(const sm_program *program);
  * result varies over blocks->manual, and TO_LOCAL's is not tiled over it. */
 sm_status sm_resolve_boundaries(sm_program *program, sm_error *err);
 
-/* Fills program->manual. */
+/* Fills program->manual, which has a NULL for each value on entry. */
 sm_status sm_find_instances(sm_program *program, sm_error *err);
 
 /* Spells the program's own collectives and device ids as manual boundaries around ordinary ops, so

@@ -93,12 +93,17 @@ static void merge_dim(propagator *p, slot *s, int d, const sm_split *split)
     const sm_placement *now = s->placement;
     if (split == now->dim[d] || !split->axis)
         return;
-    const sm_split *whole = sm_split_even(p->devices, NULL, split->extent);
-    const sm_axis *taken = sm_placement_with_dim(p->devices, now, d, whole)->tiles;
-    split = sm_split_merge(p->devices, now->dim[d], split, taken);
-    if (split != now->dim[d])
-        note_cause(p, s, d, split->axis);
-    update(p, s, sm_placement_with_dim(p->devices, now, d, split));
+    void **merged = sm_devices_answer(p->devices, "merge", now, split, d);
+    if (!*merged) {
+        const sm_split *whole = sm_split_even(p->devices, NULL, split->extent);
+        const sm_axis *taken = sm_placement_with_dim(p->devices, now, d, whole)->tiles;
+        split = sm_split_merge(p->devices, now->dim[d], split, taken);
+        *merged = (void *)sm_placement_with_dim(p->devices, now, d, split);
+    }
+    const sm_placement *next = *merged;
+    if (next != now)
+        note_cause(p, s, d, next->dim[d]->axis);
+    update(p, s, next);
 }
 
 static void offer_dim(propagator *p, slot *s, int d, const sm_split *split)
@@ -268,10 +273,19 @@ static bool repeats_elements(const sm_node *node)
                                               sm_shape_elements(&node->operands[0]->shape);
 }
 
+/* Most visits are to an elementwise op whose tensors agree already. */
+static bool has_nothing_to_pass(const propagator *p, const sm_node *node)
+{
+    bool agree = sm_op_describe(node->op)->elementwise;
+    for (int i = 0; agree && i < node->operand_count; i++)
+        agree = slot_of(p, node->operands[i])->placement == slot_of(p, node->results[0])->placement;
+    return agree || node->op == SM_OP_HOST;
+}
+
 static void step(propagator *p, link *l, stage s)
 {
     const sm_node *node = l->node;
-    if (node && node->op == SM_OP_HOST)
+    if (node && has_nothing_to_pass(p, node))
         return;
     if (!node)
         step_tie(p, l);

@@ -11,12 +11,27 @@ typedef struct {
 
 typedef fact reasoning(sm_devices *devices, const sm_axis *a, const sm_axis *b, int n);
 
+/* Planning asks the same few questions millions of times, so a small table stands before the map.
+ */
+enum { RECENT_BITS = 10 };
+
+typedef struct sm_recent_answer {
+    uint64_t key[4];
+    void **slot;
+} recent_answer;
+
 sm_devices *sm_devices_create(sm_arena *arena, int count)
 {
     sm_devices *devices = SM_NEW(arena, sm_devices, 1);
     sm_map empty = {.arena = arena};
-    *devices =
-        (sm_devices){arena, count, empty, empty, empty, empty, SM_NEW(arena, int32_t, count)};
+    *devices = (sm_devices){arena,
+                            count,
+                            empty,
+                            empty,
+                            empty,
+                            empty,
+                            .scratch = SM_NEW(arena, int32_t, count),
+                            .recent = SM_NEW(arena, recent_answer, 1 << RECENT_BITS)};
     return devices;
 }
 
@@ -24,7 +39,13 @@ void **sm_devices_answer(sm_devices *devices, const char *question, const void *
                          int64_t n)
 {
     const uint64_t key[] = {(uintptr_t)question, (uintptr_t)a, (uintptr_t)b, (uint64_t)n};
-    return sm_map_slot(&devices->answers, key, sizeof key);
+    uint64_t mixed = (key[0] + 3 * key[1] + 257 * key[2] + 65537 * key[3]) * 0x9e3779b97f4a7c15U;
+    recent_answer *recent = &devices->recent[mixed >> (64 - RECENT_BITS)];
+    if (memcmp(recent->key, key, sizeof key) != 0) {
+        recent->slot = sm_map_slot(&devices->answers, key, sizeof key);
+        memcpy(recent->key, key, sizeof key);
+    }
+    return recent->slot;
 }
 
 static fact recall(sm_devices *devices, const char *question, reasoning *work_out, const sm_axis *a,

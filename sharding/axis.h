@@ -13,6 +13,7 @@ typedef struct sm_devices {
     int count;
     sm_map axes, splits, placements, answers;
     int32_t *scratch; /* one for each device */
+    struct sm_recent_answer *recent;
 } sm_devices;
 
 /* A NULL axis has size 1 and puts every device at 0. */

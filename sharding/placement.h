@@ -50,6 +50,12 @@ static inline bool sm_placement_holds(const sm_placement *placement, int device)
     return sm_axis_coord(placement->holders, device) >= 0;
 }
 
+/* Of the largest box. */
+static inline int64_t sm_placement_bytes(const sm_placement *placement, sm_type type)
+{
+    return placement->largest * sm_type_size(type);
+}
+
 /* Meaningful only for a holder. */
 sm_box sm_placement_box(const sm_placement *placement, int device);
 

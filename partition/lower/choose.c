@@ -24,6 +24,7 @@ typedef struct {
     const sm_node *node;
     const sm_rule *rule;
     const sm_axis *manual;
+    sm_work whole;
     source sources[MOST_SOURCES];
     int source_count;
     sm_work best;
@@ -140,7 +141,7 @@ static double operands_price(const chooser *c, const sm_work *work, double *held
             continue;
         double fetch = sm_supply_price(c->l, c->l->scope, operand, need);
         if (fetch > 0)
-            *held += (double)need->largest * sm_type_size(operand->shape.type);
+            *held += (double)sm_placement_bytes(need, operand->shape.type);
         price += fetch > 0 ? fetch / users_served(c, node->operands[i], need) : 0;
         previous = need;
     }
@@ -154,9 +155,9 @@ static double result_price(const chooser *c, const sm_value *result, const sm_pl
     const sm_placement *destination = sm_destination(c->l, result);
     bool used = c->l->program->uses[result->id].count;
     double move = used ? sm_move_price(c->l->devices, placement, destination, type) : 0;
-    *held += (double)placement->largest * sm_type_size(type);
+    *held += (double)sm_placement_bytes(placement, type);
     if (move > 0 && !placement->partial)
-        *held += (double)destination->largest * sm_type_size(type);
+        *held += (double)sm_placement_bytes(destination, type);
     return move / sm_terms_settled_together(c->l, result, placement);
 }
 
@@ -192,7 +193,10 @@ static void add_source(chooser *c, const sm_dim_rule *dims, const sm_placement *
 {
     if (c->source_count == MOST_SOURCES || !placement->exact)
         return;
-    source added = {dims, placement, sm_work_whole(c->l->devices, c->rule)};
+    for (const source *s = c->sources; s < c->sources + c->source_count; s++)
+        if (s->placement == placement && sm_op_describe(c->node->op)->elementwise)
+            return;
+    source added = {dims, placement, c->whole};
     sm_work_absorb(c->l->devices, c->rule, c->manual, dims, placement, &added.alone);
     for (int s = 0; s < c->source_count; s++)
         if (same_work(c, &c->sources[s].alone, &added.alone))
@@ -289,7 +293,7 @@ sm_work sm_choose_work(const sm_lowering *l, const sm_node *node)
     sm_work base = sm_work_whole(l->devices, rule);
     if (l->strategy == SM_UNSPLIT)
         return base;
-    chooser c = {l, node, rule, manual_of(l, node), .best = base, .best_price = INFINITY};
+    chooser c = {l, node, rule, manual_of(l, node), base, .best = base, .best_price = INFINITY};
     find_sources(&c);
     if (l->strategy == SM_AS_WISHED && c.source_count)
         base = c.sources[0].alone;

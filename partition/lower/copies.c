@@ -11,7 +11,7 @@ static int64_t gathered_bytes(const sm_tensor *tensor, const sm_placement *place
 {
     bool gathered = tensor->is_weight && !tensor->anywhere && placement->exact &&
                     placement->largest >= 2 * tensor->home->largest;
-    return gathered ? placement->largest * sm_type_size(tensor->shape.type) : 0;
+    return gathered ? sm_placement_bytes(placement, tensor->shape.type) : 0;
 }
 
 static int64_t keeping_cost(const sm_lowering *l, const sm_tensor *tensor, const sm_copy_of *copy)

@@ -206,7 +206,7 @@ static void lower_inputs(sm_lowering *l)
         input->placement = l->wishes->values[parameter->id];
         sm_define(l, parameter, input);
         sm_tensor_of(l, parameter)->is_weight = true;
-        bytes = sm_min(bytes + input->placement->largest * sm_type_size(input->shape.type),
+        bytes = sm_min(bytes + sm_placement_bytes(input->placement, input->shape.type),
                        SM_MAX_ELEMENTS);
     }
     l->keeping_budget = sm_keeping_budget(bytes);

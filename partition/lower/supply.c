@@ -97,12 +97,20 @@ static void consider(way *best, way other)
         *best = other;
 }
 
+/* Each slice of a tensor can add a copy, so trying all would take quadratic time. The earliest and
+ * the latest are the likely ones. */
+static int next_copy(const sm_tensor *tensor, int i)
+{
+    enum { EARLIEST = 8, LATEST = 24 };
+    return i + 1 == EARLIEST ? (int)sm_max(EARLIEST, tensor->copies.count - LATEST) : i + 1;
+}
+
 static way best_way(const sm_lowering *l, const sm_scope *at, const sm_tensor *tensor,
                     const sm_placement *need)
 {
     sm_type type = tensor->shape.type;
     way best = {.price = INFINITY};
-    for (int i = 0; i < tensor->copies.count; i++) {
+    for (int i = 0; i < tensor->copies.count; i = next_copy(tensor, i)) {
         const sm_placement *have = tensor->copies.at[i].value->placement;
         if (sm_copy_is_usable(l, at, tensor, &tensor->copies.at[i]) &&
             sm_placement_covers(l->devices, have, need))
@@ -110,7 +118,7 @@ static way best_way(const sm_lowering *l, const sm_scope *at, const sm_tensor *t
     }
     if (tensor->recipe)
         consider(&best, (way){COOK, NULL, recipe_price(l, at, tensor, need)});
-    for (int i = 0; best.price > 0 && i < tensor->copies.count; i++) {
+    for (int i = 0; best.price > 0 && i < tensor->copies.count; i = next_copy(tensor, i)) {
         const sm_placement *have = tensor->copies.at[i].value->placement;
         if (have->exact && sm_copy_is_usable(l, at, tensor, &tensor->copies.at[i]))
             consider(&best, (way){MOVE, have,

@@ -1,4 +1,6 @@
 /* shardmill plan: partitions a program and reports on it, with neither MPI nor data. */
+#include <malloc.h>
+
 #include "base/buffer.h"
 #include "cli/commands.h"
 #include "cli/console.h"
@@ -93,8 +95,16 @@ static sm_status report_sweep(sm_arena *arena, const request *r, const sm_sweep 
                    "every mesh needs more than --max-memory");
 }
 
+/* Each pass frees what the next takes again, and fresh pages would cost a tenth of the time. */
+static void keep_freed_memory(void)
+{
+    mallopt(M_MMAP_THRESHOLD, 16 << 20);
+    mallopt(M_TRIM_THRESHOLD, 256 << 20);
+}
+
 static sm_status perform(sm_arena *arena, const request *r, sm_error *err)
 {
+    keep_freed_memory();
     sm_machine machine;
     sm_graph *program;
     sm_plugins plugins = {0};

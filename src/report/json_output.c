@@ -2,6 +2,7 @@
 #include "report/json_output.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 json_t *sm_json_string(sm_arena *arena, const char *text)
 {
@@ -25,11 +26,12 @@ json_t *sm_json_append(json_t *list, json_t *item)
 
 sm_status sm_json_print(FILE *stream, json_t *report, sm_error *err)
 {
-    if (!report)
-        return sm_fail(err, SM_NO_MEMORY, SM_NOWHERE, "out of memory");
-    json_dumpf(report, stream, JSON_INDENT(2) | JSON_REAL_PRECISION(9));
-    fputc('\n', stream);
+    char *text = json_dumps(report, JSON_INDENT(2) | JSON_REAL_PRECISION(9));
     json_decref(report);
+    if (!text)
+        return sm_fail(err, SM_NO_MEMORY, SM_NOWHERE, "out of memory");
+    fprintf(stream, "%s\n", text);
+    free(text);
     return SM_OK;
 }
 
