@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "partition/caches.h"
 #include "partition/links.h"
 
 const char *sm_resource_name(sm_resource resource)
@@ -13,56 +14,52 @@ const char *sm_resource_name(sm_resource resource)
     return names[resource];
 }
 
+/* An exchange that is under way. Nothing is around control flow, so its count is the ops'. */
+typedef struct {
+    int op;
+    double seconds_left; /* that ops could hide */
+} flight;
+
 typedef struct {
     sm_arena *arena, *scratch;
     const sm_plan *plan;
     const sm_machine *machine;
-    sm_map link_costs; /* by the two placements and the element size */
+    sm_caches *caches;
+    sm_map link_costs;       /* by the two placements and the element size */
+    SM_LIST(flight) flights; /* oldest first */
     sm_cost cost;
 } pricer;
 
-/* A cache serves all of the data that fits in it, and none of data that is twice its size. */
-static double miss_share(double cache_bytes, double bytes)
+/* Rates are for f32. A vector holds half as many f64, and complex flops are four real ones, except
+ * in a transform, whose count is of real ones. */
+static double type_cost(const sm_node *node)
 {
-    return cache_bytes > 0 ? fmin(fmax(bytes / cache_bytes - 1, 0), 1) : 1;
+    sm_type type = node->operand_count ? node->operands[0]->shape.type : SM_F32;
+    return (sm_type_size(sm_type_component(type)) == 8 ? 2 : 1) *
+           (sm_type_kind(type) == SM_KIND_COMPLEX && node->op != SM_OP_FFT ? 4 : 1);
 }
 
-/* For data of that size, where a byte costs `weight` bytes' time if it goes as far as memory. */
-static double seconds_per_byte(const sm_machine *machine, double bytes, double weight)
-{
-    double beyond_near = miss_share(machine->near_cache_bytes, bytes);
-    double beyond_last = fmin(miss_share(machine->cache_bytes, bytes), beyond_near);
-    return (1 - beyond_near) / machine->near_cache_bytes_per_second +
-           (beyond_near - beyond_last) / machine->cache_bytes_per_second +
-           beyond_last * weight / machine->memory_bytes_per_second;
-}
-
-/* Temporaries are taken to be fresh from the op before, so they are in a cache if this op's data
- * fits there. An input was last read a whole step ago. */
-static double memory_seconds(const pricer *p, const sm_load *load)
-{
-    const sm_machine *machine = p->machine;
-    double temporaries = load->bytes - load->input_bytes - load->written_bytes;
-    double whole_plan = (double)p->plan->summary.peak_bytes;
-    double seconds =
-        fmax(temporaries, 0) * seconds_per_byte(machine, load->bytes, 1) +
-        load->written_bytes * seconds_per_byte(machine, load->bytes, machine->write_cost) +
-        load->input_bytes * seconds_per_byte(machine, whole_plan, 1);
-    return fmax(seconds, load->transposed_bytes / machine->transposed_bytes_per_second);
-}
-
+/* With what the processor does to feed it, given that all data is in the near cache. */
 static double arithmetic_seconds(const sm_machine *machine, const sm_node *node,
                                  const sm_load *load)
 {
-    double seconds = 0;
+    double own_rate = machine->op_rates[node->op == SM_OP_REDUCE_TILE ? SM_OP_REDUCE : node->op];
+    if (own_rate > 0)
+        return (load->look_ups ? load->look_ups : load->flops * type_cost(node)) / own_rate;
+    double seconds = load->packed_elements * machine->packing_seconds;
     for (int kind = 0; kind < SM_ARITHMETIC_KINDS; kind++)
         seconds += load->flops_in[kind] / machine->flops_per_second[kind];
-    if (seconds == 0 || !node->operand_count)
-        return seconds;
-    /* Rates are for f32. A vector holds half as many f64, and complex flops are four real ones. */
-    sm_type type = node->operands[0]->shape.type;
-    return seconds * (sm_type_size(sm_type_component(type)) == 8 ? 2 : 1) *
-           (sm_type_kind(type) == SM_KIND_COMPLEX ? 4 : 1);
+    if (load->is_thin)
+        seconds = fmax(seconds, load->flops / machine->thin_flops_per_second);
+    if (machine->near_cache_bytes > 0)
+        seconds += load->reread_bytes / type_cost(node) / machine->near_cache_bytes_per_second;
+    return seconds * type_cost(node);
+}
+
+static double memory_seconds(const sm_machine *machine, const sm_load *load, sm_memory_time time)
+{
+    return fmax(time.reading + time.writing,
+                load->transposed_bytes / machine->transposed_bytes_per_second);
 }
 
 static double overlapped(double a, double b, double overlap)
@@ -79,15 +76,14 @@ static void price_kernel(const pricer *p, sm_op_cost *op)
 {
     const sm_machine *machine = p->machine;
     double arithmetic = arithmetic_seconds(machine, op->node, &op->load);
-    double memory = memory_seconds(p, &op->load);
+    sm_memory_time time = sm_caches_serve(p->caches, &op->load);
+    double memory = memory_seconds(machine, &op->load, time);
     double working = overlapped(arithmetic, memory, machine->memory_overlap);
-    if (is_product(op->node)) {
-        /* A product fetches its operands ahead, but may have to wait for its stores. */
-        const sm_load stores = {.bytes = op->load.written_bytes,
-                                .written_bytes = op->load.written_bytes};
-        working = fmax(
-            memory, overlapped(arithmetic, memory_seconds(p, &stores), machine->product_overlap));
-    }
+    /* A product fetches its operands ahead, but may have to wait for its stores. */
+    if (is_product(op->node))
+        working = fmax(memory, overlapped(arithmetic, time.writing, machine->product_overlap));
+    op->arithmetic_seconds = op->count * arithmetic;
+    op->memory_seconds = op->count * memory;
     op->seconds = machine->op_seconds + working;
     op->bound = machine->op_seconds > working ? SM_ON_STARTING_OPS
                 : arithmetic > memory         ? SM_ON_ARITHMETIC
@@ -105,13 +101,46 @@ static void price_exchange(pricer *p, sm_op_cost *op)
         *slot = SM_COPY(p->scratch, &found, 1);
     }
     const sm_link_cost *links = *slot;
-    double copying = memory_seconds(p, &op->load);
-    p->cost.crosses_network[op->node->id] = links->crosses_network;
-    op->seconds = links->latency_seconds + links->transfer_seconds + copying;
-    op->bound = !op->load.bytes_sent                               ? SM_ON_MEMORY
-                : links->latency_seconds > links->transfer_seconds ? SM_ON_LATENCY
-                : links->crosses_network                           ? SM_ON_NETWORK
-                                                                   : SM_ON_LINKS;
+    const sm_machine *machine = p->machine;
+    double copying = memory_seconds(machine, &op->load, sm_caches_serve(p->caches, &op->load));
+    /* Exchanges that are joined share their messages, so only the last waits for them. */
+    double latency = p->plan->flights[op->node->id].joins_next ? 0 : links->latency_seconds;
+    double overlap = links->network_share * machine->network_overlap +
+                     (1 - links->network_share) * machine->link_overlap;
+    if (op->load.bytes_sent)
+        SM_PUSH(
+            p->scratch, p->flights,
+            (flight){p->cost.ops.count, op->count * overlap * (latency + links->transfer_seconds)});
+    p->cost.crosses_network[op->node->id] = links->network_share > 0;
+    op->seconds = latency + links->transfer_seconds + copying;
+    op->bound = !op->load.bytes_sent                ? SM_ON_MEMORY
+                : latency > links->transfer_seconds ? SM_ON_LATENCY
+                : links->network_share > 0          ? SM_ON_NETWORK
+                                                    : SM_ON_LINKS;
+}
+
+/* While an op computes, the links serve the exchanges that are under way, one after another. */
+static void hide_flights(const pricer *p, sm_op_cost *op)
+{
+    for (int i = 0; i < p->flights.count; i++) {
+        flight *f = &p->flights.at[i];
+        double seconds = fmin(f->seconds_left, fmax(op->seconds - op->overlapped_seconds, 0));
+        f->seconds_left -= seconds;
+        op->overlapped_seconds += seconds;
+        p->cost.ops.at[f->op].overlapped_seconds += seconds;
+    }
+}
+
+/* Whatever is left of those that must end with this node is waited for. */
+static void end_flights(pricer *p, const sm_node *node)
+{
+    int left = 0;
+    for (int i = 0; i < p->flights.count; i++) {
+        const sm_node *until = p->plan->flights[p->cost.ops.at[p->flights.at[i].op].node->id].until;
+        if (until && until != node)
+            p->flights.at[left++] = p->flights.at[i];
+    }
+    p->flights.count = left;
 }
 
 /* Each instance of the tensor passes whole through one host link. Host code itself is free. */
@@ -128,7 +157,7 @@ static void price_transfer(const pricer *p, sm_op_cost *op)
 
 static double price_node(pricer *p, const sm_node *node, double count)
 {
-    sm_op_cost op = {node, count, .load = sm_node_load(p->scratch, p->plan, node)};
+    sm_op_cost op = {node, count, .load = sm_node_load(p->arena, p->plan, node)};
     if (node->cluster)
         price_transfer(p, &op);
     else if (sm_node_is_exchange(node))
@@ -136,21 +165,40 @@ static double price_node(pricer *p, const sm_node *node, double count)
     else
         price_kernel(p, &op);
     op.seconds *= count;
+    if (!op.load.bytes_sent)
+        hide_flights(p, &op);
     SM_PUSH(p->arena, p->cost.ops, op);
     return p->cost.node_seconds[node->id] = op.seconds;
 }
 
 static double price_region(pricer *p, const sm_region *region, double count);
 
+static sm_status pass_through_caches(void *context, sm_node *node, sm_error *err)
+{
+    (void)err;
+    const pricer *p = context;
+    sm_load load = sm_node_load(p->scratch, p->plan, node);
+    sm_caches_serve(p->caches, &load);
+    return SM_OK;
+}
+
+/* A step, or a trip of a loop, finds the caches as the one before left them. */
+static double price_repeated(pricer *p, const sm_region *region, double count)
+{
+    if (sm_machine_has_caches(p->machine))
+        sm_region_walk(region, pass_through_caches, p, NULL);
+    return price_region(p, region, count);
+}
+
 /* A loop of unknown length counts as one trip, and so runs its condition twice. */
 static double price_while(pricer *p, const sm_node *node, double count)
 {
     if (!sm_attr_present(node, SM_ATTR_TRIP_COUNT)) {
         double condition = price_region(p, node->regions[0], 2 * count);
-        return condition + price_region(p, node->regions[1], count);
+        return condition + price_repeated(p, node->regions[1], count);
     }
     double trips = fmin(count * (double)sm_attr_int(node, SM_ATTR_TRIP_COUNT), 0x1p63);
-    return price_region(p, node->regions[1], trips);
+    return price_repeated(p, node->regions[1], trips);
 }
 
 /* Where devices take different branches, all may run. */
@@ -187,6 +235,7 @@ static double price_region(pricer *p, const sm_region *region, double count)
             seconds += price_conditional(p, node, count);
         else if (sm_node_runs(p->plan, node))
             seconds += price_node(p, node, count);
+        end_flights(p, node);
     }
     return seconds;
 }
@@ -199,7 +248,8 @@ static sm_resource find_bottleneck(const sm_cost *cost, const sm_machine *machin
     for (int i = 0; i < cost->ops.count; i++) {
         const sm_op_cost *op = &cost->ops.at[i];
         bool hidden = op->bound != SM_ON_HOST && (op->load.bytes_sent == 0) == compute_is_hidden;
-        seconds[op->bound] += op->seconds * (hidden ? 1 - machine->communication_overlap : 1);
+        double exposed = op->seconds - (op->load.bytes_sent ? op->overlapped_seconds : 0);
+        seconds[op->bound] += exposed * (hidden ? 1 - machine->communication_overlap : 1);
     }
     sm_resource worst = 0;
     for (sm_resource r = 0; r < SM_RESOURCE_COUNT; r++)
@@ -216,17 +266,18 @@ static void add_up(pricer *p)
             cost->host_seconds += op->seconds;
         } else if (op->load.bytes_sent) {
             cost->communication_seconds += op->seconds;
+            cost->hidden_seconds += op->overlapped_seconds;
         } else {
             cost->compute_seconds += op->seconds;
-            cost->arithmetic_seconds +=
-                op->count * arithmetic_seconds(machine, op->node, &op->load);
-            cost->memory_seconds += op->count * memory_seconds(p, &op->load);
+            cost->arithmetic_seconds += op->arithmetic_seconds;
+            cost->memory_seconds += op->memory_seconds;
         }
     }
     cost->bottleneck = find_bottleneck(cost, machine);
-    cost->step_seconds =
-        cost->host_seconds + overlapped(cost->compute_seconds, cost->communication_seconds,
-                                        machine->communication_overlap);
+    double either = fmin(cost->compute_seconds, cost->communication_seconds);
+    cost->hidden_seconds += machine->communication_overlap * fmax(either - cost->hidden_seconds, 0);
+    cost->step_seconds = cost->host_seconds + cost->compute_seconds + cost->communication_seconds -
+                         cost->hidden_seconds;
     double peak = fmax(machine->flops_per_second[SM_IN_PRODUCTS],
                        machine->flops_per_second[SM_IN_NARROW_PRODUCTS]);
     if (cost->step_seconds > 0)
@@ -236,10 +287,15 @@ static void add_up(pricer *p)
 sm_cost sm_plan_cost(sm_arena *arena, const sm_plan *plan, const sm_machine *machine)
 {
     sm_arena *scratch = sm_arena_child(arena);
-    pricer p = {arena, scratch, plan, machine, .link_costs = {.arena = scratch}};
+    pricer p = {arena,
+                scratch,
+                plan,
+                machine,
+                sm_caches_create(scratch, plan, machine),
+                .link_costs = {.arena = scratch}};
     p.cost.node_seconds = SM_NEW(arena, double, plan->graph->node_count);
     p.cost.crosses_network = SM_NEW(arena, bool, plan->graph->node_count);
-    price_region(&p, plan->graph->body, 1);
+    price_repeated(&p, plan->graph->body, 1);
     add_up(&p);
     sm_arena_destroy(scratch);
     return p.cost;

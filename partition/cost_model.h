@@ -20,9 +20,11 @@ const char *sm_resource_name(sm_resource resource);
 
 typedef struct {
     const sm_node *node;
-    double count;   /* the trips of the loops around it */
-    sm_load load;   /* of one trip */
-    double seconds; /* for all trips */
+    double count;                              /* the trips of the loops around it */
+    sm_load load;                              /* of one trip */
+    double seconds;                            /* for all trips */
+    double arithmetic_seconds, memory_seconds; /* of a kernel, each as if the other were free */
+    double overlapped_seconds; /* of an exchange with ops, or of an op with exchanges */
     sm_resource bound;
 } sm_op_cost;
 
@@ -34,8 +36,9 @@ typedef struct {
     sm_resource bottleneck;
     double arithmetic_seconds, memory_seconds; /* each as if the other were free */
     double compute_seconds, communication_seconds, host_seconds;
-    double step_seconds; /* these three, less what overlaps */
-    double utilization;  /* the share of the step that its flops would take at the peak rate */
+    double hidden_seconds; /* of communication, behind compute */
+    double step_seconds;   /* the first three, less the last */
+    double utilization;    /* the share of the step that its flops would take at the peak rate */
 } sm_cost;
 
 sm_cost sm_plan_cost(sm_arena *arena, const sm_plan *plan, const sm_machine *machine);

@@ -148,7 +148,7 @@ static sm_link_cost torus_cost(const sm_machine *machine, const layout *l, const
     }
     double share = pattern == SM_PATTERN_ALL_TO_ALL ? fmax(1 / links, crowding) : 1 / links;
     return (sm_link_cost){hops * machine->link.latency_seconds,
-                          bytes * share / machine->link.bytes_per_second, false};
+                          bytes * share / machine->link.bytes_per_second, 0};
 }
 
 /* Through a switch, news reaches g devices in log2(g) rounds. Other exchanges are one round. */
@@ -156,7 +156,12 @@ static sm_link_cost switched_cost(sm_link link, sm_pattern pattern, int members,
 {
     bool spreads = is_ring(pattern) || pattern == SM_PATTERN_BROADCAST;
     double rounds = spreads ? ceil(log2(fmax(members, 2))) : 1;
-    return (sm_link_cost){rounds * link.latency_seconds, bytes / link.bytes_per_second, false};
+    return (sm_link_cost){rounds * link.latency_seconds, bytes / link.bytes_per_second, 0};
+}
+
+static double total_seconds(sm_link_cost cost)
+{
+    return cost.latency_seconds + cost.transfer_seconds;
 }
 
 /* A ring collective goes within each island, and then between them with each device's share. Any
@@ -177,17 +182,13 @@ static sm_link_cost group_cost(const sm_machine *machine, const layout *l, const
         sm_link_cost far =
             switched_cost(machine->network, traffic->pattern, g->islands, bytes * (1 - near_share));
         cost = (sm_link_cost){cost.latency_seconds + far.latency_seconds,
-                              cost.transfer_seconds + far.transfer_seconds, true};
+                              cost.transfer_seconds + far.transfer_seconds,
+                              total_seconds(far) / (total_seconds(cost) + total_seconds(far))};
     }
     /* An all-reduce goes out and comes back, unless a pair can just swap their terms. */
     if (traffic->pattern == SM_PATTERN_ALL_REDUCE && g->size > 2)
         cost.latency_seconds *= 2;
     return cost;
-}
-
-static double total_seconds(sm_link_cost cost)
-{
-    return cost.latency_seconds + cost.transfer_seconds;
 }
 
 sm_link_cost sm_exchange_link_cost(sm_arena *scratch, const sm_plan *plan, const sm_node *node,
@@ -219,6 +220,6 @@ sm_link_cost sm_exchange_link_cost(sm_arena *scratch, const sm_plan *plan, const
         return worst;
     worst = switched_cost(l.island < devices ? machine->network : machine->link, traffic->pattern,
                           traffic->group_size, (double)traffic->most_bytes);
-    worst.crosses_network = l.island < devices;
+    worst.network_share = l.island < devices;
     return worst;
 }

@@ -6,7 +6,7 @@
 
 typedef struct {
     double latency_seconds, transfer_seconds;
-    bool crosses_network;
+    double network_share; /* of their sum */
 } sm_link_cost;
 
 /* For one run of an EXCHANGE or SETTLE. Devices fill one island after another, and lie on a torus

@@ -52,9 +52,9 @@ static void shorten_factors(double *lengths, const sm_dim_rule *dims, const sm_v
                 fmin(lengths[dims[d].factor], (double)value->placement->dim[d]->longest);
 }
 
-static double flops_by_rule(sm_arena *scratch, const sm_node *node)
+static double flops_by_rule(sm_arena *arena, const sm_node *node)
 {
-    const sm_rule *rule = sm_rule_of(scratch, node);
+    const sm_rule *rule = sm_rule_of(arena, node);
     double lengths[SM_MAX_FACTORS], flops = rule->flops_per_step;
     for (int f = 0; f < rule->factor_count; f++)
         lengths[f] = (double)rule->factors[f].size;
@@ -67,7 +67,7 @@ static double flops_by_rule(sm_arena *scratch, const sm_node *node)
     return flops;
 }
 
-static bool is_function(sm_op op)
+static sm_arithmetic step_kind(sm_op op)
 {
     static const bool functions[SM_OP_COUNT] = {
         [SM_OP_ACOS] = true,  [SM_OP_ACOSH] = true,   [SM_OP_ASIN] = true,
@@ -78,7 +78,9 @@ static bool is_function(sm_op op)
         [SM_OP_LOG2] = true,  [SM_OP_DIGAMMA] = true, [SM_OP_LGAMMA] = true,
         [SM_OP_POWER] = true, [SM_OP_SIN] = true,     [SM_OP_SINH] = true,
         [SM_OP_TAN] = true,   [SM_OP_TANH] = true,    [SM_OP_LOGISTIC] = true};
-    return functions[op];
+    if (op == SM_OP_DIVIDE || op == SM_OP_REMAINDER || op == SM_OP_SQRT || op == SM_OP_RSQRT)
+        return SM_IN_DIVISIONS;
+    return functions[op] ? SM_IN_FUNCTIONS : SM_IN_VECTORS;
 }
 
 static void count_fusion(const sm_node *node, double elements, sm_load *load)
@@ -87,7 +89,7 @@ static void count_fusion(const sm_node *node, double elements, sm_load *load)
     for (int n = 0; n < function->nodes.count; n++) {
         sm_op op = function->nodes.at[n]->op;
         if (op != SM_OP_CONSTANT)
-            load->flops_in[is_function(op) ? SM_IN_FUNCTIONS : SM_IN_VECTORS] += elements;
+            load->flops_in[step_kind(op)] += elements;
     }
     for (int i = 0; i < node->result_count; i++)
         load->flops_in[SM_IN_VECTORS] += sm_fusion_reduces(node, i) ? elements : 0;
@@ -99,17 +101,50 @@ static bool is_pair_of(const sm_node *node, sm_attr_key key, int64_t value)
     return list.count == 2 && list.at[0] == value && list.at[1] == value;
 }
 
-static sm_arithmetic product_kind(const sm_node *node)
+static bool suits_winograd(const sm_node *node, double inputs, double outputs)
 {
-    if (is_pair_of(node, SM_ATTR_WINDOW_SIZES, 3) && is_pair_of(node, SM_ATTR_STRIDES, 1) &&
-        is_pair_of(node, SM_ATTR_BASE_DILATIONS, 1) &&
-        is_pair_of(node, SM_ATTR_WINDOW_DILATIONS, 1))
-        return SM_IN_SMALL_FILTERS;
-    return sm_type_size(node->operands[0]->shape.type) <= 2 ? SM_IN_NARROW_PRODUCTS
-                                                            : SM_IN_PRODUCTS;
+    enum { LEAST_FEATURES = 16 };
+    sm_ints precision = sm_attr_list(node, SM_ATTR_PRECISION);
+    return is_pair_of(node, SM_ATTR_WINDOW_SIZES, 3) && is_pair_of(node, SM_ATTR_STRIDES, 1) &&
+           is_pair_of(node, SM_ATTR_BASE_DILATIONS, 1) &&
+           is_pair_of(node, SM_ATTR_WINDOW_DILATIONS, 1) &&
+           sm_attr_int(node, SM_ATTR_FEATURE_GROUPS) == 1 &&
+           fmin(inputs, outputs) >= LEAST_FEATURES && !sm_ints_has(precision, SM_PRECISION_HIGH) &&
+           !sm_ints_has(precision, SM_PRECISION_HIGHEST);
 }
 
-static void count_arithmetic(sm_arena *scratch, const sm_node *node, sm_load *load)
+/* Each element of the right operand meets every row, and each of the left one every column. */
+static void count_product(sm_arena *arena, const sm_node *node, sm_load *load)
+{
+    enum { MOST_THIN = 8 };
+    const sm_placement *left = node->operands[0]->placement, *right = node->operands[1]->placement;
+    double flops = flops_by_rule(arena, node);
+    double rows = flops / 2 / fmax((double)right->largest, 1);
+    double columns = flops / 2 / fmax((double)left->largest, 1);
+    sm_arithmetic kind =
+        sm_type_size(node->operands[0]->shape.type) <= 2 ? SM_IN_NARROW_PRODUCTS : SM_IN_PRODUCTS;
+    if (node->op == SM_OP_CONVOLUTION) {
+        const int64_t *features = sm_attr_list(node, SM_ATTR_KERNEL_DIMS).at;
+        int64_t groups =
+            sm_attr_int(node, SM_ATTR_FEATURE_GROUPS) * sm_attr_int(node, SM_ATTR_BATCH_GROUPS);
+        const sm_split *outputs = right->dim[features[0]];
+        columns = (double)sm_min(outputs->longest, outputs->extent / groups);
+        if (suits_winograd(node, (double)right->dim[features[1]]->longest, columns))
+            kind = SM_IN_SMALL_FILTERS;
+    }
+    load->flops_in[kind] = flops;
+    load->is_thin = node->op != SM_OP_RAGGED_DOT && fmin(rows, columns) <= MOST_THIN;
+    load->packed_elements = load->is_thin ? 0 : (double)left->largest + (double)right->largest;
+}
+
+static double count_look_ups(const sm_node *node)
+{
+    const sm_value *indices = node->operands[node->operand_count / 2];
+    return (double)indices->placement->largest /
+           fmax(sm_attr_list(node, SM_ATTR_INDEX_MAP).count, 1);
+}
+
+static void count_arithmetic(sm_arena *arena, const sm_node *node, sm_load *load)
 {
     const sm_value *largest = sm_node_largest_value(node);
     if (!largest)
@@ -122,19 +157,19 @@ static void count_arithmetic(sm_arena *scratch, const sm_node *node, sm_load *lo
     case SM_OP_DOT:
     case SM_OP_RAGGED_DOT:
     case SM_OP_CONVOLUTION:
-        load->flops_in[product_kind(node)] = flops_by_rule(scratch, node);
+        count_product(arena, node, load);
         break;
     case SM_OP_REDUCE_WINDOW:
     case SM_OP_SELECT_AND_SCATTER:
     case SM_OP_SCATTER:
     case SM_OP_RNG_BITS:
-        load->flops_in[SM_IN_VECTORS] = flops_by_rule(scratch, node);
+        load->flops_in[SM_IN_VECTORS] = flops_by_rule(arena, node);
         break;
     case SM_OP_SORT:
     case SM_OP_FFT:
     case SM_OP_CHOLESKY:
     case SM_OP_TRIANGULAR_SOLVE:
-        load->flops_in[SM_IN_SCALARS] = flops_by_rule(scratch, node);
+        load->flops_in[SM_IN_SCALARS] = flops_by_rule(arena, node);
         break;
     case SM_OP_REDUCE:
     case SM_OP_REDUCE_TILE:
@@ -145,6 +180,8 @@ static void count_arithmetic(sm_arena *scratch, const sm_node *node, sm_load *lo
     default:
         break;
     }
+    if (node->op == SM_OP_GATHER || node->op == SM_OP_SCATTER)
+        load->look_ups = count_look_ups(node);
     for (int kind = 0; kind < SM_ARITHMETIC_KINDS; kind++)
         load->flops += load->flops_in[kind];
 }
@@ -164,79 +201,114 @@ static bool is_transposed(const sm_storage *storage, const sm_value *value)
     return last != value->shape.rank - 1;
 }
 
-/* Several views of one buffer, as in a stencil, pass over it once. */
-static void count_reads(sm_arena *scratch, const sm_storage *storage, const sm_node *node,
-                        int first, sm_load *load)
+static void touch(sm_arena *arena, const sm_value *value, double bytes, bool writes, sm_load *load)
 {
-    sm_map unread = {.arena = scratch};
+    SM_PUSH(arena, load->touches, (sm_touch){value, bytes, writes});
+    load->bytes += bytes;
+}
+
+/* Several views of one buffer pass over it once. Gives how many of the bytes are new. */
+static double read_root(sm_arena *arena, const sm_storage *storage, const sm_value *root,
+                        double wanted, sm_load *load)
+{
+    enum { LOOK_BACK = 32 };
+    int i = load->touches.count - 1, oldest = (int)sm_max(i - LOOK_BACK, 0);
+    while (i >= oldest && load->touches.at[i].value != root)
+        i--;
+    if (i < oldest) {
+        i = load->touches.count;
+        touch(arena, root, 0, false, load);
+    }
+    double fresh = fmin(wanted, (double)storage[root->id].bytes - load->touches.at[i].bytes);
+    load->touches.at[i].bytes += fresh;
+    load->bytes += fresh;
+    return fresh;
+}
+
+/* A broadcast also reads its elements again, but so soon that it costs nothing. */
+static double reread_bytes(const sm_storage *storage, const sm_value *operand, double fresh)
+{
+    const sm_values *roots = &storage[operand->id].roots;
+    double held = 0, wanted = sm_tile_bytes(operand);
+    for (int r = 0; r < roots->count; r++)
+        held += (double)storage[roots->at[r]->id].bytes;
+    return held > wanted / 2 ? fmin(held, wanted) - fresh : 0;
+}
+
+static void count_reads(sm_arena *arena, const sm_storage *storage, const sm_node *node, int first,
+                        sm_load *load)
+{
     bool packs = node->op == SM_OP_DOT || node->op == SM_OP_CONVOLUTION;
     for (int i = first; i < node->operand_count; i++) {
         const sm_value *operand = node->operands[i];
         const sm_values *roots = &storage[operand->id].roots;
-        double wanted = sm_tile_bytes(operand), read = 0;
-        for (int r = 0; r < roots->count; r++) {
-            const sm_value *root = roots->at[r];
-            double whole = (double)storage[root->id].bytes, *left = &whole;
-            if (node->operand_count > 1) {
-                void **slot = sm_map_slot(&unread, &root->id, sizeof root->id);
-                left = *slot = *slot ? *slot : SM_COPY(scratch, &whole, 1);
-            }
-            double part = fmin(wanted - read, *left);
-            *left -= part;
-            read += part;
-            load->input_bytes += !root->node && !root->region->owner ? part : 0;
-        }
-        load->bytes += read;
-        load->transposed_bytes += !packs && is_transposed(storage, operand) ? read : 0;
+        double fresh = 0;
+        for (int r = 0; r < roots->count; r++)
+            fresh += read_root(arena, storage, roots->at[r], sm_tile_bytes(operand) - fresh, load);
+        load->transposed_bytes += !packs && is_transposed(storage, operand) ? fresh : 0;
+        if (node->op == SM_OP_FUSION)
+            load->reread_bytes += reread_bytes(storage, operand, fresh);
     }
 }
 
+/* The value whose memory holds most of this one. */
+static const sm_value *chief_root(const sm_storage *storage, const sm_value *value)
+{
+    const sm_values *roots = &storage[value->id].roots;
+    return roots->count ? roots->at[0] : value;
+}
+
 /* An op that works in place on part of a tensor, or looks up part of one, touches only that. */
-static void count_bytes(sm_arena *scratch, const sm_memory_plan *memory, const sm_node *node,
+static void count_bytes(sm_arena *arena, const sm_memory_plan *memory, const sm_node *node,
                         sm_load *load)
 {
+    const sm_storage *storage = memory->storage;
     bool updates =
         (node->op == SM_OP_DYNAMIC_UPDATE || node->op == SM_OP_SCATTER) &&
         memory->buffer_of[node->results[0]->id] == memory->buffer_of[node->operands[0]->id];
     bool looks_up = node->op == SM_OP_GATHER || node->op == SM_OP_DYNAMIC_SLICE;
-    double written = 0;
-    for (int i = 0; i < node->result_count; i++)
-        written += (double)memory->storage[node->results[i]->id].bytes;
-    count_reads(scratch, memory->storage, node, updates || looks_up, load);
-    load->written_bytes = updates ? load->bytes : written;
-    load->bytes += load->written_bytes + (looks_up ? written : 0);
+    count_reads(arena, storage, node, updates || looks_up, load);
+    if (looks_up)
+        touch(arena, chief_root(storage, node->operands[0]),
+              (double)storage[node->results[0]->id].bytes, false, load);
+    if (updates)
+        touch(arena, node->results[0], load->bytes, true, load);
+    for (int i = 0; !updates && i < node->result_count; i++)
+        touch(arena, node->results[i], (double)storage[node->results[i]->id].bytes, true, load);
 }
 
 /* What crosses a link is priced there. This is the rest: the part that stays on the device. */
-static void count_exchange(const sm_plan *plan, const sm_node *node, sm_load *load)
+static void count_exchange(sm_arena *arena, const sm_plan *plan, const sm_node *node, sm_load *load)
 {
+    const sm_storage *storage = plan->memory->storage;
     const sm_value *operand = node->operands[0], *result = node->results[0];
     const sm_traffic *traffic = traffic_of(plan, node);
     load->bytes_sent = traffic->most_bytes;
-    if (plan->memory->storage[result->id].kind == SM_PATCHES)
+    if (storage[result->id].kind == SM_PATCHES)
         return;
     double missing =
         (double)sm_exchange_most_missing(plan->devices, operand->placement, result->placement);
     double kept = sm_tile_bytes(result) - missing * sm_type_size(result->shape.type);
-    load->bytes =
-        2 * (traffic->pattern == SM_PATTERN_ALL_REDUCE ? kept / traffic->group_size : kept);
-    if (is_transposed(plan->memory->storage, operand)) {
+    if (traffic->pattern == SM_PATTERN_ALL_REDUCE)
+        kept /= traffic->group_size;
+    if (is_transposed(storage, operand)) {
         load->transposed_bytes = sm_tile_bytes(operand);
-        load->bytes = fmax(load->bytes, 2 * load->transposed_bytes);
+        kept = fmax(kept, load->transposed_bytes);
     }
-    load->written_bytes = load->bytes / 2;
+    touch(arena, chief_root(storage, operand), kept, false, load);
+    touch(arena, result, kept, true, load);
 }
 
-sm_load sm_node_load(sm_arena *scratch, const sm_plan *plan, const sm_node *node)
+sm_load sm_node_load(sm_arena *arena, const sm_plan *plan, const sm_node *node)
 {
     sm_load load = {0};
     if (!sm_node_runs(plan, node) || node->cluster)
         return load;
     if (sm_node_is_exchange(node)) {
-        count_exchange(plan, node, &load);
+        count_exchange(arena, plan, node, &load);
         return load;
     }
-    count_arithmetic(scratch, node, &load);
-    count_bytes(scratch, plan->memory, node, &load);
+    count_arithmetic(arena, node, &load);
+    count_bytes(arena, plan->memory, node, &load);
     return load;
 }

@@ -9,26 +9,38 @@
 typedef enum {
     SM_IN_PRODUCTS,
     SM_IN_NARROW_PRODUCTS, /* of 16 bits or fewer */
-    SM_IN_SMALL_FILTERS,   /* 3 x 3 convolutions with no stride, which can save multiplications */
+    SM_IN_SMALL_FILTERS,   /* 3 x 3 convolutions that suit Winograd's method */
     SM_IN_VECTORS,         /* elementwise ops and reductions */
+    SM_IN_DIVISIONS,       /* and square roots */
     SM_IN_FUNCTIONS,       /* exp, tanh and the like, each counted as one */
     SM_IN_SCALARS,         /* sorts, transforms and factorisations */
     SM_ARITHMETIC_KINDS
 } sm_arithmetic;
 
+/* A pass over all or part of a value's memory. */
+typedef struct {
+    const sm_value *value;
+    double bytes;
+    bool writes;
+} sm_touch;
+
 typedef struct {
     double flops, flops_in[SM_ARITHMETIC_KINDS];
-    double bytes; /* read and written in the device's memory */
-    double written_bytes;
-    double input_bytes;      /* of those, read from the program's inputs */
+    double look_ups;        /* of a gather or scatter */
+    bool is_thin;           /* a product with so few rows or columns that packing does not pay */
+    double packed_elements; /* of any other product's operands */
+
+    double bytes;            /* read and written in the device's memory */
     double transposed_bytes; /* of those, read across their rows */
+    double reread_bytes;     /* besides those, read again through other views, as in a stencil */
+    SM_LIST(sm_touch) touches;
     int64_t bytes_sent;
 } sm_load;
 
 /* False for control flow, and for a node whose results are only views of other memory. */
 bool sm_node_runs(const sm_plan *plan, const sm_node *node);
 
-sm_load sm_node_load(sm_arena *scratch, const sm_plan *plan, const sm_node *node);
+sm_load sm_node_load(sm_arena *arena, const sm_plan *plan, const sm_node *node);
 
 /* The node's largest operand or result: the one whose tiles show how its work is divided. NULL if
  * it has neither. */
@@ -44,7 +56,7 @@ static inline bool sm_node_is_exchange(const sm_node *node)
 
 static inline double sm_tile_bytes(const sm_value *value)
 {
-    return (double)value->placement->largest * sm_type_size(value->shape.type);
+    return (double)sm_placement_bytes(value->placement, value->shape.type);
 }
 
 #endif

@@ -21,7 +21,10 @@ typedef struct {
     bool measured; /* by `calibrate`, rather than taken from published peaks */
 
     double flops_per_second[SM_ARITHMETIC_KINDS];
-    double op_seconds; /* to start one */
+    double thin_flops_per_second;
+    double op_rates[SM_OP_COUNT]; /* for an op that has its own; else 0 */
+    double op_seconds;            /* to start one */
+    double packing_seconds;       /* for an element of a product's operands */
 
     double memory_bytes; /* 0 if it is not known */
     double memory_bytes_per_second, transposed_bytes_per_second;
@@ -39,7 +42,9 @@ typedef struct {
     /* From 0 to 1: how much of the shorter of two is hidden behind the longer. */
     double product_overlap;       /* a product's arithmetic, and storing its result */
     double memory_overlap;        /* any other op's, and its memory traffic */
-    double communication_overlap; /* a step's ops, and its collectives */
+    double communication_overlap; /* a step's ops, and its collectives, whatever their order */
+    /* From 0 to 1: how much of an exchange's time there needs no processor, so that ops can run. */
+    double link_overlap, network_overlap;
 } sm_machine;
 
 /* True, too, if its memory is not known. */

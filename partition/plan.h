@@ -112,9 +112,6 @@ sm_status sm_plan_create(sm_arena *arena, const sm_graph *program, const sm_plan
 /* With SM_DYNAMIC for the sizes that depend on data. */
 const sm_shape *sm_plan_output_shape(const sm_plan *plan, int output);
 
-/* A placement as text: "[2,1] x2 copies". The value is one of plan->graph's. */
-const char *sm_plan_placement_text(sm_arena *arena, const sm_plan *plan, const sm_value *value);
-
 /* Prints a graph from any pass, with the placements that it has so far. */
 void sm_plan_print(FILE *stream, const sm_graph *graph);
 

@@ -40,12 +40,6 @@ static const char *placement_text(sm_devices *devices, const sm_placement *place
     return *slot;
 }
 
-const char *sm_plan_placement_text(sm_arena *arena, const sm_plan *plan, const sm_value *value)
-{
-    (void)plan;
-    return sm_placement_text(arena, value->placement);
-}
-
 /* The op or input that computed a value, seen through the nodes that only move it. */
 static const char *producer_name(const sm_graph *graph, const sm_value *value)
 {

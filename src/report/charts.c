@@ -43,7 +43,7 @@ json_t *sm_memory_json(const sm_analysis *analysis)
             "value", sm_json_string(a->arena, sm_value_name(a->arena, a->plan, value)),
             "type", sm_type_name(value->shape.type),
             "shape", sm_json_sizes(&value->shape),
-            "placement", sm_plan_placement_text(a->arena, a->plan, value),
+            "placement", sm_placement_text(a->arena, value->placement),
             "bytes", (json_int_t)a->live_at_peak.at[i].bytes));
         /* clang-format on */
     }
@@ -62,7 +62,7 @@ json_t *sm_memory_json(const sm_analysis *analysis)
 }
 
 typedef struct {
-    double compute, communication, host;
+    double compute, communication, host, hidden, hiding;
     const sm_op_cost *longest;
 } slice;
 
@@ -70,10 +70,12 @@ static json_t *slice_json(const sm_analysis *a, const slice *s)
 {
     const sm_node *node = s->longest->node;
     /* clang-format off */
-    return json_pack("{sf sf sf ss so so}",
+    return json_pack("{sf sf sf sf sf ss so so}",
         "compute_seconds", s->compute,
         "communication_seconds", s->communication,
         "host_seconds", s->host,
+        "hidden_seconds", s->hidden,
+        "hiding_seconds", s->hiding,
         "kind", sm_node_kind(a->plan, node),
         "op", sm_json_string(a->arena, node->origin->name),
         "source", sm_json_place(a->arena, node->origin->source));
@@ -94,6 +96,7 @@ json_t *sm_timeline_json(const sm_analysis *analysis)
                        : op->load.bytes_sent   ? &s.communication
                                                : &s.compute;
         *part += op->seconds;
+        *(op->load.bytes_sent ? &s.hidden : &s.hiding) += op->overlapped_seconds;
         s.longest = !s.longest || op->seconds > s.longest->seconds ? op : s.longest;
         bool last = i == cost->ops.count - 1;
         if (last || s.compute + s.communication + s.host > least || op[1].seconds > least) {

@@ -11,17 +11,25 @@ typedef struct {
     const sm_analysis *analysis;
     const sm_plan *plan;
     json_t *grids;
-    sm_map grid_numbers, sharding_texts;
+    sm_map grid_numbers, texts;
 } writer;
 
 static json_t *sharding_json(writer *w, const sm_sharding *sharding)
 {
     if (!sharding)
         return json_null();
-    void **text = sm_map_slot(&w->sharding_texts, &sharding, sizeof(sm_sharding *));
+    void **text = sm_map_slot(&w->texts, &sharding, sizeof(sm_sharding *));
     if (!*text)
         *text = (void *)sm_sharding_text(w->arena, sharding);
     return sm_json_string(w->arena, *text);
+}
+
+static const char *placement_text(writer *w, const sm_placement *placement)
+{
+    void **text = sm_map_slot(&w->texts, &placement, sizeof(sm_placement *));
+    if (!*text)
+        *text = (void *)sm_placement_text(w->arena, placement);
+    return *text;
 }
 
 static json_t *grid_json(const writer *w, const sm_placement *placement)
@@ -77,7 +85,7 @@ static json_t *ports_json(writer *w, const sm_port *ports, sm_values values)
             "type", sm_type_name(value->shape.type),
             "shape", sm_json_sizes(is_output ? sm_plan_output_shape(w->plan, i) : &value->shape),
             "annotation", sharding_json(w, ports[i].sharding),
-            "placement", sm_plan_placement_text(w->arena, w->plan, value),
+            "placement", placement_text(w, value->placement),
             "grid", grid_number(w, value->placement),
             "bytes_per_device", sm_json_count(sm_tile_bytes(value)),
             "donated", ports[i].donated));
@@ -174,13 +182,14 @@ static json_t *modelled_json(const sm_analysis *a)
 {
     const sm_cost *cost = &a->cost;
     /* clang-format off */
-    return json_pack("{so sb sf sf sf sf sf sf ss}",
+    return json_pack("{so sb sf sf sf sf sf sf sf ss}",
         "machine", sm_json_string(a->arena, a->machine->name),
         "measured", a->machine->measured,
         "arithmetic_seconds", cost->arithmetic_seconds,
         "memory_seconds", cost->memory_seconds,
         "compute_seconds", cost->compute_seconds,
         "communication_seconds", cost->communication_seconds,
+        "hidden_seconds", cost->hidden_seconds,
         "host_seconds", cost->host_seconds,
         "utilization", cost->utilization,
         "bottleneck", sm_resource_name(cost->bottleneck));

@@ -48,7 +48,7 @@ static void print_ports(sm_arena *arena, FILE *stream, const sm_plan *plan, cons
                      sm_shape_text(ports == plan->graph->outputs.at ? sm_plan_output_shape(plan, i)
                                                                     : &values.at[i]->shape)
                          .text);
-        sm_table_add(&table, "%s", sm_plan_placement_text(arena, plan, values.at[i]));
+        sm_table_add(&table, "%s", sm_placement_text(arena, values.at[i]->placement));
         sm_table_add(&table, "%s", ports[i].donated ? "donated" : "");
     }
     sm_table_print(stream, &table);
@@ -170,10 +170,11 @@ static void print_time(FILE *stream, const sm_analysis *a)
             sm_seconds_text(cost->step_seconds).text, a->machine->name,
             a->machine->measured ? " as measured" : "", sm_seconds_text(cost->compute_seconds).text,
             sm_seconds_text(cost->communication_seconds).text);
+    if (cost->hidden_seconds > 0)
+        fprintf(stream, " (%s overlapped)", sm_seconds_text(cost->hidden_seconds).text);
     if (cost->host_seconds > 0)
         fprintf(stream, ", host transfers %s", sm_seconds_text(cost->host_seconds).text);
-    bool overlaps = a->machine->communication_overlap > 0 && cost->communication_seconds > 0;
-    fputs(overlaps ? ", overlapped\n" : "\n", stream);
+    fputc('\n', stream);
     if (cost->step_seconds > 0)
         fprintf(stream, "           %.0f%% utilisation; the bottleneck is %s\n",
                 100 * cost->utilization, sm_resource_name(cost->bottleneck));

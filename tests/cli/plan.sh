@@ -135,7 +135,81 @@ memory_bytes_per_second: 1536;1;arithmetic
 memory_bytes_per_second: 256;3;memory bandwidth
 memory_bytes_per_second: 1024, product_overlap: 0;1.25;arithmetic
 memory_bytes_per_second: 256, cache_bytes: 4096, cache_bytes_per_second: 384;2;memory bandwidth
+memory_bytes_per_second: 1536, thin_flops_per_second: 256, packing_seconds: 1;4;arithmetic
 END
+}
+
+# Whether the program, given as its entry's lines, takes that long with those figures.
+step_takes() {
+    local seconds=$1 figures=$2 lines=$3
+    shift 3
+    echo "HloModule m
+        sum { a = f32[] parameter(0) b = f32[] parameter(1) ROOT c = f32[] add(a, b) }
+        ENTRY main { $lines }" >"$work/program.hlo"
+    jq ". + {$figures}" tests/cli/slow.json >"$work/machine.json"
+    plan_has ".summary.step_seconds | near($seconds)" "$work/program.hlo" \
+        --machine "$work/machine.json" "$@"
+}
+
+test_kernels_are_priced_by_what_they_do() {
+    local dot='dot(x, x), lhs_contracting_dims={1}, rhs_contracting_dims={0}'
+    local convolve='convolution(x, w), window={size=3x3}, dim_labels=b01f_01io->b01f'
+    local rates='flops_per_second: 9, small_filter_flops_per_second: 18'
+    step_takes 512 'packing_seconds: 1, thin_flops_per_second: 1' \
+        "x = f32[16,16] parameter(0) ROOT y = f32[16,16] $dot"
+    step_takes 256 "$rates" \
+        "x = f32[1,3,3,16] parameter(0) w = f32[3,3,16,16] parameter(1) ROOT y = f32[1,1,1,16] $convolve"
+    step_takes 96 "$rates" \
+        "x = f32[1,3,3,3] parameter(0) w = f32[3,3,3,16] parameter(1) ROOT y = f32[1,1,1,16] $convolve"
+    step_takes 8+4 'divisions_per_second: 1, functions_per_second: 2' \
+        'x = f32[8] parameter(0) y = f32[8] sqrt(x) ROOT z = f32[8] tanh(y)'
+    step_takes 5 'gathers_per_second: 1' 'x = f32[9,4] parameter(0) i = s32[5,1] parameter(1)
+        ROOT y = f32[5,4] gather(x, i), offset_dims={1}, collapsed_slice_dims={0},
+            start_index_map={0}, index_vector_dim=1, slice_sizes={1,4}'
+}
+
+# Each sort reads 1 KiB and writes 1 KiB. Only the second one's operand is fresh.
+test_caches_serve_what_was_used_lately() {
+    echo 'HloModule m
+        less { a = f32[] parameter(0) b = f32[] parameter(1) ROOT c = pred[] compare(a, b), direction=LT }
+        ENTRY main { x = f32[16,16] parameter(0) y = f32[16,16] sort(x), dimensions={0}, to_apply=less
+            z = f32[16,16] sort(y), dimensions={1}, to_apply=less
+            large = f32[4096] parameter(1) flushed = f32[4096] negate(large)
+            ROOT all = (f32[16,16], f32[4096]) tuple(z, flushed) }' >"$work/program.hlo"
+    jq '. + {memory_bytes_per_second: 1024, cache_bytes: 2048, cache_bytes_per_second: 1e30}' \
+        tests/cli/slow.json >"$work/machine.json"
+    plan_has '[.ops[] | [.op, (.seconds | round)]] == [["flushed", 32], ["y", 2], ["z", 1]]' \
+        "$work/program.hlo" --machine "$work/machine.json"
+}
+
+# A gather of 32.5 s, and a product of 16 s that either needs it or does not.
+test_exchanges_hide_behind_ops_that_do_not_need_them() {
+    local dot='lhs_contracting_dims={1}, rhs_contracting_dims={1}, sharding={replicated}'
+    local gather='x = f32[128,128] parameter(0), sharding={devices=[2,1]0,1}
+        y = f32[128,128] copy(x), sharding={replicated}'
+    local apart="$gather w = f32[128,128] parameter(1), sharding={replicated}
+        z = f32[128,128] dot(w, w), $dot ROOT all = (f32[128,128], f32[128,128]) tuple(y, z)"
+    local rate='flops_per_second: 262144'
+    step_takes 48.5 "$rate" "$apart"
+    step_takes 32.5 "$rate, link_overlap: 1" "$apart"
+    jq -e '[.modelled.hidden_seconds, ([.timeline[].hidden_seconds] | add),
+        ([.timeline[].hiding_seconds] | add)] == [16, 16, 16]' "$work/plan.json"
+    step_takes 48.5-32.5/4 "$rate, link_overlap: 0.25" "$apart"
+    step_takes 48.5 "$rate, link_overlap: 1" "$apart" --no-overlap
+    step_takes 48.5 "$rate, network_overlap: 1" "$apart"
+    step_takes 32.5 "$rate, network_overlap: 1, devices_per_node: 1" "$apart"
+    local chained="$gather ROOT z = f32[128,128] dot(y, y), $dot"
+    step_takes 48.5 "$rate, link_overlap: 1" "$chained"
+    step_takes 32.5 "$rate, communication_overlap: 1" "$chained"
+}
+
+test_joined_reductions_wait_once() {
+    local sums='zero = f32[] constant(0)
+        x = f32[2] parameter(0), sharding={devices=[2]0,1} y = f32[2] parameter(1), sharding={devices=[2]0,1}
+        s = f32[] reduce(x, zero), dimensions={0}, to_apply=sum
+        t = f32[] reduce(y, zero), dimensions={0}, to_apply=sum ROOT all = (f32[], f32[]) tuple(s, t)'
+    step_takes 0.5 'link_bytes_per_second: 1e30' "$sums"
+    step_takes 1 'link_bytes_per_second: 1e30' "$sums" --no-overlap
 }
 
 test_plan_warns_of_waste() {

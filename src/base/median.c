@@ -1,0 +1,16 @@
+/* Medians. */
+#include "base/median.h"
+
+#include <stdlib.h>
+
+static int rising(const void *a, const void *b)
+{
+    int64_t x = *(const int64_t *)a, y = *(const int64_t *)b;
+    return (x > y) - (x < y);
+}
+
+int64_t sm_median(int64_t *values, int count)
+{
+    qsort(values, (size_t)count, sizeof *values, rising);
+    return values[(count - 1) / 2];
+}
