@@ -12,6 +12,7 @@ enum { MOST_EVENTS = 1 << 20 };
 
 struct sm_recorder {
     sm_node_time *times; /* by node id */
+    int64_t *began;      /* by node id: when it started, if it is under way, or else 0 */
     int runs;
     sm_trace_event *events; /* of the latest run */
     int event_count, event_capacity;
@@ -24,11 +25,15 @@ typedef struct sm_recorder recorder;
 static void record(void *context, const sm_node *node, int64_t now, bool done)
 {
     recorder *r = context;
-    r->times[node->id].nanoseconds += now - r->latest;
-    r->times[node->id].calls += done;
+    sm_node_time *time = &r->times[node->id];
+    int64_t began = r->began[node->id] ? r->began[node->id] : r->latest;
+    r->began[node->id] = done ? 0 : began;
+    time->nanoseconds += now - r->latest;
+    time->elapsed += done ? now - began : 0;
+    time->calls += done;
     if (r->event_count < r->event_capacity)
         r->events[r->event_count++] =
-            (sm_trace_event){node->id, r->latest - r->start, now - r->start};
+            (sm_trace_event){r->latest - r->start, now - r->start, node->id, done};
     else
         r->overflowed = true;
     r->latest = now;
@@ -41,6 +46,7 @@ sm_status sm_job_prepare_profile(sm_job *job, sm_error *err)
         return SM_OK;
     recorder *r = job->recorder = SM_NEW(job->arena, recorder, 1);
     r->times = SM_NEW(job->arena, sm_node_time, job->plan->graph->node_count);
+    r->began = SM_NEW(job->arena, int64_t, job->plan->graph->node_count);
     r->event_capacity = job->request->trace ? MOST_EVENTS / job->map.ranks : 0;
     r->events = SM_NEW(job->arena, sm_trace_event, r->event_capacity);
     sm_executable_follow(job->executable, record, r);

@@ -1,12 +1,9 @@
-/* A run's profile as a table, and its trace as JSON. */
+/* A run's profile as a table. */
 #include "report/profile.h"
 
-#include <inttypes.h>
 #include <math.h>
 
-#include "base/json.h"
 #include "partition/load.h"
-#include "report/json_output.h"
 #include "report/labels.h"
 #include "report/table.h"
 #include "report/units.h"
@@ -15,8 +12,8 @@
 typedef struct {
     const sm_node *node;
     double calls, flops, bytes, sent;
-    double *seconds; /* by rank */
-    double slowest, mean;
+    double *seconds, *elapsed; /* by rank */
+    double slowest, mean, longest_elapsed;
 } row;
 
 typedef struct {
@@ -36,7 +33,8 @@ static sm_status collect(void *context, sm_node *node, sm_error *err)
         return SM_OK;
     void **slot = sm_repeat_slot(&c->repeats, node);
     if (!*slot) {
-        row first = {node, .seconds = SM_NEW(c->arena, double, p->ranks)};
+        row first = {node, .seconds = SM_NEW(c->arena, double, p->ranks),
+                     .elapsed = SM_NEW(c->arena, double, p->ranks)};
         *slot = SM_COPY(c->arena, &first, 1);
         SM_PUSH(c->arena, c->rows, *slot);
     }
@@ -52,6 +50,8 @@ static sm_status collect(void *context, sm_node *node, sm_error *err)
         r->seconds[rank] += seconds;
         r->slowest = fmax(r->slowest, r->seconds[rank]);
         r->mean += seconds / p->ranks;
+        r->elapsed[rank] += (double)time->elapsed * 1e-9 / p->runs;
+        r->longest_elapsed = fmax(r->longest_elapsed, r->elapsed[rank]);
     }
     return SM_OK;
 }
@@ -60,7 +60,8 @@ static sm_status collect(void *context, sm_node *node, sm_error *err)
 static void add_row(sm_table *table, const sm_profile *profile, const row *r, double total)
 {
     double devices = (double)sm_ceil_div(profile->plan->device_count, profile->ranks);
-    double per_second = devices / fmax(r->slowest, 1e-9), bytes = r->sent ? r->sent : r->bytes;
+    double per_second = devices / fmax(r->longest_elapsed, 1e-9);
+    double bytes = r->sent ? r->sent : r->bytes;
     sm_table_add(table, "%s", sm_seconds_text(r->mean).text);
     sm_table_add(table, "%.1f%%", 100 * r->mean / fmax(total, 1e-9));
     sm_table_add(table, "%.0f", r->calls);
@@ -103,58 +104,4 @@ void sm_profile_print(sm_arena *arena, FILE *stream, const sm_profile *profile)
     sm_table_print(stream, &table);
     if (c.rows.count > ROWS)
         fprintf(stream, "  and %s in %d more\n", sm_seconds_text(rest).text, c.rows.count - ROWS);
-}
-
-typedef struct {
-    sm_arena *arena;
-    const sm_plan *plan;
-    const char **members; /* by node id: all of its events but the times and the rank */
-} describer;
-
-static sm_status describe(void *context, sm_node *node, sm_error *err)
-{
-    (void)err;
-    const describer *d = context;
-    if (!sm_node_runs(d->plan, node))
-        return SM_OK;
-    sm_load load = sm_node_load(d->arena, d->plan, node);
-    const char *kind = sm_node_kind(d->plan, node);
-    /* clang-format off */
-    json_t *event = json_pack("{ss so ss s{so so ss sf sf sI}}",
-        "ph", "X",
-        "name", sm_json_string(d->arena, sm_format(d->arena, "%s %s", kind,
-                                                   sm_short_origin_text(node->origin).text)),
-        "cat", sm_node_is_exchange(node) ? "exchange" : node->cluster ? "host" : "compute",
-        "args",
-            "scope", sm_json_string(d->arena, node->origin->scope),
-            "source", sm_json_place(d->arena, node->origin->source),
-            "shape", sm_node_shape_text(node).text,
-            "flops", load.flops,
-            "bytes", load.bytes,
-            "bytes_sent", (json_int_t)load.bytes_sent);
-    /* clang-format on */
-    sm_bytes text = sm_json_text(d->arena, event);
-    d->members[node->id] = text.size ? sm_copy_text(d->arena, text.data + 1, text.size - 1) : NULL;
-    json_decref(event);
-    return SM_OK;
-}
-
-void sm_trace_print(sm_arena *arena, FILE *stream, const sm_plan *plan, int ranks,
-                    const sm_trace_event *events, int count)
-{
-    describer d = {arena, plan, SM_NEW(arena, const char *, plan->graph->node_count)};
-    sm_region_walk(plan->graph->body, describe, &d, NULL);
-    fputs("{\"traceEvents\": [", stream);
-    for (int rank = 0; rank < ranks; rank++) {
-        fprintf(stream,
-                "%s\n{\"ph\": \"M\", \"name\": \"process_name\", \"pid\": %d, "
-                "\"args\": {\"name\": \"rank %d\"}}",
-                rank ? "," : "", rank + 1, rank);
-        for (int i = 0; i < count; i++, events++)
-            if (d.members[events->node])
-                fprintf(stream, ",\n{\"pid\": %d, \"tid\": %d, \"ts\": %.3f, \"dur\": %.3f, %s",
-                        rank + 1, rank + 1, (double)events->start * 1e-3,
-                        (double)(events->stop - events->start) * 1e-3, d.members[events->node]);
-    }
-    fputs("\n]}\n", stream);
 }
