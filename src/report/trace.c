@@ -20,6 +20,7 @@ typedef struct {
     const sm_plan *plan;
     description *nodes; /* by id */
     int ranks, rank;
+    bool begun;
     SM_LIST(const sm_trace_event *) flights; /* by track: the start of what is on it, or NULL */
 } tracer;
 
@@ -56,33 +57,27 @@ static sm_status describe(void *context, sm_node *node, sm_error *err)
 
 /* Viewers take ids as an operating system's: none is 0, no two processes share a thread's, and a
  * process has that of its first thread. */
-static void begin_event(const tracer *t, int track, char phase)
+static void begin_event(tracer *t, int track, char phase)
 {
-    fprintf(t->stream, "{\"ph\": \"%c\", \"pid\": %d, \"tid\": %d, ", phase, t->rank + 1,
-            track * t->ranks + t->rank + 1);
+    fprintf(t->stream, "%s\n{\"ph\": \"%c\", \"pid\": %d, \"tid\": %d, ", t->begun ? "," : "",
+            phase, t->rank + 1, track * t->ranks + t->rank + 1);
+    t->begun = true;
 }
 
-static void name_process(const tracer *t)
+/* Names the track or its process. Without a place, Perfetto would put rank 10 before rank 2. */
+static void introduce(tracer *t, int track, const char *what, const char *name, int place)
 {
-    fputs(t->rank ? ",\n" : "\n", t->stream);
-    begin_event(t, OWN_TRACK, 'M');
-    fprintf(t->stream, "\"name\": \"process_name\", \"args\": {\"name\": \"rank %d\"}}", t->rank);
-}
-
-static void name_track(const tracer *t, int track)
-{
-    fputs(",\n", t->stream);
     begin_event(t, track, 'M');
-    fprintf(t->stream, "\"name\": \"thread_name\", \"args\": {\"name\": \"%s\"}}",
-            track == OWN_TRACK ? "ops" : "in flight");
+    fprintf(t->stream, "\"name\": \"%s_name\", \"args\": {\"name\": \"%s\"}}", what, name);
+    begin_event(t, track, 'M');
+    fprintf(t->stream, "\"name\": \"%s_sort_index\", \"args\": {\"sort_index\": %d}}", what, place);
 }
 
 /* From the start of `first` to the end of `last`. */
-static void print_slice(const tracer *t, int track, const char *prefix, const sm_trace_event *first,
+static void print_slice(tracer *t, int track, const char *prefix, const sm_trace_event *first,
                         const sm_trace_event *last)
 {
     const description *node = &t->nodes[first->node];
-    fputs(",\n", t->stream);
     begin_event(t, track, 'X');
     fprintf(t->stream,
             "\"ts\": %.3f, \"dur\": %.3f, \"name\": \"%s%s, \"cat\": \"%s\", \"args\": %s}",
@@ -97,7 +92,8 @@ static void print_start(tracer *t, const sm_trace_event *start)
         vacant++;
     if (vacant == t->flights.count) {
         SM_PUSH(t->arena, t->flights, NULL);
-        name_track(t, FIRST_FLIGHT_TRACK + vacant);
+        introduce(t, FIRST_FLIGHT_TRACK + vacant, "thread", "in flight",
+                  FIRST_FLIGHT_TRACK + vacant);
     }
     t->flights.at[vacant] = start;
     print_slice(t, OWN_TRACK, "start ", start, start);
@@ -119,8 +115,8 @@ static void print_end(tracer *t, const sm_trace_event *end)
 
 static void print_rank(tracer *t, const sm_trace_event *events, int count)
 {
-    name_process(t);
-    name_track(t, OWN_TRACK);
+    introduce(t, OWN_TRACK, "process", sm_format(t->arena, "rank %d", t->rank), t->rank);
+    introduce(t, OWN_TRACK, "thread", "ops", OWN_TRACK);
     t->flights.count = 0;
     for (int i = 0; i < count; i++) {
         const sm_trace_event *event = &events[i];
