@@ -187,10 +187,10 @@ static sm_status weigh(sm_arena *arena, sm_world *world, const claim *mine, sm_e
             }
         if (needed > (double)reserve->free_bytes)
             status = sm_fail(err, SM_UNSUPPORTED, SM_NOWHERE,
-                             "the run does not fit in memory: it needs %.0f MiB for %d rank%s in "
-                             "the %s of %s, where %.0f MiB are free; use more hosts, or shard more",
+                             "the run does not fit in memory: it needs %.0f MiB for %d rank%s "
+                             "%s of %s, where %.0f MiB are free; use more hosts, or shard more",
                              ceil(needed / 0x1p20), sharers, sharers == 1 ? "" : "s",
-                             i ? "control group" : "host", sm_rank_text(arena, world),
+                             i ? "in the control group" : "on the host", sm_rank_text(arena, world),
                              floor((double)reserve->free_bytes / 0x1p20));
     }
     return sm_world_agree(world, status, err);

@@ -50,6 +50,7 @@ sm_status sm_job_compare_requests(sm_job *job, sm_error *err)
          request->outputs ? request->outputs : "none"},
         sm_fact_of_text("--part-size", sm_format(arena, "%.17g", request->part_bytes)),
         fact_of_presence("--expect", request->expect),
+        fact_of_presence("--no-overlap", request->planning.no_overlap),
         fact_of_presence("--verify", request->verify),
         fact_of_presence("--profile", request->profile),
         fact_of_file("--stats", request->stats),

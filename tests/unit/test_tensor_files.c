@@ -138,6 +138,47 @@ static void reads_tiles_of_every_layout(void **state)
     }
 }
 
+static void reads_rows_of_every_layout(void **state)
+{
+    sm_arena *arena = *state;
+    sm_tensors all = open_file(arena, DATA "layouts.npz");
+    assert_done(
+        sm_tensor_file_open(arena, DATA "layouts-compressed.npz", NULL, &all, &fixture_error));
+    uint64_t seed = 6;
+    for (const sm_tensor *tensor = all.at; tensor < all.at + all.count; tensor++) {
+        sm_view whole = {0};
+        assert_done(read_as(arena, tensor, tensor->shape.type, &whole));
+        sm_shape shape = {tensor->shape.type, 2, {5, 7}};
+        sm_box box = sm_box_whole(&shape);
+        views tiles = random_tiles(arena, &shape, &seed);
+        sm_rows *rows = sm_rows_create(arena, tensor, tiles.at, tiles.count);
+        for (int round = 0; round < 12; round++) {
+            int64_t row = fixture_draw(&seed, 3);
+            sm_view expected =
+                sm_view_dense(shape.type, &box, whole.data + row * sm_shape_bytes(&shape));
+            assert_done(sm_rows_read(rows, row, &fixture_error));
+            for (int i = 0; i < tiles.count; i++)
+                assert_same_elements(arena, &tiles.at[i], &expected);
+        }
+    }
+}
+
+static sm_status scan_in_parts(sm_arena *arena, const char *path)
+{
+    const sm_tensor *tensor = named(open_file(arena, path), "x");
+    sm_tensor_receipt receipts[5];
+    for (int part = 0; part < SM_COUNT(receipts); part++)
+        SM_TRY(sm_tensor_scan(arena, tensor, part, SM_COUNT(receipts), &receipts[part],
+                              &fixture_error));
+    return sm_tensor_verify(tensor, receipts, SM_COUNT(receipts), &fixture_error);
+}
+
+static void scanning_a_stack_finds_damage(void **state)
+{
+    assert_done(scan_in_parts(*state, DATA "scale.npz"));
+    assert_refused(scan_in_parts(*state, DATA "scale-damaged.npz"), "CRC error");
+}
+
 static void fills_copies_of_a_tile(void **state)
 {
     sm_arena *arena = *state;
@@ -371,6 +412,33 @@ static void reads_safetensors(void **state)
 #undef ENTRY
 }
 
+/* An index with the name of a .safetensors file beside it between two pieces of text. */
+static sm_status open_index(sm_arena *arena, const char *before, const char *after,
+                            sm_tensors *list)
+{
+    sm_bytes part;
+    assert_done(
+        sm_read_file(arena, "tests/data/checkpoints/version-1.safetensors", &part, &fixture_error));
+    const char *text =
+        sm_format(arena, "%s%s%s", before, basename(file_of(arena, part.data, part.size)), after);
+    return sm_tensor_file_open(arena, file_of(arena, text, strlen(text)), NULL, list,
+                               &fixture_error);
+}
+
+static void reads_what_an_index_lists(void **state)
+{
+    sm_tensors list = {0};
+    assert_done(open_index(*state, "\xef\xbb\xbf\r\n{\"weight_map\":\r\n{\"b\": \"",
+                           "\"}} \r\n\r\n", &list));
+    assert_int_equal(list.count, 1);
+    assert_string_equal(sm_shape_text(&named(list, "b")->shape).text, "f32[4,6]");
+    assert_refused(open_index(*state, "{\"weight_map\": {\"c\": \"", "\"}}", &list), "c is not in");
+    assert_refused(open_index(*state, "{\"weight_map\": {\"b\": \"../tmp/", "\"}}", &list),
+                   "a file beside the index");
+    assert_refused(open_index(*state, "{\"weights\": {\"b\": \"", "\"}}", &list),
+                   "no \"weight_map\"");
+}
+
 static sm_status read_apart_from(sm_arena *arena, const char *path, const sm_view *expected)
 {
     sm_tensors list = {0};
@@ -413,6 +481,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         arena_test(reads_tiles_of_every_layout),
+        arena_test(reads_rows_of_every_layout),
+        arena_test(scanning_a_stack_finds_damage),
         arena_test(fills_copies_of_a_tile),
         arena_test(reads_types_that_numpy_lacks),
         arena_test(narrows_only_scalars),
@@ -422,6 +492,7 @@ int main(void)
         arena_test(slabs_skip_only_long_gaps),
         arena_test(refuses_bad_headers),
         arena_test(reads_safetensors),
+        arena_test(reads_what_an_index_lists),
         arena_test(damage_is_refused_or_harmless),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
