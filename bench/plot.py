@@ -154,7 +154,8 @@ def scaling_row(row: list[Axes], all_series: list[Json], simulated: bool) -> Non
     for series in all_series:
         done = [point for point in series["points"] if "error" not in point]
         failed = [str(point["ranks"]) for point in series["points"] if "error" in point]
-        labels.append(series["program"] + (f" (failed on {', '.join(failed)})" if failed else ""))
+        note = f" (failed on {', '.join(failed)})" if failed else ""
+        labels.append(f" {series['program']}{note}")  # a leading `_` would hide it
         for axes, key, scale, _ in columns:
             axes.plot([p["ranks"] for p in done], [p[key] * scale for p in done], "o-", ms=4)
     efficiency.legend(efficiency.lines, labels, loc="lower left")

@@ -12,7 +12,7 @@ from typing import Any
 
 FORMAT_VERSION = 1
 GRACE_SECONDS = 5
-SHOWN_LINES = 12
+SHOWN_LINES = 8
 
 Json = dict[str, Any]
 
@@ -31,10 +31,10 @@ def stop(process: subprocess.Popen[str]) -> None:
 
 
 def complaint(output: str) -> str:
-    """shardmill's own message, without the launcher's banner; or else the end of what was said."""
+    """shardmill's own message, without the launcher's banner; or else the start of what was said."""
     lines = [line for line in output.splitlines() if line.strip("- ")]
     own = [line for line in lines if re.match("shardmill: (?!warning)", line)]
-    return "\n".join(own[:1] or lines[-SHOWN_LINES:])
+    return "\n".join(own[:1] or lines[:SHOWN_LINES])
 
 
 def output_of(command: Sequence[str], timeout: float | None = None) -> str:

@@ -13,9 +13,8 @@ bench: $(BUILD)/shardmill | matplotlib
 
 # $(call plotted,NAME,COMMAND): the command is given the JSON file to write. Whatever it has written
 # is drawn, even if it fails.
-plotted = @mkdir -p $(RESULTS); results=$(RESULTS)/$1; rm -f $$results.json $$results.svg; \
-	$2 --json $$results.json; status=$$?; \
-	[ ! -e $$results.json ] || $(PYTHON) bench/plot.py $$results.json && exit $$status
+plotted = @mkdir -p $(RESULTS); results=$(RESULTS)/$1; $2 --json $$results.json; status=$$?; \
+	[ ! $$results.json -nt $$results.svg ] || $(PYTHON) bench/plot.py $$results.json && exit $$status
 
 $(BENCHMARKS): | matplotlib
 

@@ -146,7 +146,7 @@ class Runner:
             raise Failure(f"the run left no {path}; all hosts must share the folder of --json")
         stats = json.loads(path.read_text())
         if stats["ranks"] != ranks:
-            raise Failure(f"the job had {stats['ranks']} ranks; is the launcher of the same MPI?")
+            raise Failure(f"the job's size was {stats['ranks']}; is the launcher of the same MPI?")
         point = {key: stats[key] for key in ("devices", "isa", "bytes_sent_per_device")}
         point["step_seconds"] = stats["step_seconds"][1:]
         point["seconds"] = self.launcher.typical(point["step_seconds"])
@@ -165,7 +165,7 @@ class Runner:
                     problem = workload.prepare(alike[0], folder)
                     problem += self.reference(problem, folder)
                 except (Failure, MemoryError) as failure:
-                    yield alike[0], {"error": str(failure)}
+                    yield from ((ranks, {"error": str(failure)}) for ranks in alike)
                     continue
                 for ranks in alike:
                     try:

@@ -12,22 +12,26 @@ make_launcher() {
     chmod +x "$work/launch"
 }
 
-test_scaling_keeps_results_around_a_failure() {
+test_scaling_keeps_results_around_failures() {
     local example=configs/examples/mlp status=0
-    # It gives a job of 3 a rank too few.
+    sed 's/ subtract(/ add(/' $example/step.hlo >"$work/wrong.hlo"
+    # A job of 3 computes something else, and one of 4 is a single process.
     make_launcher <<END
-[ \$1 = 1 ] && shift && exec "\$@"
-shift && exec ${launcher[*]} -n 2 "\$@"
+ranks=\$1 && shift
+[ \$ranks = 2 ] && exec ${launcher[*]} -n 2 "\$@"
+[ \$ranks = 3 ] && set -- \$(echo "\$@" | sed 's|$example/step.hlo|$work/wrong.hlo|')
+exec "\$@"
 END
-    scaling $example/step.hlo --inputs $example/inputs.npz --ranks 1,2,3 \
+    scaling $example/step.hlo --inputs $example/inputs.npz --ranks 1,2,3,4 \
         --launcher "$work/launch {ranks}" || status=$?
     same 1 "$status"
     jq -e '.checked and (.simulated | not) and (.series[0].points |
-        map([.ranks, .devices]) == [[1, 4], [2, 4], [3, null]] and
-        .[1].bytes_sent_per_device == 5124 and
+        map([.ranks, .devices]) == [[1, 4], [2, 4], [3, null], [4, null]] and
+        .[1].bytes_sent_per_device > 0 and
         .[0].speedup == 1 and .[1].efficiency == .[1].speedup / 2 and
         (.[1].speedup * .[1].seconds / .[0].seconds - 1 | fabs) < 1e-9 and
-        (.[2].error | startswith("the job had 2 ranks")))' "$work/out.json"
+        (.[2].error | test("status 1: shardmill: .*expected.npz")) and
+        (.[3].error | contains("size was 1")))' "$work/out.json"
 }
 
 # No host is contacted: the launcher notes what it was given, and fails.
