@@ -14,7 +14,7 @@ const sm_step_set *sm_step_set_of(sm_isa isa)
         [SM_ISA_AVX512] = &sm_steps_avx512,
 #endif
     };
-    return sets[isa];
+    return sets[sm_isa_vectors(isa)];
 }
 
 static sm_step_runner *find_runner(const sm_step_set *set, int code, sm_type type)
