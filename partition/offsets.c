@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/limits.h"
 #include "partition/memory.h"
 
 typedef struct {
@@ -32,10 +33,10 @@ static int by_urgency(const void *a, const void *b)
     return x->first != y->first ? x->first - y->first : x->id - y->id;
 }
 
-/* Sizes stop growing at a bound that no machine reaches, so that sums of them cannot overflow. */
+/* Sizes stop growing at the limit, where the plan is refused, so that sums of them cannot overflow. */
 static int64_t end_of(const sm_buffer *buffer)
 {
-    return sm_min(buffer->offset + buffer->bytes, (int64_t)1 << 61);
+    return sm_min(buffer->offset + buffer->bytes, SM_MAX_PLAN_BYTES);
 }
 
 /* `placed` is in the order of its starts, and stays so. */

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "base/limits.h"
 #include "ir/print.h"
 #include "partition/fuse.h"
 #include "partition/lower.h"
@@ -151,6 +152,9 @@ static sm_status finish(sm_arena *arena, sm_plan *plan, const sm_plan_options *o
         sm_overlap(plan, options->small_bytes);
     SM_TRY(dump(options, "schedule", plan->graph, err));
     sm_place_memory(arena, plan->memory);
+    if (sm_max(plan->memory->bytes, plan->memory->offloaded_bytes) >= SM_MAX_PLAN_BYTES)
+        return sm_fail(err, SM_BAD_INPUT, (sm_loc){.file = plan->graph->file},
+                       "the tensors of one device reach the limit of 2^61 bytes");
     sm_plan_summarize(arena, plan);
     plan->hash = sm_plan_hash(plan);
     return SM_OK;

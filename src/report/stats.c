@@ -1,22 +1,14 @@
 /* Reports of a run's measurements. */
 #include "report/stats.h"
 
-#include <stdlib.h>
-
+#include "base/median.h"
 #include "report/json_output.h"
 #include "report/units.h"
 
-static int rising(const void *a, const void *b)
-{
-    int64_t x = *(const int64_t *)a, y = *(const int64_t *)b;
-    return (x > y) - (x < y);
-}
-
 void sm_stats_report_text(sm_arena *arena, FILE *stream, const sm_stats *stats)
 {
-    int64_t *sorted = SM_COPY(arena, stats->step_nanoseconds, stats->step_count);
-    qsort(sorted, (size_t)stats->step_count, sizeof *sorted, rising);
-    int64_t median = sorted[(stats->step_count - 1) / 2];
+    int64_t median =
+        sm_median(SM_COPY(arena, stats->step_nanoseconds, stats->step_count), stats->step_count);
     fprintf(stream, "Ran %s on %s of %s (%s): %s a step",
             sm_count_text(stats->devices, "device").text, sm_count_text(stats->ranks, "rank").text,
             sm_count_text(stats->threads, "thread").text, stats->isa,
