@@ -1,6 +1,7 @@
 /* Makes a step of each node that has work to do at run time. */
 #include "exec/binder.h"
 #include "exec/host/cluster.h"
+#include "exec/kernels/loop.h"
 
 static const sm_gate *gate_for(const sm_binder *b, sm_block *block, const sm_axis *axis)
 {
@@ -16,7 +17,7 @@ static const sm_gate *gate_for(const sm_binder *b, sm_block *block, const sm_axi
 
 /* `parts` holds the operands and then the results. */
 static sm_status add_task(const sm_binder *b, sm_step *step, int device, const sm_patch *parts,
-                          sm_error *err)
+                          sm_prepare *prepare, sm_error *err)
 {
     const sm_node *node = step->node;
     int count = node->operand_count + node->result_count;
@@ -24,34 +25,80 @@ static sm_status add_task(const sm_binder *b, sm_step *step, int device, const s
     for (int i = 0; i < count; i++)
         sm_keep_view(b, &views[i], &parts[i]);
     sm_task task = {.device = device,
-                    .call = {node, views, views + node->operand_count, &b->executable->cpu}};
+                    .call = {node, views, views + node->operand_count, &b->executable->cpu},
+                    .prepare = prepare};
     if (node->op != SM_OP_HOST)
-        SM_TRY(sm_kernel_prepare(b->arena, &task.call, &task.kernel, err));
+        SM_TRY(prepare(b->arena, &task.call, &task.kernel, err));
     b->executable->scratch_bytes = sm_max(b->executable->scratch_bytes, task.kernel.scratch_bytes);
     SM_PUSH(b->arena, step->tasks, task);
     return SM_OK;
 }
 
-/* Adds a task for each part of `cell` in which the operands from `next` on are one patch each. */
-static sm_status add_cells(const sm_binder *b, sm_step *step, int device, sm_patch *chosen,
-                           int next, const sm_box *cell, sm_error *err)
+/* A fusion's box on one device, as it is cut into cells in which each operand is one patch. */
+typedef struct {
+    const sm_binder *binder;
+    sm_step *step;
+    int device;
+    sm_box tile;
+    sm_patch *chosen; /* the operands, and then the results */
+    bool accumulates; /* the cells that are wanted are those that add to a reduction */
+} cutter;
+
+static sm_status add_cell(const cutter *c, const sm_box *cell, sm_error *err)
 {
-    const sm_node *node = step->node;
-    if (next == node->operand_count) {
-        int count = node->operand_count + node->result_count;
-        sm_patch *parts = SM_NEW(b->temporary, sm_patch, count);
-        for (int i = 0; i < count; i++)
-            parts[i] = sm_patch_crop(&chosen[i], cell);
-        return add_task(b, step, device, parts, err);
+    const sm_node *node = c->step->node;
+    sm_ints reduced = sm_attr_list(node, SM_ATTR_DIMENSIONS);
+    sm_box kept = {0};
+    bool accumulates = false;
+    for (int d = 0; d < cell->rank; d++) {
+        if (sm_ints_has(reduced, d))
+            accumulates |= cell->span[d].start > c->tile.span[d].start;
+        else
+            kept.span[kept.rank++] = cell->span[d];
     }
-    const sm_patches *patches = sm_patches_of(b, node->operands[next], device);
+    if (accumulates != c->accumulates)
+        return SM_OK;
+    int count = node->operand_count + node->result_count;
+    sm_patch *parts = SM_NEW(c->binder->temporary, sm_patch, count);
+    for (int i = 0; i < count; i++)
+        parts[i] =
+            sm_patch_crop(&c->chosen[i], c->chosen[i].view.box.rank < cell->rank ? &kept : cell);
+    return add_task(c->binder, c->step, c->device, parts,
+                    accumulates ? sm_prepare_further_loop : sm_kernel_prepare, err);
+}
+
+/* Adds a task for each part of `cell` in which the operands from `next` on are one patch each. */
+static sm_status add_cells(const cutter *c, int next, const sm_box *cell, sm_error *err)
+{
+    const sm_node *node = c->step->node;
+    if (next == node->operand_count)
+        return add_cell(c, cell, err);
+    const sm_patches *patches = sm_patches_of(c->binder, node->operands[next], c->device);
     for (int i = 0; i < patches->count; i++) {
-        chosen[next] = patches->at[i];
+        c->chosen[next] = patches->at[i];
         sm_box part = sm_box_intersect(cell, &patches->at[i].view.box);
         if (sm_box_elements(&part))
-            SM_TRY(add_cells(b, step, device, chosen, next + 1, &part, err));
+            SM_TRY(add_cells(c, next + 1, &part, err));
     }
     return SM_OK;
+}
+
+/* `parts` holds the results. An empty tile has no patches, but its reductions have results. */
+static sm_status bind_in_cells(const sm_binder *b, sm_step *step, int device, sm_patch *parts,
+                               sm_error *err)
+{
+    const sm_node *node = step->node;
+    cutter c = {b,     step, device, sm_placement_box(node->operands[0]->placement, device),
+                parts, false};
+    if (!sm_box_elements(&c.tile)) {
+        for (int i = 0; i < node->operand_count; i++)
+            parts[i] =
+                (sm_patch){sm_view_dense(node->operands[i]->shape.type, &c.tile, NULL), NULL};
+        return add_task(b, step, device, parts, sm_kernel_prepare, err);
+    }
+    SM_TRY(add_cells(&c, 0, &c.tile, err));
+    c.accumulates = true;
+    return sm_attr_list(node, SM_ATTR_DIMENSIONS).count ? add_cells(&c, 0, &c.tile, err) : SM_OK;
 }
 
 /* The one that tells which instances a node runs for, or NULL if it runs just once. */
@@ -86,11 +133,11 @@ static sm_status bind_on_device(const sm_binder *b, sm_step *step, int device, s
         results[i] = *sm_patches_of(b, node->results[i], device)->at;
     for (int i = 0; i < node->operand_count; i++) {
         if (b->executable->plan->memory->storage[node->operands[i]->id].kind == SM_PATCHES)
-            return add_cells(b, step, device, parts, 0, &results->view.box, err);
+            return bind_in_cells(b, step, device, parts, err);
         parts[i] = *sm_patches_of(b, node->operands[i], device)->at;
     }
     bool copied_in_place = node->op == SM_OP_COPY && parts->slot == results->slot;
-    return copied_in_place ? SM_OK : add_task(b, step, device, parts, err);
+    return copied_in_place ? SM_OK : add_task(b, step, device, parts, sm_kernel_prepare, err);
 }
 
 static sm_predicate bind_predicate(const sm_binder *b, const sm_value *value)

@@ -29,6 +29,12 @@ sm_patches *sm_patches_of(const sm_binder *b, const sm_value *value, int device)
  * adds them itself. */
 void sm_locate(const sm_binder *b, const sm_value *value);
 
+/* A device's tile of a value that is SM_STORED. */
+sm_view sm_stored_view(const sm_executable *x, const sm_value *value, int device);
+
+/* The addresses from a view's lowest byte to past its highest. It is not empty. */
+sm_span sm_view_extent(const sm_view *view);
+
 sm_patch sm_patch_crop(const sm_patch *patch, const sm_box *box);
 
 /* Sets a view that the executable keeps, so that it follows the patch's buffer. */
@@ -42,6 +48,11 @@ void sm_bind_exchange(const sm_binder *b, sm_step *step);
 
 /* Adds to the bound steps one that waits for each exchange. Gives the bytes of staging needed. */
 int64_t sm_bind_flights(const sm_binder *b, sm_block *block);
+
+/* bind_sweeps.c */
+
+/* Comes last, when all steps are in their places. */
+sm_status sm_bind_sweeps(const sm_binder *b, sm_block *body, sm_error *err);
 
 /* bind.c */
 

@@ -88,6 +88,7 @@ sm_status sm_executable_bind(sm_arena *arena, const sm_plan *plan, sm_world *wor
     b.patches = SM_NEW(b.temporary, sm_patches, plan->graph->value_count * sm_span_length(devices));
     SM_TRY(sm_bind_region(&b, plan->graph->body, &x->body, err));
     int64_t staging_bytes = sm_bind_flights(&b, &x->body);
+    SM_TRY(sm_bind_sweeps(&b, &x->body, err));
     sm_arena_destroy(b.temporary);
     SM_TRY(reserve(arena, 1, staging_bytes, &x->staging, err));
     SM_TRY(reserve(arena, 1, x->scratch_bytes, &x->scratch, err));
@@ -97,8 +98,7 @@ sm_status sm_executable_bind(sm_arena *arena, const sm_plan *plan, sm_world *wor
 
 static bool tile_of(const sm_executable *x, const sm_value *value, int device, sm_view *out)
 {
-    sm_box box = sm_placement_box(value->placement, device);
-    *out = sm_view_dense(value->shape.type, &box, sm_slot_of(x, value, device)->data);
+    *out = sm_stored_view(x, value, device);
     return sm_placement_elements(value->placement, device) > 0;
 }
 

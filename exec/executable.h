@@ -36,7 +36,7 @@ sm_status sm_executable_run(sm_executable *executable, sm_error *err);
 typedef struct {
     const sm_value *value;
     int device;
-    sm_view tile;   /* dense */
+    sm_view tile;
     int64_t step;   /* counts the steps of a run, alike on all ranks */
     uint64_t trips; /* a hash of how far the loops around it have come */
 } sm_observation;

@@ -48,6 +48,13 @@ typedef struct {
     const sm_cpu *cpu;
 } sm_call;
 
+/* Operands come first, and then results. */
+static inline const sm_view *sm_call_view(const sm_call *call, int stream)
+{
+    int operands = call->node->operand_count;
+    return stream < operands ? &call->operands[stream] : &call->results[stream - operands];
+}
+
 /* A kernel, made ready for one call's boxes and strides. */
 typedef struct {
     /* Allocates nothing and cannot fail. Only the views' `data` differs from what was prepared.

@@ -16,6 +16,17 @@ sm_patch sm_patch_crop(const sm_patch *patch, const sm_box *box)
     return (sm_patch){sm_view_crop(&patch->view, box), patch->slot};
 }
 
+sm_span sm_view_extent(const sm_view *view)
+{
+    int64_t size = sm_type_size(view->type), first = (int64_t)(intptr_t)view->data;
+    sm_span extent = {first, first + size};
+    for (int d = 0; d < view->box.rank; d++) {
+        int64_t reach = (sm_span_length(view->box.span[d]) - 1) * view->stride[d] * size;
+        *(reach < 0 ? &extent.start : &extent.stop) += reach;
+    }
+    return extent;
+}
+
 void sm_keep_view(const sm_binder *b, sm_view *kept, const sm_patch *patch)
 {
     *kept = patch->view;
@@ -109,9 +120,28 @@ static void add_margins(const sm_binder *b, sm_patches *out, const sm_node *pad,
     }
 }
 
+static void add_transposed(const sm_binder *b, sm_patches *out, const sm_patches *operand,
+                           const sm_node *transpose, const sm_box *box)
+{
+    sm_ints permutation = sm_attr_list(transpose, SM_ATTR_DIMENSIONS);
+    for (int i = 0; i < operand->count; i++) {
+        const sm_patch *patch = &operand->at[i];
+        sm_box part = *box;
+        for (int d = 0; d < box->rank; d++)
+            part.span[d] = sm_span_intersect(box->span[d], patch->view.box.span[permutation.at[d]]);
+        if (sm_box_elements(&part))
+            SM_PUSH(b->temporary, *out,
+                    (sm_patch){sm_alias_view(transpose, &patch->view, &part), patch->slot});
+    }
+}
+
 static void patch_together(const sm_binder *b, const sm_node *node, int device, const sm_box *box,
                            sm_patches *out)
 {
+    if (node->op == SM_OP_TRANSPOSE) {
+        add_transposed(b, out, sm_patches_of(b, node->operands[0], device), node, box);
+        return;
+    }
     int64_t shift[SM_MAX_RANK] = {0};
     for (int d = 0; d < box->rank; d++) {
         if (node->op == SM_OP_SLICE)
@@ -128,6 +158,15 @@ static void patch_together(const sm_binder *b, const sm_node *node, int device, 
         add_margins(b, out, node, sm_patches_of(b, node->operands[1], device)->at, *box);
 }
 
+sm_view sm_stored_view(const sm_executable *x, const sm_value *value, int device)
+{
+    const sm_placement *frame = x->plan->memory->storage[value->id].frame;
+    sm_box box = sm_placement_box(value->placement, device);
+    sm_box outer = frame && sm_box_elements(&box) ? sm_placement_box(frame, device) : box;
+    sm_view all = sm_view_dense(value->shape.type, &outer, sm_slot_of(x, value, device)->data);
+    return sm_placement_holds(value->placement, device) && frame ? sm_view_crop(&all, &box) : all;
+}
+
 static sm_patch single_patch(const sm_binder *b, const sm_value *value, int device,
                              sm_storage_kind kind, const sm_box *box)
 {
@@ -139,7 +178,7 @@ static sm_patch single_patch(const sm_binder *b, const sm_value *value, int devi
             sm_commit_memory(slot->data, sm_placement_elements(value->placement, device) *
                                              sm_type_size(value->shape.type));
         slot->committed = true;
-        return (sm_patch){sm_view_dense(value->shape.type, box, slot->data), slot};
+        return (sm_patch){sm_stored_view(b->executable, value, device), slot};
     }
     sm_box whole = sm_box_whole(&value->shape);
     sm_patch literal = {sm_view_dense(value->shape.type, &whole, (void *)value->node->literal),

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/scalar.h"
 #include "exec/host/cluster.h"
+#include "exec/sweep.h"
 
 static sm_status run_block(sm_executable *x, const sm_block *block, sm_error *err);
 
@@ -33,6 +34,14 @@ static void await_exchange(sm_executable *x, const sm_step *step)
     for (int i = 0; step->traffic && i < x->device_count; i++)
         if (sm_gate_is_open(step->gate, x->first_device + i))
             x->sent[i] += step->traffic->bytes[x->first_device + i];
+}
+
+void sm_run_exchange(sm_executable *executable, const sm_step *step)
+{
+    if (step->phase == SM_START)
+        start_exchange(executable, step);
+    else
+        await_exchange(executable, step);
 }
 
 static sm_status run_host(sm_executable *x, const sm_step *step, sm_error *err)
@@ -98,6 +107,25 @@ static void trade_places(sm_trade *trade)
     trade->traded = !trade->traded;
 }
 
+void sm_trade_states(const sm_step *loop)
+{
+    for (int i = 0; i < loop->trades.count; i++)
+        if (sm_gate_is_open(loop->trades.at[i].gate, loop->trades.at[i].device))
+            trade_places(&loop->trades.at[i]);
+}
+
+/* Gives the number of trips that sweeps have done. */
+static int64_t sweep_trips(sm_executable *x, const sm_step *step)
+{
+    const sm_sweep *sweep = step->trip_sweep;
+    if (!sweep || x->observe)
+        return 0;
+    int64_t rounds = sm_attr_int(step->node, SM_ATTR_TRIP_COUNT) / sweep->trips;
+    for (int64_t i = 0; i < rounds; i++)
+        sm_run_sweep(x, sweep);
+    return rounds * sweep->trips;
+}
+
 static sm_status loop_goes_on(sm_executable *x, const sm_step *step, int64_t trips, bool *again,
                               sm_error *err)
 {
@@ -116,16 +144,14 @@ static sm_status loop_goes_on(sm_executable *x, const sm_step *step, int64_t tri
 static sm_status run_trips(sm_executable *x, const sm_step *step, sm_error *err)
 {
     uint64_t outer = x->progress.trips;
-    for (int64_t trips = 0;; trips++) {
+    for (int64_t trips = sweep_trips(x, step);; trips++) {
         x->progress.trips = x->observe ? sm_hash(outer, &trips, sizeof trips) : 0;
         bool again;
         SM_TRY(loop_goes_on(x, step, trips, &again, err));
         if (!again)
             return SM_OK;
         SM_TRY(run_block(x, &step->blocks[1], err));
-        for (int i = 0; i < step->trades.count; i++)
-            if (sm_gate_is_open(step->trades.at[i].gate, step->trades.at[i].device))
-                trade_places(&step->trades.at[i]);
+        sm_trade_states(step);
     }
 }
 
@@ -167,23 +193,32 @@ static sm_status run_step(sm_executable *x, const sm_step *step, const sm_block 
     case SM_OP_HOST:
         return run_host(x, step, err);
     default:
-        if (step->phase == SM_WAIT)
-            await_exchange(x, step);
-        else if (step->phase == SM_START)
-            start_exchange(x, step);
-        else
+        if (step->phase == SM_AT_ONCE)
             run_tasks(x, step);
+        else
+            sm_run_exchange(x, step);
         return SM_OK;
     }
 }
 
+void sm_report_step(const sm_executable *executable, const sm_step *step, int64_t now)
+{
+    executable->follow(executable->follower_context, step->node, now, step->phase != SM_START);
+}
+
+/* An observer must see each result whole, so it gets the same tasks in the program's order. */
 static sm_status run_block(sm_executable *x, const sm_block *block, sm_error *err)
 {
     for (int i = 0; i < block->steps.count; i++) {
         const sm_step *step = block->steps.at[i];
+        if (step->sweep && !x->observe) {
+            sm_run_sweep(x, step->sweep);
+            i += step->sweep->step_count - 1;
+            continue;
+        }
         SM_TRY(run_step(x, step, block, err));
         if (x->follow && !step->blocks)
-            x->follow(x->follower_context, step->node, sm_nanoseconds(), step->phase != SM_START);
+            sm_report_step(x, step, sm_nanoseconds());
         if (x->observe && step->phase != SM_START)
             sm_show_results(x, step);
     }

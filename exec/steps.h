@@ -24,6 +24,8 @@ typedef struct {
 } sm_gate;
 
 typedef struct sm_step sm_step;
+typedef struct sm_bands sm_bands;
+typedef struct sm_sweep sm_sweep;
 
 typedef struct {
     SM_LIST(sm_step *) steps;
@@ -35,6 +37,8 @@ typedef struct {
     int device;
     sm_kernel kernel;
     sm_call call;
+    sm_prepare *prepare;   /* that made the kernel */
+    const sm_bands *bands; /* NULL unless it is cut */
 } sm_task;
 
 /* A loop's state on one device, whose next value the body leaves in another buffer. */
@@ -62,6 +66,7 @@ struct sm_step {
     const sm_gate *gate; /* or NULL */
 
     SM_LIST(sm_task) tasks;
+    sm_sweep *sweep; /* that does this step and some that follow, or NULL */
 
     /* EXCHANGE, SETTLE, SEND and RECEIVE */
     sm_channel *channel;       /* NULL if that of the next step serves this one too */
@@ -73,6 +78,7 @@ struct sm_step {
     sm_block *blocks; /* one for each region */
     sm_predicate predicate;
     SM_LIST(sm_trade) trades;
+    const sm_sweep *trip_sweep; /* that does several trips, or NULL */
 };
 
 struct sm_executable {
@@ -103,6 +109,15 @@ sm_slot *sm_slot_of(const sm_executable *executable, const sm_value *value, int 
 /* Has the system back a stretch of a device's memory now, and not in the middle of the first run.
  */
 void sm_commit_memory(char *start, int64_t bytes);
+
+/* Starts an exchange or waits for it, as the step says. */
+void sm_run_exchange(sm_executable *executable, const sm_step *step);
+
+/* Has the two buffers of each of a loop's states trade places. */
+void sm_trade_states(const sm_step *loop);
+
+/* Tells the follower, which there must be, that a step has ended. */
+void sm_report_step(const sm_executable *executable, const sm_step *step, int64_t now);
 
 void sm_show_results(sm_executable *executable, const sm_step *step);
 

@@ -62,7 +62,7 @@ static const sm_node *splat_of(const sm_value *value)
 
 static int64_t tile_bytes(const sm_value *value)
 {
-    return value->placement->largest * sm_type_size(value->shape.type);
+    return sm_placement_bytes(value->placement, value->shape.type);
 }
 
 /* One quick op on less data than it gives, such as a widening cast or an outer difference. Each
@@ -145,12 +145,14 @@ static bool frees_memory(const fuser *f, const walk *w, const sm_node *node)
     return freed > tile_bytes(node->results[0]);
 }
 
-/* A reduction runs over one box of real operands, not patch by patch. */
-static bool can_feed_reduction(const fuser *f, const sm_node *node)
+/* A reduction needs a real operand, and none that a lone fusion could read in patches but it could
+ * not. */
+static bool can_feed_reduction(const fuser *f, const sm_node *node, const sm_node *reduction)
 {
     bool reads = false;
     for (int i = 0; i < node->operand_count; i++) {
-        if (sm_may_be_patches(f->devices, node->operands[i]))
+        if (!sm_can_reduce_patches(reduction->results[0]->shape.type) &&
+            sm_may_be_patches(f->devices, node->operands[i]))
             return false;
         reads |= !splat_of(node->operands[i]);
     }
@@ -168,7 +170,7 @@ static bool can_join(const fuser *f, const walk *w, const sm_node *node, const g
         return false;
     if (!reduction_of(last))
         return same_boxes(placement, last->results[0]->placement);
-    return can_feed_reduction(f, node) && same_boxes(placement, last->operands[0]->placement);
+    return can_feed_reduction(f, node, last) && same_boxes(placement, last->operands[0]->placement);
 }
 
 static group *find_group(const fuser *f, const walk *w, sm_node *node)

@@ -81,11 +81,17 @@ static bool is_writable(const planner *p, const sm_value *root)
     return owner ? root->region == owner->regions[1] : p->plan->inputs.at[root->index].donated;
 }
 
+static bool same_layout(const sm_storage *a, const sm_storage *b)
+{
+    return a->frame ? a->frame == b->frame && a->roots.count == 1 : a->dense && !b->frame;
+}
+
 /* The root behind an operand, if the result could be written over it. */
 static const sm_value *overwritable(const planner *p, const sm_node *node, int result, int operand)
 {
     const sm_storage *storage = &p->memory->storage[node->operands[operand]->id];
-    if (!op_can_overwrite(node, result, operand) || !storage->dense)
+    if (!op_can_overwrite(node, result, operand) ||
+        !same_layout(storage, &p->memory->storage[node->results[result]->id]))
         return NULL;
     const sm_value *root = storage->roots.at[0];
     if (root->region != node->parent || p->last_read[root->id] != p->starts[node->id] ||
@@ -156,6 +162,10 @@ static bool may_take(const planner *p, const sm_value *result, const sm_value *r
 static void assign_result(const planner *p, const sm_value *result)
 {
     const sm_node *node = result->node;
+    if (node->op == SM_OP_EXCHANGE && p->memory->storage[result->id].frame) {
+        use_buffer(p, result, p->memory->buffer_of[node->operands[0]->id]);
+        return;
+    }
     const sm_value *best = NULL;
     for (int i = 0; i < node->operand_count; i++) {
         const sm_value *root = overwritable(p, node, result->index, i);

@@ -1,5 +1,5 @@
-/* Storage kinds. A backward walk finds the values whose users can all read patches, and a forward
- * one gives each value its kind. */
+/* Storage kinds. A backward walk finds the values whose users can all read patches and those that
+ * will be given a halo, and a forward one gives each value its kind. */
 #include "partition/storage.h"
 
 #include "partition/reshape.h"
@@ -13,7 +13,8 @@ typedef struct {
     sm_devices *devices;
     const sm_graph *plan;
     const sm_uses *uses;
-    int *patching_left; /* by value id: how many ops may still patch on the way to it */
+    int *patching_left;          /* by value id: how many ops may still patch on the way to it */
+    const sm_placement **frames; /* by value id */
     sm_storage *storage;
 } finder;
 
@@ -41,7 +42,7 @@ static bool passes_patches(const sm_node *node)
 {
     if (node->op == SM_OP_SLICE)
         return all_equal(sm_attr_list(node, SM_ATTR_STRIDES), 1);
-    return node->op == SM_OP_CROP && !sm_is_spread(node);
+    return node->op == SM_OP_TRANSPOSE || (node->op == SM_OP_CROP && !sm_is_spread(node));
 }
 
 static bool is_mostly_local(sm_devices *devices, const sm_node *exchange)
@@ -69,10 +70,18 @@ bool sm_may_be_patches(sm_devices *devices, const sm_value *value)
     return value->node && makes_patches(devices, value->node);
 }
 
+static bool can_read_patches(const sm_node *fusion)
+{
+    for (int i = 0; i < fusion->result_count; i++)
+        if (sm_fusion_reduces(fusion, i) && !sm_can_reduce_patches(fusion->results[i]->shape.type))
+            return false;
+    return true;
+}
+
 static int patching_allowed_by(const finder *f, const sm_node *user)
 {
     if (user && user->op == SM_OP_FUSION)
-        return all_equal(sm_attr_list(user, SM_ATTR_MONOIDS), SM_NO_MONOID) ? MOST_PATCHING_OPS : 0;
+        return can_read_patches(user) ? MOST_PATCHING_OPS : 0;
     if (!user || user->op == SM_OP_EXCHANGE || user->result_count != 1)
         return 0;
     int left = f->patching_left[user->results[0]->id];
@@ -81,12 +90,62 @@ static int patching_allowed_by(const finder *f, const sm_node *user)
     return left && makes_patches(f->devices, user) ? left - 1 : 0;
 }
 
-static void find_patching(const finder *f, const sm_region *region)
+/* Frames */
+
+static bool takes_any_strides(const sm_node *node)
+{
+    return node &&
+           (node->op == SM_OP_FUSION || node->op == SM_OP_DOT || node->op == SM_OP_CONVOLUTION ||
+            node->op == SM_OP_REDUCE_WINDOW || node->op == SM_OP_SELECT_AND_SCATTER);
+}
+
+static bool can_be_framed(const finder *f, const sm_value *value, const sm_node *user)
+{
+    if (f->frames[value->id] || value->region != user->parent || !takes_any_strides(value->node))
+        return false;
+    const sm_uses *uses = &f->uses[value->id];
+    for (int u = 0; u < uses->count; u++)
+        if (uses->at[u].node != user && !takes_any_strides(uses->at[u].node))
+            return false;
+    return true;
+}
+
+/* Whether an exchange only adds to what each device has, and no more than a quarter. */
+static bool adds_halo(const finder *f, const sm_node *exchange)
+{
+    const sm_placement *from = exchange->operands[0]->placement;
+    const sm_placement *to = exchange->results[0]->placement;
+    return from->exact && !to->exact && !from->partial && !to->partial &&
+           from->manual == to->manual && from->holders == to->holders &&
+           4 * (to->largest - from->largest) <= from->largest &&
+           sm_placement_covers(f->devices, to, from);
+}
+
+/* A fusion passes its frame on to an operand that it could overwrite. */
+static void find_frame(const finder *f, const sm_node *node)
+{
+    const sm_value *result = node->results[0];
+    if (node->op == SM_OP_EXCHANGE && !f->patching_left[result->id] &&
+        can_be_framed(f, node->operands[0], node) && adds_halo(f, node))
+        f->frames[node->operands[0]->id] = f->frames[result->id] = result->placement;
+    if (node->op != SM_OP_FUSION || sm_fusion_reduces(node, 0) || !f->frames[result->id])
+        return;
+    for (int i = 0; i < node->operand_count; i++) {
+        const sm_value *operand = node->operands[i];
+        if (f->uses[operand->id].count == 1 && operand->shape.type == result->shape.type &&
+            operand->placement == result->placement && can_be_framed(f, operand, node)) {
+            f->frames[operand->id] = f->frames[result->id];
+            return;
+        }
+    }
+}
+
+static void walk_back(const finder *f, const sm_region *region)
 {
     for (int n = region->nodes.count - 1; n >= 0; n--) {
         const sm_node *node = region->nodes.at[n];
         for (int r = 0; sm_op_is_control(node->op) && r < node->region_count; r++)
-            find_patching(f, node->regions[r]);
+            walk_back(f, node->regions[r]);
         if (node->result_count != 1 || !node->results[0]->shape.rank)
             continue;
         const sm_uses *uses = &f->uses[node->results[0]->id];
@@ -94,6 +153,7 @@ static void find_patching(const finder *f, const sm_region *region)
         for (int u = 0; left && u < uses->count; u++)
             left = (int)sm_min(left, patching_allowed_by(f, uses->at[u].node));
         f->patching_left[node->results[0]->id] = left;
+        find_frame(f, node);
     }
 }
 
@@ -126,9 +186,18 @@ static bool is_offloaded(const finder *f, const sm_value *value)
 static void store(const finder *f, sm_value *value, int64_t elements)
 {
     sm_storage *storage = &f->storage[value->id];
-    *storage = (sm_storage){
-        SM_STORED, true, elements * sm_type_size(value->shape.type), is_offloaded(f, value), {0}};
+    const sm_placement *frame = f->frames[value->id];
+    *storage =
+        (sm_storage){.kind = SM_STORED,
+                     .dense = !frame,
+                     .bytes = (frame ? frame->largest : elements) * sm_type_size(value->shape.type),
+                     .offloaded = is_offloaded(f, value),
+                     .frame = frame};
     SM_PUSH(f->arena, storage->roots, value);
+    if (frame && value->node->op == SM_OP_EXCHANGE) {
+        storage->bytes = 0;
+        add_roots(f, storage, value->node->operands[0]);
+    }
 }
 
 static void patch(const finder *f, const sm_node *node)
@@ -186,8 +255,11 @@ static void classify(const finder *f, const sm_node *node, int i)
     } else if (is_view(f, node)) {
         const sm_storage *operand = &f->storage[node->operands[i]->id];
         f->storage[result->id] = (sm_storage){operand->kind == SM_PATCHES ? SM_PATCHES : SM_VIEW,
-                                              operand->dense && keeps_order(node), 0,
-                                              operand->offloaded, operand->roots};
+                                              operand->dense && keeps_order(node),
+                                              0,
+                                              operand->offloaded,
+                                              operand->roots,
+                                              NULL};
     } else if (f->patching_left[result->id] && makes_patches(f->devices, node)) {
         patch(f, node);
     } else {
@@ -216,8 +288,9 @@ sm_storage *sm_find_storage(sm_arena *arena, sm_devices *devices, const sm_graph
                 plan,
                 uses,
                 SM_NEW(arena, int, plan->value_count),
+                SM_NEW(arena, const sm_placement *, plan->value_count),
                 SM_NEW(arena, sm_storage, plan->value_count)};
-    find_patching(&f, plan->body);
+    walk_back(&f, plan->body);
     classify_region(&f, plan->body);
     return f.storage;
 }

@@ -20,6 +20,9 @@ typedef struct {
     int64_t bytes;   /* of its own, on the device that needs most */
     bool offloaded;  /* to host memory */
     sm_values roots; /* the values whose memory it reads; itself, if it has any */
+    /* If not NULL, the buffer holds this placement's larger boxes. An exchange then has only to
+     * fill in the halo, and its result, which has the same frame, shares the buffer. */
+    const sm_placement *frame;
 } sm_storage;
 
 /* By value id. */
@@ -28,6 +31,12 @@ sm_storage *sm_find_storage(sm_arena *arena, sm_devices *devices, const sm_graph
 
 /* Whether the value would be left in patches if only fusions without reductions read it. */
 bool sm_may_be_patches(sm_devices *devices, const sm_value *value);
+
+/* Totals go from patch to patch in the result's type, and a narrow one would round them. */
+static inline bool sm_can_reduce_patches(sm_type result)
+{
+    return sm_type_size(result) >= 4;
+}
 
 /* A CROP that makes a whole value the first term of a partial one. */
 bool sm_is_spread(const sm_node *node);

@@ -7,6 +7,20 @@
 /* FUSION, and any elementwise op on its own. */
 sm_prepare sm_prepare_loop;
 
+/* A FUSION whose reductions go on from what their results hold. Those are at least 32 bits wide,
+ * and its box is not empty. */
+sm_prepare sm_prepare_further_loop;
+
+/* A FUSION that reduces nothing, for a caller that cuts its box up as it goes. No box is empty. */
+typedef struct sm_loop sm_loop;
+
+const sm_loop *sm_prepare_loop_parts(sm_arena *arena, const sm_call *call);
+int64_t sm_loop_parts_scratch_bytes(const sm_loop *loop, const sm_cpu *cpu);
+
+/* Works on one of the pool's threads, and may run on several at once. */
+void sm_loop_run_part(const sm_loop *loop, const sm_call *call, const sm_box *part, void *scratch,
+                      int thread);
+
 /* A scalar function, compiled to run on many elements at once: a reducer, say. */
 typedef struct sm_lanes sm_lanes;
 

@@ -28,6 +28,10 @@ static sm_status prepare(sm_arena *arena, trial *t, sm_error *err)
     t->devices = sm_devices_of_rank(map, sm_world_rank(t->world));
     sm_cpu *cpu = SM_NEW(arena, sm_cpu, 1);
     *cpu = sm_cpu_plain(program->graph->node_count % 4 ? sm_isa_best() : SM_ISA_PORTABLE);
+    if (program->graph->value_count % 3) { /* so that small tensors are cut into bands */
+        cpu->l1_bytes = 512;
+        cpu->l2_bytes = (program->large ? 1024 : 4) << program->graph->node_count % 5;
+    }
     if (program->large)
         SM_TRY(sm_pool_create(arena, 3, NULL, &cpu->pool, err));
     return sm_executable_bind(arena, t->plan, t->world, map, cpu, NULL, &t->executable, err);

@@ -70,7 +70,7 @@ static void check_node(sm_arena *parent, const sm_node *node, char *const *input
     int size = sm_type_size(made);
     char *whole = SM_NEW(arena, char, count *size), *pieces = SM_NEW(arena, char, count *size);
     for (sm_isa isa = 0; isa < SM_ISA_COUNT; isa++) {
-        if (!sm_isa_available(isa))
+        if (!sm_isa_available(isa) || sm_isa_vectors(isa) != isa)
             continue;
         run_node(arena, isa, node, inputs, whole, 0, count);
         check_results(node, isa, inputs, whole, count);

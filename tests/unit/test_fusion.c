@@ -320,7 +320,7 @@ static void check_fusion(fusion *f)
 
     const fusion apart = *f;
     for (sm_isa isa = 0; isa < SM_ISA_COUNT; isa++) {
-        if (!sm_isa_available(isa))
+        if (!sm_isa_available(isa) || sm_isa_vectors(isa) != isa)
             continue;
         memcpy(f->operands, apart.operands, sizeof f->operands);
         for (int r = 0; r < f->node.result_count; r++)

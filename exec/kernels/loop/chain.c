@@ -189,6 +189,57 @@ static void join_step(chain *c, const sm_step_context *s)
     }
 }
 
+/* A link that loads a uniform operand only once, or else the link as it is. */
+static sm_link with_uniform(sm_link link)
+{
+    static const struct {
+        sm_link_code general, uniform;
+        bool has_z;
+    } forms[] = {{SM_LINK_ADD, SM_LINK_ADD_UNIFORM, false},
+                 {SM_LINK_SUBTRACT, SM_LINK_SUBTRACT_UNIFORM, false},
+                 {SM_LINK_MULTIPLY, SM_LINK_SCALE, false},
+                 {SM_LINK_ADD_PRODUCT, SM_LINK_ADD_SCALED, true},
+                 {SM_LINK_SUBTRACT_PRODUCT, SM_LINK_SUBTRACT_SCALED, true},
+                 {SM_LINK_SUBTRACT_FROM_PRODUCT, SM_LINK_SUBTRACT_FROM_SCALED, true}};
+    for (int i = 0; i < SM_COUNT(forms); i++) {
+        if (forms[i].general == link.code && !link.y.moves)
+            return (sm_link){.code = forms[i].uniform, .y = link.z, .z = link.y};
+        if (forms[i].general == link.code && forms[i].has_z && !link.z.moves)
+            link.code = forms[i].uniform;
+    }
+    return link;
+}
+
+/* Has `first` do the next link's work too, if one link can. */
+static bool absorb(sm_link *first, const sm_link *next)
+{
+    if (next->code == SM_LINK_ADD && (first->code == SM_LINK_LOAD || first->code == SM_LINK_ADD)) {
+        first->code = first->code == SM_LINK_LOAD ? SM_LINK_LOAD_SUM : SM_LINK_ADD_BOTH;
+        first->z = next->y;
+    } else if (first->code == SM_LINK_SCALE && next->code == SM_LINK_ADD) {
+        *first = (sm_link){.code = SM_LINK_SCALE_AND_ADD, .y = next->y, .z = first->z};
+    } else if (first->code == SM_LINK_LOAD && next->code == SM_LINK_SCALE) {
+        *first = (sm_link){.code = SM_LINK_LOAD_SCALED, .y = first->y, .z = next->z};
+    } else if (first->code == SM_LINK_LOAD && !first->y.moves && next->code == SM_LINK_MULTIPLY) {
+        *first = (sm_link){.code = SM_LINK_LOAD_SCALED, .y = next->y, .z = first->y};
+    } else {
+        return false;
+    }
+    return true;
+}
+
+/* Loads and jumps are most of what a chain of simple arithmetic costs. */
+static void shorten(chain *c)
+{
+    int kept = 0;
+    for (int i = 0; i < c->count; i++) {
+        sm_link link = with_uniform(c->links[i]);
+        if (!kept || !absorb(&c->links[kept - 1], &link))
+            c->links[kept++] = link;
+    }
+    c->count = kept;
+}
+
 /* Takes as many steps as it can, and returns their number. */
 static int fill_chain(chain *c, const sm_step_context *steps, int count)
 {
@@ -204,6 +255,7 @@ static int fill_chain(chain *c, const sm_step_context *steps, int count)
     }
     save(c);
     append(c, SM_LINK_END);
+    shorten(c);
     return taken;
 }
 

@@ -31,6 +31,16 @@
     X(ADD_PRODUCT) /* x + y * z */ \
     X(SUBTRACT_PRODUCT) \
     X(SUBTRACT_FROM_PRODUCT) \
+    X(LOAD_SUM) /* y + z */ \
+    X(ADD_BOTH) /* x + y + z */ \
+    X(ADD_UNIFORM) /* In these, z is uniform and is loaded once. x + z */ \
+    X(SUBTRACT_UNIFORM) \
+    X(SCALE) \
+    X(SCALE_AND_ADD) /* x * z + y */ \
+    X(LOAD_SCALED) /* y * z */ \
+    X(ADD_SCALED) \
+    X(SUBTRACT_SCALED) \
+    X(SUBTRACT_FROM_SCALED) \
     X(SQUARE) \
     X(NEGATE) \
     X(ABS) \

@@ -35,6 +35,16 @@ static vector_f32 NAME(const sm_link *first, char *const *slots, int64_t start, 
     ADD_PRODUCT:           WITH_Y_Z(x + Y * Z) NEXT;
     SUBTRACT_PRODUCT:      WITH_Y_Z(x - Y * Z) NEXT;
     SUBTRACT_FROM_PRODUCT: WITH_Y_Z(Y * Z - x) NEXT;
+    LOAD_SUM:              WITH_Y_Z(Y + Z) NEXT;
+    ADD_BOTH:              WITH_Y_Z(x + Y + Z) NEXT;
+    ADD_UNIFORM:           WITH_U(EACH_HELD(x + u)) NEXT;
+    SUBTRACT_UNIFORM:      WITH_U(EACH_HELD(x - u)) NEXT;
+    SCALE:                 WITH_U(EACH_HELD(x * u)) NEXT;
+    SCALE_AND_ADD:         WITH_U(WITH_Y(4, x * u + Y)) NEXT;
+    LOAD_SCALED:           WITH_U(WITH_Y(4, Y * u)) NEXT;
+    ADD_SCALED:            WITH_U(WITH_Y(4, x + Y * u)) NEXT;
+    SUBTRACT_SCALED:       WITH_U(WITH_Y(4, x - Y * u)) NEXT;
+    SUBTRACT_FROM_SCALED:  WITH_U(WITH_Y(4, Y * u - x)) NEXT;
     SQUARE:                EACH_HELD(x * x) NEXT;
     NEGATE:                EACH_HELD(-x) NEXT;
     ABS:                   EACH_HELD(BITS(x) & 0x7fffffff) NEXT;

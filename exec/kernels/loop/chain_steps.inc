@@ -147,6 +147,11 @@ ALWAYS_INLINE vector_f32 sum_group(const group *g, const vector_f32 *held)
         const char *const z_at = locate(&g, link->z, 4); \
         WITH_Y(4, expression)                            \
     }
+#define WITH_U(statement)                                    \
+    {                                                        \
+        const float u = *(const float *)slots[link->z.slot]; \
+        statement                                            \
+    }
 #define Y load_lanes(&g, at, k)
 #define Z load_lanes(&g, z_at, k)
 #define BITS(vector) ((vector_u32)(vector))

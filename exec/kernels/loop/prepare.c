@@ -52,7 +52,7 @@ static bool should_stream(const sm_tiling *t, const sm_cpu *cpu)
 }
 
 static sm_program compile(sm_arena *arena, sm_arena *temporary, const sm_call *call,
-                          const sm_tiling *t)
+                          const sm_tiling *t, bool streams)
 {
     const sm_node *node = call->node;
     sm_formula formula = node->op == SM_OP_FUSION
@@ -62,8 +62,7 @@ static sm_program compile(sm_arena *arena, sm_arena *temporary, const sm_call *c
     sm_pace *paces = SM_NEW(temporary, sm_pace, t->operand_count);
     for (int i = 0; i < t->operand_count; i++)
         paces[i] = t->streams[i].pace;
-    sm_program_options options = {
-        call->cpu->isa, paces, t->elements == 1, t->flat, should_stream(t, call->cpu), 0};
+    sm_program_options options = {call->cpu->isa, paces, t->elements == 1, t->flat, streams, 0};
     if (t->axes[SM_COLUMNS].reduced)
         options.fold = t->flat && !t->axes[SM_ROWS].reduced ? SM_STEP_FOLD_ROWS : SM_STEP_FOLD_ALL;
     return sm_program_assemble(arena, &formula, &options);
@@ -150,26 +149,55 @@ static bool is_one_block(const sm_loop *loop)
     return !t->reduces && !loop->program.streams && t->block == t->elements;
 }
 
+static sm_loop *create_loop(sm_arena *arena, const sm_call *call, bool in_parts)
+{
+    sm_loop *loop = SM_NEW(arena, sm_loop, 1);
+    sm_arena *temporary = sm_arena_child(arena);
+    loop->tiling = sm_tiling_arrange(arena, temporary, call, in_parts);
+    loop->program = compile(arena, temporary, call, &loop->tiling,
+                            !in_parts && should_stream(&loop->tiling, call->cpu));
+    sm_arena_destroy(temporary);
+
+    sm_tiling_cut(&loop->tiling, sm_program_block_limit(&loop->program, call->cpu->l1_bytes));
+    divide_work(loop, sm_pool_threads(call->cpu->pool));
+    plan_scratch(arena, loop, call->cpu->isa);
+    return loop;
+}
+
+const sm_loop *sm_prepare_loop_parts(sm_arena *arena, const sm_call *call)
+{
+    return create_loop(arena, call, true);
+}
+
+int64_t sm_loop_parts_scratch_bytes(const sm_loop *loop, const sm_cpu *cpu)
+{
+    return sm_pool_threads(cpu->pool) * loop->thread_bytes;
+}
+
+static sm_kernel kernel_of(const sm_loop *loop, const sm_cpu *cpu)
+{
+    int threads = loop->tasks > 1 ? sm_pool_threads(cpu->pool) : 1;
+    return (sm_kernel){.run = is_one_block(loop) ? sm_loop_run_block : sm_loop_run,
+                       .state = loop,
+                       .scratch_bytes =
+                           sm_loop_partials_bytes(loop) + threads * loop->thread_bytes};
+}
+
 sm_status sm_prepare_loop(sm_arena *arena, const sm_call *call, sm_kernel *out, sm_error *err)
 {
     (void)err;
-    if (sm_box_elements(sm_loop_box(call)) == 0) {
-        *out = (sm_kernel){.run = run_empty};
-        return SM_OK;
-    }
-    sm_loop *loop = SM_NEW(arena, sm_loop, 1);
-    sm_arena *temporary = sm_arena_child(arena);
-    loop->tiling = sm_tiling_arrange(arena, temporary, call);
-    loop->program = compile(arena, temporary, call, &loop->tiling);
-    sm_arena_destroy(temporary);
+    *out = sm_box_elements(sm_loop_box(call))
+               ? kernel_of(create_loop(arena, call, false), call->cpu)
+               : (sm_kernel){.run = run_empty};
+    return SM_OK;
+}
 
-    int threads = sm_pool_threads(call->cpu->pool);
-    sm_tiling_cut(&loop->tiling, sm_program_block_limit(&loop->program, call->cpu->l1_bytes));
-    divide_work(loop, threads);
-    plan_scratch(arena, loop, call->cpu->isa);
-    *out = (sm_kernel){.run = is_one_block(loop) ? sm_loop_run_block : sm_loop_run,
-                       .state = loop,
-                       .scratch_bytes = sm_loop_partials_bytes(loop) +
-                                        (loop->tasks > 1 ? threads : 1) * loop->thread_bytes};
+sm_status sm_prepare_further_loop(sm_arena *arena, const sm_call *call, sm_kernel *out,
+                                  sm_error *err)
+{
+    (void)err;
+    sm_loop *loop = create_loop(arena, call, false);
+    loop->goes_on = true;
+    *out = kernel_of(loop, call->cpu);
     return SM_OK;
 }

@@ -6,6 +6,7 @@
 #ifndef SM_EXEC_KERNELS_LOOP_PREPARED_H
 #define SM_EXEC_KERNELS_LOOP_PREPARED_H
 
+#include "exec/kernels/loop.h"
 #include "exec/kernels/loop/tiling.h"
 #include "exec/kernels/loop/totals.h"
 
@@ -25,17 +26,18 @@ typedef struct {
     const char *staged; /* the memory that the buffer was last filled from */
 } sm_cursor;
 
-typedef struct {
+struct sm_loop {
     sm_tiling tiling;
     sm_program program;
     sm_access *accesses;
+    bool goes_on;     /* from the totals that its results hold */
     int64_t capacity; /* of a register, in elements */
     int64_t jobs, parts, tasks;
     int64_t reduced_tiles;
     int64_t total_rows;                  /* rows of accumulators that make one row of a result */
     int64_t cursors;                     /* their offset in a thread's scratch */
     int64_t thread_bytes, partial_bytes; /* the threads' scratch follows that of all parts */
-} sm_loop;
+};
 
 /* These are an sm_kernel's `run`, with an sm_loop as its state. */
 void sm_loop_run(const void *state, const sm_call *call, void *scratch);

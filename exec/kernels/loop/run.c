@@ -19,6 +19,7 @@ typedef struct {
     char **slots;
     sm_cursor *cursors;
     int64_t start[SM_MAX_RANK]; /* of the tile, on each axis */
+    int64_t stop[2];            /* of the columns and rows that are to be done */
     int64_t rows, columns;      /* of the tile */
 } walker;
 
@@ -55,6 +56,8 @@ static void begin_walk(walker *w, const shared *all, int thread)
     for (int s = 0; s < loop->tiling.stream_count; s++)
         w->cursors[s].staged = NULL;
     memset(w->start, 0, sizeof w->start);
+    for (int d = 0; d < SM_COUNT(w->stop); d++)
+        w->stop[d] = loop->tiling.axes[d].length;
 }
 
 /* Moves to the tile with the given number, among either the reduced axes or the kept ones. */
@@ -75,8 +78,8 @@ static void locate(walker *w)
 {
     const sm_tiling *t = &w->loop->tiling;
     const sm_loop_axis *columns = &t->axes[SM_COLUMNS], *rows = &t->axes[SM_ROWS];
-    w->columns = sm_min(columns->tile, columns->length - w->start[SM_COLUMNS]);
-    w->rows = sm_min(rows->tile, rows->length - w->start[SM_ROWS]);
+    w->columns = sm_min(columns->tile, w->stop[SM_COLUMNS] - w->start[SM_COLUMNS]);
+    w->rows = sm_min(rows->tile, w->stop[SM_ROWS] - w->start[SM_ROWS]);
     for (int s = 0; s < t->stream_count; s++) {
         const sm_stream *stream = &t->streams[s];
         int64_t offset = 0;
@@ -186,12 +189,18 @@ static void store_totals(const walker *w, int s, char *lanes)
     const sm_access *access = &w->loop->accesses[s];
     const sm_totals *totals = access->totals;
     sm_plane from = {lanes, access->row_step / totals->size * stream->size, stream->size};
+    int64_t rows = t->axes[SM_ROWS].reduced ? 1 : w->rows;
+    int64_t columns = t->axes[SM_COLUMNS].reduced ? 1 : w->columns;
+    int64_t count = totals->count / w->loop->total_rows;
     if (stream->size != totals->size) {
         from.data = w->scratch + access->narrowed;
-        sm_step_apply(&totals->narrow, totals->count / w->loop->total_rows, from.data, lanes, NULL);
+        sm_step_apply(&totals->narrow, count, from.data, lanes, NULL);
+    } else if (w->loop->goes_on) {
+        from.data = w->scratch + access->narrowed;
+        copy_plane(w, s, from, memory_plane(w, s), rows, columns);
+        sm_step_apply(&totals->combine, count, from.data, from.data, lanes);
     }
-    copy_plane(w, s, memory_plane(w, s), from, t->axes[SM_ROWS].reduced ? 1 : w->rows,
-               t->axes[SM_COLUMNS].reduced ? 1 : w->columns);
+    copy_plane(w, s, memory_plane(w, s), from, rows, columns);
 }
 
 static char *partial_of(const shared *all, int64_t piece, int s)
@@ -253,6 +262,31 @@ static void run_task(void *context, int64_t task, int thread)
     }
     if (loop->program.streams) /* such stores are not ordered by themselves */
         atomic_thread_fence(memory_order_seq_cst);
+}
+
+void sm_loop_run_part(const sm_loop *loop, const sm_call *call, const sm_box *part, void *scratch,
+                      int thread)
+{
+    const sm_tiling *t = &loop->tiling;
+    sm_span spans[SM_MAX_RANK] = {0};
+    for (int d = 0; d < t->axis_count; d++) {
+        int along = t->axes[d].dimension;
+        int64_t first = along < 0 ? 0 : call->results->box.span[along].start;
+        spans[d] = along < 0 ? (sm_span){0, 1} : part->span[along];
+        spans[d] = (sm_span){spans[d].start - first, spans[d].stop - first};
+    }
+    walker w;
+    begin_walk(&w, &(shared){loop, call, scratch}, thread);
+    w.slots = begin_program(loop, call, w.scratch);
+    for (int d = 0; d < t->axis_count; d++)
+        w.start[d] = spans[d].start;
+    for (int d = 0; d < SM_COUNT(w.stop); d++)
+        w.stop[d] = spans[d].stop;
+    for (int d = 0; d < t->axis_count;) {
+        run_tile(&w);
+        for (d = 0; d < t->axis_count && (w.start[d] += t->axes[d].tile) >= spans[d].stop; d++)
+            w.start[d] = spans[d].start;
+    }
 }
 
 static void join_parts(const shared *all)

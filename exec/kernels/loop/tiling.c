@@ -24,6 +24,7 @@ typedef struct {
     int64_t length;
     bool reduced;
     int64_t *stride; /* in bytes, for each stream */
+    int first;
 } dimension;
 
 typedef struct {
@@ -42,12 +43,6 @@ sm_monoid sm_loop_monoid(const sm_call *call, int result)
     return result < monoids.count ? (sm_monoid)monoids.at[result] : SM_NO_MONOID;
 }
 
-static const sm_view *view_of(const sm_call *call, int stream)
-{
-    int operands = call->node->operand_count;
-    return stream < operands ? &call->operands[stream] : &call->results[stream - operands];
-}
-
 /* The dimensions that are longer than one, last first. */
 static dimensions list_dimensions(sm_arena *arena, const sm_call *call, const sm_tiling *t)
 {
@@ -55,7 +50,7 @@ static dimensions list_dimensions(sm_arena *arena, const sm_call *call, const sm
     sm_ints reduced = t->reduces ? sm_attr_list(call->node, SM_ATTR_DIMENSIONS) : (sm_ints){0};
     dimensions list = {.count = 0};
     for (int d = box->rank - 1, kept = box->rank - reduced.count; d >= 0; d--) {
-        dimension next = {sm_span_length(box->span[d]), sm_ints_has(reduced, d), NULL};
+        dimension next = {sm_span_length(box->span[d]), sm_ints_has(reduced, d), NULL, d};
         kept -= !next.reduced;
         if (next.length == 1)
             continue;
@@ -63,9 +58,9 @@ static dimensions list_dimensions(sm_arena *arena, const sm_call *call, const sm
         for (int s = 0; s < t->stream_count; s++) {
             const sm_stream *stream = &t->streams[s];
             if (stream->monoid == SM_NO_MONOID)
-                next.stride[s] = view_of(call, s)->stride[d] * stream->size;
+                next.stride[s] = sm_call_view(call, s)->stride[d] * stream->size;
             else if (!next.reduced)
-                next.stride[s] = view_of(call, s)->stride[kept] * stream->size;
+                next.stride[s] = sm_call_view(call, s)->stride[kept] * stream->size;
         }
         list.at[list.count++] = next;
     }
@@ -168,8 +163,8 @@ static void keep_axes(sm_arena *arena, sm_tiling *t, const dimensions *list)
     t->axis_count = (int)sm_max(list->count, 2);
     t->axes = SM_NEW(arena, sm_loop_axis, t->axis_count);
     for (int d = 0; d < t->axis_count; d++) {
-        int64_t length = d < list->count ? list->at[d].length : 1;
-        t->axes[d] = (sm_loop_axis){length, 1, length, d < list->count && list->at[d].reduced};
+        dimension from = d < list->count ? list->at[d] : (dimension){.length = 1, .first = -1};
+        t->axes[d] = (sm_loop_axis){from.length, 1, from.length, from.reduced, from.first};
     }
     int64_t *strides = SM_NEW(arena, int64_t, t->axis_count * t->stream_count);
     for (int s = 0; s < t->stream_count; s++, strides += t->axis_count) {
@@ -211,14 +206,15 @@ static bool is_flat(const sm_tiling *t)
     return t->axes[SM_ROWS].length > 1 && t->axes[SM_COLUMNS].length <= limit;
 }
 
-sm_tiling sm_tiling_arrange(sm_arena *arena, sm_arena *temporary, const sm_call *call)
+sm_tiling sm_tiling_arrange(sm_arena *arena, sm_arena *temporary, const sm_call *call,
+                            bool in_parts)
 {
     sm_tiling t = {.operand_count = call->node->operand_count,
                    .stream_count = call->node->operand_count + call->node->result_count,
                    .elements = sm_box_elements(sm_loop_box(call))};
     t.streams = SM_NEW(arena, sm_stream, t.stream_count);
     for (int s = 0; s < t.stream_count; s++) {
-        sm_type type = view_of(call, s)->type;
+        sm_type type = sm_call_view(call, s)->type;
         t.streams[s] = (sm_stream){.type = type, .size = sm_type_size(type)};
         if (s >= t.operand_count)
             t.streams[s].monoid = sm_loop_monoid(call, s - t.operand_count);
@@ -227,13 +223,14 @@ sm_tiling sm_tiling_arrange(sm_arena *arena, sm_arena *temporary, const sm_call 
 
     dimensions list = list_dimensions(temporary, call, &t);
     sort_dimensions(&list, find_leader(&t, &list));
-    merge_dimensions(&list, t.stream_count);
+    if (!in_parts)
+        merge_dimensions(&list, t.stream_count);
     choose_rows(&t, &list);
     keep_axes(arena, &t, &list);
 
     for (int s = 0; s < t.stream_count; s++)
         t.streams[s].pace = find_pace(&t, &t.streams[s]);
-    t.flat = is_flat(&t);
+    t.flat = !in_parts && is_flat(&t);
     for (int s = 0; s < t.stream_count; s++)
         t.streams[s].staged = needs_staging(&t, &t.streams[s], t.flat);
     return t;

@@ -13,6 +13,7 @@ typedef struct {
     int64_t length;
     int64_t tile, tile_count; /* the last tile may be shorter */
     bool reduced;
+    int dimension; /* the innermost of them, or -1 */
 } sm_loop_axis;
 
 /* An operand or a result. */
@@ -41,8 +42,10 @@ const sm_box *sm_loop_box(const sm_call *call);
 
 sm_monoid sm_loop_monoid(const sm_call *call, int result);
 
-/* Chooses the axes, and how each stream is reached. The box is not empty. */
-sm_tiling sm_tiling_arrange(sm_arena *arena, sm_arena *temporary, const sm_call *call);
+/* Chooses the axes, and how each stream is reached. The box is not empty. For a loop that runs in
+ * parts, each axis is one dimension, and a tile may start and end anywhere. */
+sm_tiling sm_tiling_arrange(sm_arena *arena, sm_arena *temporary, const sm_call *call,
+                            bool in_parts);
 
 /* Chooses the sizes of tiles and blocks. */
 void sm_tiling_cut(sm_tiling *tiling, int64_t block_limit);
