@@ -1,143 +1,183 @@
 /* Small pieces for a peer share one message. A large one has its own, which each end sends from or
- * receives into its view if that is dense. The two ends agree on this from sizes alone, and as MPI
- * keeps messages between two ranks in order, one tag serves all. */
+ * receives into its view if that is dense. The two ends agree on this from sizes alone, and MPI
+ * keeps messages between two ranks in order. */
 #include "collectives/messages.h"
 
 #include "collectives/wiring.h"
 
-enum { TAG = 1 };
-
 typedef struct {
-    int peer;
-    int64_t bytes;
-    const sm_view *direct; /* or NULL, and then it lies in staging at `offset` */
-    int64_t offset;
+    int peer, bytes;
+    bool incoming;
+    const sm_view *direct; /* or NULL, and then it lies in staging */
+    int64_t offset;        /* within either */
+    char *bound;           /* the memory for which its persistent request was made */
 } message;
 
 /* A piece that passes through staging. */
 typedef struct {
-    const sm_view *view;
+    sm_piece piece;
     int64_t offset;
 } packing;
 
-typedef struct {
-    SM_LIST(message) messages;
-    SM_LIST(packing) packings;
-} direction;
+typedef SM_LIST(packing) packings;
 
 struct sm_messages {
     sm_world *world;
-    direction out, in;
+    int tag;
+    SM_LIST(message) all; /* the incoming ones first */
+    packings packed, unpacked;
     MPI_Request *requests;
+    int *finished; /* room for MPI's answer */
     int pending;
+    char *staging;
 };
 
-static void add_bundle(sm_arena *arena, direction *way, int peer, sm_pieces pieces, int64_t below,
-                       int64_t *staging_bytes)
+typedef struct {
+    sm_arena *arena;
+    sm_messages *messages;
+    int64_t *staging_bytes;
+    message model; /* gives the peer and the direction */
+} loader;
+
+static void add_message(const loader *l, const sm_view *direct, int64_t bytes)
 {
-    int64_t size = 0;
-    for (int i = 0; i < pieces.count; i++) {
-        const sm_view *view = pieces.at[i].view;
-        if (sm_piece_bytes(view) >= below)
+    int64_t most = l->messages->world->wiring.message_bytes;
+    int64_t start = direct ? 0 : sm_staging_take(l->staging_bytes, bytes);
+    for (int64_t done = 0; done < bytes; done += most) {
+        message part = l->model;
+        part.bytes = (int)sm_min(bytes - done, most);
+        part.direct = direct;
+        part.offset = start + done;
+        SM_PUSH(l->arena, l->messages->all, part);
+    }
+}
+
+/* At `offset` in the message that is added next. */
+static void add_packing(const loader *l, const sm_piece *piece, int64_t offset)
+{
+    packings *list = l->model.incoming ? &l->messages->unpacked : &l->messages->packed;
+    SM_PUSH(l->arena, *list, (packing){*piece, *l->staging_bytes + offset});
+}
+
+static void add_parcels(const loader *l, sm_parcels parcels)
+{
+    int64_t bundle_below = parcels.count > 1 ? l->messages->world->wiring.bundle_bytes : 0;
+    int64_t bundle = 0;
+    for (int i = 0; i < parcels.count; i++) {
+        const sm_piece *piece = &parcels.at[i].piece;
+        if (sm_piece_bytes(piece) >= bundle_below)
             continue;
-        size = sm_round_up(size, sm_type_size(view->type));
-        SM_PUSH(arena, way->packings, (packing){view, *staging_bytes + size});
-        size += sm_piece_bytes(view);
+        bundle = sm_round_up(bundle, piece->size);
+        add_packing(l, piece, bundle);
+        bundle += sm_piece_bytes(piece);
     }
-    if (size > 0)
-        SM_PUSH(arena, way->messages,
-                (message){peer, size, .offset = sm_staging_take(staging_bytes, size)});
-}
-
-static void add_single(sm_arena *arena, direction *way, int peer, const sm_view *view,
-                       int64_t *staging_bytes)
-{
-    message single = {.peer = peer, .bytes = sm_piece_bytes(view)};
-    if (sm_view_is_dense(view)) {
-        single.direct = view;
-    } else {
-        single.offset = sm_staging_take(staging_bytes, single.bytes);
-        SM_PUSH(arena, way->packings, (packing){view, single.offset});
+    add_message(l, NULL, bundle);
+    for (int i = 0; i < parcels.count; i++) {
+        const sm_piece *piece = &parcels.at[i].piece;
+        if (sm_piece_bytes(piece) < bundle_below)
+            continue;
+        if (!piece->dense)
+            add_packing(l, piece, 0);
+        add_message(l, piece->dense ? piece->view : NULL, sm_piece_bytes(piece));
     }
-    SM_PUSH(arena, way->messages, single);
 }
 
-static void add_pieces(sm_arena *arena, direction *way, int peer, sm_pieces pieces,
-                       const sm_wiring *wiring, int64_t *staging_bytes)
+/* A channel may outlive its world, and MPI too. */
+static void free_requests(void *resource)
 {
-    int64_t bundle_below = pieces.count > 1 ? wiring->bundle_bytes : 0;
-    add_bundle(arena, way, peer, pieces, bundle_below, staging_bytes);
-    for (int i = 0; i < pieces.count; i++)
-        if (sm_piece_bytes(pieces.at[i].view) >= bundle_below)
-            add_single(arena, way, peer, pieces.at[i].view, staging_bytes);
+    sm_messages *messages = resource;
+    int finalized;
+    MPI_Finalized(&finalized);
+    sm_mpi_lock();
+    for (int i = 0; !finalized && i < messages->all.count; i++)
+        if (messages->all.at[i].bound)
+            MPI_Request_free(&messages->requests[i]);
+    sm_mpi_unlock();
 }
 
-static int64_t count_requests(const direction *way, const sm_wiring *wiring)
-{
-    int64_t count = 0;
-    for (int i = 0; i < way->messages.count; i++)
-        count += sm_ceil_div(way->messages.at[i].bytes, wiring->message_bytes);
-    return count;
-}
-
-sm_messages *sm_messages_create(sm_arena *arena, sm_world *world, sm_cargo_list cargo,
+sm_messages *sm_messages_create(sm_arena *arena, sm_world *world, sm_cargo_list cargo, int tag,
                                 int64_t *staging_bytes)
 {
     sm_messages *messages = SM_NEW(arena, sm_messages, 1);
-    messages->world = world;
-    const sm_wiring *wiring = &world->wiring;
+    *messages = (sm_messages){.world = world, .tag = tag};
+    loader l = {arena, messages, staging_bytes, {0}};
     for (int i = 0; i < cargo.count; i++) {
-        const sm_cargo *with = &cargo.at[i];
-        add_pieces(arena, &messages->out, with->peer, with->out, wiring, staging_bytes);
-        add_pieces(arena, &messages->in, with->peer, with->in, wiring, staging_bytes);
+        l.model = (message){.peer = cargo.at[i].peer, .incoming = true};
+        add_parcels(&l, cargo.at[i].in);
     }
-    int64_t requests =
-        count_requests(&messages->out, wiring) + count_requests(&messages->in, wiring);
-    messages->requests = SM_NEW(arena, MPI_Request, requests);
+    /* Each rank starts with another peer, lest all send to the same one at once. */
+    for (int i = 0; i < cargo.count; i++) {
+        const sm_cargo *with = &cargo.at[(i + world->rank) % cargo.count];
+        l.model = (message){.peer = with->peer};
+        add_parcels(&l, with->out);
+    }
+    messages->requests = SM_NEW(arena, MPI_Request, messages->all.count);
+    messages->finished = SM_NEW(arena, int, messages->all.count);
+    if (messages->all.count)
+        sm_arena_defer(arena, free_requests, messages);
     return messages;
 }
 
-static void post(sm_messages *messages, const direction *way, char *staging)
+int sm_messages_count(const sm_messages *messages)
 {
-    int64_t most = messages->world->wiring.message_bytes;
-    MPI_Comm all = messages->world->all;
-    for (int i = 0; i < way->messages.count; i++) {
-        const message *whole = &way->messages.at[i];
-        char *data = whole->direct ? whole->direct->data : staging + whole->offset;
-        for (int64_t done = 0; done < whole->bytes; done += most) {
-            int bytes = (int)sm_min(whole->bytes - done, most);
-            MPI_Request *request = &messages->requests[messages->pending++];
-            if (way == &messages->out)
-                MPI_Isend(data + done, bytes, MPI_BYTE, whole->peer, TAG, all, request);
-            else
-                MPI_Irecv(data + done, bytes, MPI_BYTE, whole->peer, TAG, all, request);
-        }
-    }
+    return messages->all.count;
 }
 
-static sm_view packed_view(const packing *piece, char *staging)
+static void post(sm_messages *messages, int index)
 {
-    return sm_view_dense(piece->view->type, &piece->view->box, staging + piece->offset);
+    message *m = &messages->all.at[index];
+    MPI_Request *request = &messages->requests[index];
+    MPI_Comm all = messages->world->all;
+    char *data = (m->direct ? m->direct->data : messages->staging) + m->offset;
+    if (data != m->bound) {
+        if (m->bound)
+            MPI_Request_free(request);
+        if (m->incoming)
+            MPI_Recv_init(data, m->bytes, MPI_BYTE, m->peer, messages->tag, all, request);
+        else
+            MPI_Send_init(data, m->bytes, MPI_BYTE, m->peer, messages->tag, all, request);
+        m->bound = data;
+    }
+    MPI_Start(request);
 }
 
 void sm_messages_start(sm_messages *messages, char *staging)
 {
-    messages->pending = 0;
-    post(messages, &messages->in, staging);
-    for (int i = 0; i < messages->out.packings.count; i++) {
-        const packing *piece = &messages->out.packings.at[i];
-        sm_view packed = packed_view(piece, staging);
-        sm_view_copy(&packed, piece->view);
+    messages->staging = staging;
+    for (int i = 0; i < messages->packed.count; i++) {
+        const packing *p = &messages->packed.at[i];
+        sm_piece_read(&p->piece, (sm_span){0, p->piece.elements}, staging + p->offset);
     }
-    post(messages, &messages->out, staging);
+    for (messages->pending = 0; messages->pending < messages->all.count; messages->pending++)
+        post(messages, messages->pending);
 }
 
-void sm_messages_wait(sm_messages *messages, char *staging)
+/* Gives how many requests it finished. A simulator's clock stands still for a rank that polls. */
+static int finish_some(sm_messages *messages)
 {
-    sm_world_complete(messages->world, messages->requests, messages->pending);
-    for (int i = 0; i < messages->in.packings.count; i++) {
-        const packing *piece = &messages->in.packings.at[i];
-        sm_view packed = packed_view(piece, staging);
-        sm_view_copy(piece->view, &packed);
+    int count = messages->all.count;
+    if (SM_SIMULATED)
+        MPI_Waitall(count, messages->requests, MPI_STATUSES_IGNORE);
+    else
+        MPI_Testsome(messages->all.count, messages->requests, &count, messages->finished,
+                     MPI_STATUSES_IGNORE);
+    return count;
+}
+
+bool sm_messages_advance(sm_messages *messages)
+{
+    int count = messages->pending ? finish_some(messages) : 0;
+    if (count == 0)
+        return false;
+    messages->pending -= count;
+    for (int i = 0; messages->pending == 0 && i < messages->unpacked.count; i++) {
+        const packing *p = &messages->unpacked.at[i];
+        sm_piece_write(&p->piece, (sm_span){0, p->piece.elements}, messages->staging + p->offset);
     }
+    return true;
+}
+
+bool sm_messages_are_done(const sm_messages *messages)
+{
+    return messages->pending == 0;
 }

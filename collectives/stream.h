@@ -2,18 +2,22 @@
 #ifndef SM_COLLECTIVES_STREAM_H
 #define SM_COLLECTIVES_STREAM_H
 
-#include "collectives/piece.h"
+#include "collectives/cargo.h"
+#include "collectives/window.h"
 
 typedef struct sm_stream sm_stream;
 
-/* Every peer shares the world's window. A piece with a fold is the last that its peer sends for
- * that fold, and all of the fold's terms are local or in this stream. */
-sm_stream *sm_stream_create(sm_arena *arena, sm_world *world, sm_cargo_list cargo);
+/* Every peer shares the window. A parcel with a fold is the last that its peer sends for that fold,
+ * and all of the fold's terms are local or in this stream. */
+sm_stream *sm_stream_create(sm_arena *arena, sm_window *window, sm_cargo_list cargo);
 
-void sm_stream_start(sm_stream *stream);
-void sm_stream_wait(sm_stream *stream);
+/* Takes its place in the queue for each ring. Ranks queue their streams in one order. */
+void sm_stream_queue(sm_stream *stream);
 
-/* Does what can be done for every started stream without waiting. False if that was nothing. */
-bool sm_streams_advance(sm_world *world);
+/* These do what they can without waiting, and give whether that was anything. */
+bool sm_stream_send(sm_stream *stream);
+bool sm_stream_receive(sm_stream *stream);
+
+bool sm_stream_is_done(const sm_stream *stream);
 
 #endif

@@ -38,8 +38,19 @@ static sm_status hwloc_failed(sm_error *err)
                    strerror(errno));
 }
 
-static sm_status find_cores(sm_arena *arena, core_set *set, sm_error *err)
+typedef struct {
+    sm_arena *arena;
+    sm_world *world;
+    core_set *set;
+    int64_t words;        /* in a mask */
+    unsigned long *masks; /* of the hardware threads that each rank of this host may use */
+} discovery;
+
+static sm_status find_cores(void *context, sm_error *err)
 {
+    discovery *d = context;
+    sm_arena *arena = d->arena;
+    core_set *set = d->set = SM_NEW(arena, core_set, 1);
     if (hwloc_topology_init(&set->machine) != 0)
         return hwloc_failed(err);
     sm_arena_defer(arena, release, set);
@@ -63,22 +74,21 @@ typedef struct {
     bool alike; /* all are bound to the very same set */
 } sharers;
 
-static sharers find_sharers(sm_arena *arena, sm_world *world, hwloc_const_cpuset_t allowed)
+static sm_status make_masks(void *context, sm_error *err)
 {
-    if (world->size == 1)
-        return (sharers){.count = 1, .alike = true};
-    int self, ranks;
-    MPI_Comm_rank(world->node, &self);
-    MPI_Comm_size(world->node, &ranks);
-    int64_t words = hwloc_bitmap_nr_ulongs(allowed);
-    sm_world_max(world, &words, 1);
-    unsigned long *masks = SM_NEW(arena, unsigned long, ranks *words);
-    unsigned long *mine = masks + self * words;
-    hwloc_bitmap_to_ulongs(allowed, (unsigned)words, mine);
-    MPI_Request request;
-    MPI_Iallgather(MPI_IN_PLACE, 0, MPI_UNSIGNED_LONG, masks, (int)words, MPI_UNSIGNED_LONG,
-                   world->node, &request);
-    sm_world_complete(world, &request, 1);
+    (void)err;
+    discovery *d = context;
+    d->masks = SM_NEW(d->arena, unsigned long, d->words * d->world->host_size);
+    return SM_OK;
+}
+
+static sharers find_sharers(const discovery *d)
+{
+    int self = d->world->host_rank, ranks = d->world->host_size;
+    int64_t words = d->words;
+    unsigned long *masks = d->masks, *mine = masks + self * words;
+    hwloc_bitmap_to_ulongs(d->set->allowed, (unsigned)words, mine);
+    sm_world_gather_on_host(d->world, masks, (int)(words * sizeof *mine));
 
     sharers found = {.count = 1, .alike = true};
     for (int rank = 0; rank < ranks; rank++) {
@@ -113,12 +123,8 @@ static int64_t total_cache_bytes(const core_set *set, hwloc_obj_type_t level)
 static void find_shares(const sm_world *world, sm_topology *topology)
 {
     const core_set *set = topology->core_set;
-    topology->node_ranks = 1;
-    if (world->size > 1) {
-        MPI_Comm_rank(world->node, &topology->node_position);
-        MPI_Comm_size(world->node, &topology->node_ranks);
-    }
-    int ranks = topology->node_ranks;
+    topology->node_position = world->host_rank;
+    int ranks = topology->node_ranks = world->host_size;
     topology->l2_share = sm_min(topology->l2_bytes * topology->cores,
                                 total_cache_bytes(set, HWLOC_OBJ_L2CACHE) / ranks);
     topology->l3_share = sm_min(topology->l3_bytes * topology->cores,
@@ -128,9 +134,13 @@ static void find_shares(const sm_world *world, sm_topology *topology)
 
 sm_status sm_topology_discover(sm_arena *arena, sm_world *world, sm_topology *out, sm_error *err)
 {
-    core_set *set = SM_NEW(arena, core_set, 1);
-    SM_TRY(sm_world_agree(world, find_cores(arena, set, err), err));
-    sharers sharing = find_sharers(arena, world, set->allowed);
+    discovery d = {.arena = arena, .world = world};
+    SM_TRY(sm_world_allocate(world, arena, find_cores, &d, err));
+    core_set *set = d.set;
+    d.words = hwloc_bitmap_nr_ulongs(set->allowed);
+    sm_world_max(world, &d.words, 1);
+    SM_TRY(sm_world_allocate(world, arena, make_masks, &d, err));
+    sharers sharing = find_sharers(&d);
     /* Equal shares, since ranks move in step and the slowest sets the pace. */
     int share = set->count / sharing.count;
     set->first = share > 0 && sharing.alike ? sharing.position * share : -1;

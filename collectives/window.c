@@ -12,10 +12,7 @@ enum {
     NODE_BYTES = 32 << 20, /* for all rings: half of the /dev/shm that a container gets */
     LEAST_RING_BYTES = 1 << 10,
     MOST_CHUNK_BYTES = 64 << 10,
-    CHUNK_ALIGNMENT = 64,
-    /* Each rank has a ring to each other in its group, so on a larger node they would be too
-     * small. Its groups exchange messages. */
-    MOST_RANKS = 32
+    CHUNK_ALIGNMENT = 64
 };
 
 /* Each end stores its position with release and loads the other's with acquire. That orders a
@@ -46,7 +43,7 @@ static sm_ring locate_ring(MPI_Win handle, int writer, int reader, int64_t ring_
     return (sm_ring){.header = header, .data = (char *)(header + 1), .size = ring_bytes};
 }
 
-static sm_window open_group(sm_arena *arena, MPI_Comm group, int world_rank, int64_t ring_bytes)
+static sm_window open_group(MPI_Comm group, int world_rank, int64_t ring_bytes)
 {
     int self, count;
     MPI_Comm_rank(group, &self);
@@ -54,9 +51,7 @@ static sm_window open_group(sm_arena *arena, MPI_Comm group, int world_rank, int
     if (count == 1)
         return (sm_window){0};
 
-    sm_window window = {.count = count,
-                        .neighbours = SM_NEW(arena, sm_neighbour, count),
-                        .chunk_bytes = sm_min(ring_bytes / 4, MOST_CHUNK_BYTES)};
+    sm_window window = {.count = count, .chunk_bytes = sm_min(ring_bytes / 4, MOST_CHUNK_BYTES)};
     void *base;
     MPI_Win_allocate_shared((count - 1) * ring_footprint(ring_bytes) + SM_CACHE_LINE, 1,
                             MPI_INFO_NULL, group, &base, &window.handle);
@@ -71,14 +66,14 @@ static sm_window open_group(sm_arena *arena, MPI_Comm group, int world_rank, int
     }
 
     /* No rank leaves this call before all have cleared their rings. */
-    int ranks[MOST_RANKS];
+    int ranks[SM_MOST_NEIGHBOURS];
     MPI_Allgather(&world_rank, 1, MPI_INT, ranks, 1, MPI_INT, group);
     for (int i = 0; i < count; i++)
         window.neighbours[i].rank = ranks[i];
     return window;
 }
 
-sm_window sm_window_open(sm_arena *arena, MPI_Comm node, int world_rank, int64_t ring_bytes)
+sm_window sm_window_open(MPI_Comm node, int world_rank, int64_t ring_bytes)
 {
     int self, ranks;
     MPI_Comm_rank(node, &self);
@@ -86,14 +81,14 @@ sm_window sm_window_open(sm_arena *arena, MPI_Comm node, int world_rank, int64_t
     if (ranks == 1)
         return (sm_window){0};
 
-    int64_t affordable = NODE_BYTES / (ranks * (sm_min(ranks, MOST_RANKS) - 1));
+    int64_t affordable = NODE_BYTES / (ranks * (sm_min(ranks, SM_MOST_NEIGHBOURS) - 1));
     int64_t size = LEAST_RING_BYTES;
     while (2 * size <= sm_min(ring_bytes, affordable))
         size *= 2;
 
     MPI_Comm group;
-    MPI_Comm_split(node, self / MOST_RANKS, self, &group);
-    sm_window window = open_group(arena, group, world_rank, size);
+    MPI_Comm_split(node, self / SM_MOST_NEIGHBOURS, self, &group);
+    sm_window window = open_group(group, world_rank, size);
     MPI_Comm_free(&group);
     return window;
 }
@@ -105,7 +100,7 @@ void sm_window_close(sm_window *window)
     *window = (sm_window){0};
 }
 
-sm_neighbour *sm_window_find(const sm_window *window, int world_rank)
+sm_neighbour *sm_window_find(sm_window *window, int world_rank)
 {
     for (int i = 0; i < window->count; i++)
         if (window->neighbours[i].rank == world_rank)

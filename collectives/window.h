@@ -5,7 +5,9 @@
 #include <mpi.h>
 #include <stdint.h>
 
-#include "base/arena.h"
+/* Each rank has a ring to each other in its window, so with more they would be too small. A larger
+ * host counts as several nodes. */
+enum { SM_MOST_NEIGHBOURS = 32 };
 
 /* One end of a ring. It carries chunks in order; the two ends must agree on their sizes. */
 typedef struct {
@@ -25,17 +27,17 @@ typedef struct {
 
 typedef struct {
     MPI_Win handle;
-    int count; /* this rank included; 0 if there is no window */
-    sm_neighbour *neighbours;
-    int64_t chunk_bytes; /* the most that one chunk may hold */
+    int count;                                   /* this rank included; 0 if there is no window */
+    sm_neighbour neighbours[SM_MOST_NEIGHBOURS]; /* in the order of their ranks */
+    int64_t chunk_bytes;                         /* the most that one chunk may hold */
 } sm_window;
 
 /* Collective over `node`, whose ranks must share memory. No ring is larger than `ring_bytes`. */
-sm_window sm_window_open(sm_arena *arena, MPI_Comm node, int world_rank, int64_t ring_bytes);
+sm_window sm_window_open(MPI_Comm node, int world_rank, int64_t ring_bytes);
 void sm_window_close(sm_window *window);
 
 /* NULL if that rank does not share the window. */
-sm_neighbour *sm_window_find(const sm_window *window, int world_rank);
+sm_neighbour *sm_window_find(sm_window *window, int world_rank);
 
 /* Room for the next chunk, or NULL for now. Fill it and then publish it. */
 void *sm_ring_reserve(sm_ring *ring, int64_t bytes);

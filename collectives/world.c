@@ -1,16 +1,16 @@
 /* Starting MPI, and the calls that keep ranks in step. A failure inside MPI ends the job. */
 #include "collectives/wiring.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/arith.h"
 #include "collectives/adopt.h"
-#include "collectives/spin.h"
-#include "collectives/stream.h"
 #include "collectives/topology.h"
 
 static const sm_wiring usual_wiring = {
-    .ring_bytes = 1 << 20, .bundle_bytes = 32 << 10, .message_bytes = 1 << 30};
+    .ring_bytes = 1 << 20, .bundle_bytes = 32 << 10, .message_bytes = 1 << 20};
 
 bool sm_world_has_launcher(void)
 {
@@ -39,37 +39,93 @@ static void skip_needless_start_up(void)
     }
 }
 
+static sm_world bare_world(MPI_Comm all)
+{
+    return (sm_world){.size = 1,
+                      .all = all,
+                      .host = MPI_COMM_NULL,
+                      .host_size = 1,
+                      .wiring = usual_wiring,
+                      .label = "the other ranks"};
+}
+
+static sm_world *keep_world(sm_arena *arena, sm_world model)
+{
+    model.node_of = SM_NEW(arena, int, model.size);
+    return SM_COPY(arena, &model, 1);
+}
+
 sm_world *sm_world_alone(sm_arena *arena)
 {
-    sm_world *world = SM_NEW(arena, sm_world, 1);
-    *world =
-        (sm_world){.size = 1, .all = MPI_COMM_NULL, .node = MPI_COMM_NULL, .wiring = usual_wiring};
-    return world;
+    return keep_world(arena, bare_world(MPI_COMM_NULL));
+}
+
+sm_status sm_world_allocate(sm_world *world, sm_arena *arena,
+                            sm_status (*allocate)(void *context, sm_error *err), void *context,
+                            sm_error *err)
+{
+    return sm_world_agree(world, sm_arena_protect(arena, allocate, context, err), err);
+}
+
+typedef struct {
+    sm_arena *arena;
+    sm_world bare, *kept;
+} adoption;
+
+static sm_status keep_adopted(void *context, sm_error *err)
+{
+    (void)err;
+    adoption *a = context;
+    a->kept = keep_world(a->arena, a->bare);
+    return SM_OK;
+}
+
+static sm_status check_communicator(MPI_Comm ranks, sm_error *err)
+{
+    int started, finished, joins_two = false;
+    MPI_Initialized(&started);
+    MPI_Finalized(&finished);
+    if (!started || finished)
+        return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE, "MPI is not running");
+    if (ranks != MPI_COMM_NULL && !SM_SIMULATED)
+        MPI_Comm_test_inter(ranks, &joins_two);
+    if (ranks == MPI_COMM_NULL || joins_two)
+        return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE, "the communicator is not one group of ranks");
+    return SM_OK;
+}
+
+static sm_status connect_ranks(sm_world *world, sm_error *err)
+{
+    int threading;
+    MPI_Query_thread(&threading);
+    world->any_thread = threading >= MPI_THREAD_SERIALIZED && !SM_SIMULATED;
+    if (MPI_Comm_dup(world->all, &world->all) != MPI_SUCCESS)
+        return sm_fail(err, SM_FAILED, SM_NOWHERE, "cannot duplicate the communicator");
+    MPI_Comm_set_errhandler(world->all, MPI_ERRORS_ARE_FATAL);
+    MPI_Comm_split_type(world->all, MPI_COMM_TYPE_SHARED, world->rank, MPI_INFO_NULL, &world->host);
+    MPI_Comm_rank(world->host, &world->host_rank);
+    MPI_Comm_size(world->host, &world->host_size);
+    sm_wiring wiring = usual_wiring;
+    wiring.group = SM_SIMULATED ? world->rank : 0;
+    sm_status status = sm_world_rewire(world, wiring, err);
+    if (status != SM_OK)
+        sm_world_finish(world);
+    return status;
 }
 
 sm_status sm_world_adopt(sm_arena *arena, MPI_Comm ranks, sm_status status, sm_world **out,
                          sm_error *err)
 {
-    int started, finished, joins_two;
-    MPI_Initialized(&started);
-    MPI_Finalized(&finished);
-    if (!started || finished)
-        return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE, "MPI is not running");
-    if (ranks == MPI_COMM_NULL || (MPI_Comm_test_inter(ranks, &joins_two), joins_two))
-        return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE, "the communicator is not one group of ranks");
-    sm_world bare = {.all = ranks, .wiring = usual_wiring};
-    MPI_Comm_rank(ranks, &bare.rank);
-    MPI_Comm_size(ranks, &bare.size);
-    SM_TRY(sm_world_agree(&bare, status, err));
-    sm_world *world = sm_world_alone(arena);
-    if (MPI_Comm_dup(ranks, &world->all) != MPI_SUCCESS)
-        return sm_fail(err, SM_FAILED, SM_NOWHERE, "cannot duplicate the communicator");
-    MPI_Comm_set_errhandler(world->all, MPI_ERRORS_ARE_FATAL);
-    MPI_Comm_rank(world->all, &world->rank);
-    MPI_Comm_size(world->all, &world->size);
-    MPI_Comm_split_type(world->all, MPI_COMM_TYPE_SHARED, world->rank, MPI_INFO_NULL, &world->node);
-    sm_world_rewire(arena, world, usual_wiring);
-    *out = world;
+    SM_TRY(check_communicator(ranks, err));
+    adoption a = {arena, bare_world(ranks), NULL};
+    MPI_Comm_rank(ranks, &a.bare.rank);
+    MPI_Comm_size(ranks, &a.bare.size);
+    if (status == SM_OK)
+        status = sm_arena_protect(arena, keep_adopted, &a, err);
+    SM_TRY(sm_world_agree(&a.bare, status, err));
+    assert(a.kept);
+    SM_TRY(connect_ranks(a.kept, err));
+    *out = a.kept;
     return SM_OK;
 }
 
@@ -77,34 +133,41 @@ sm_status sm_world_start(sm_arena *arena, sm_world **out, sm_error *err)
 {
     skip_needless_start_up();
     int threading;
-    if (MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &threading) != MPI_SUCCESS)
+    if (MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &threading) != MPI_SUCCESS)
         return sm_fail(err, SM_FAILED, SM_NOWHERE, "cannot start MPI");
     SM_TRY(sm_world_adopt(arena, MPI_COMM_WORLD, SM_OK, out, err));
     (*out)->owns_mpi = true;
     return SM_OK;
 }
 
-void sm_world_rewire(sm_arena *arena, sm_world *world, sm_wiring wiring)
+sm_status sm_world_rewire(sm_world *world, sm_wiring wiring, sm_error *err)
 {
     world->wiring = wiring;
     if (world->size == 1)
-        return;
+        return SM_OK;
+    sm_courier_stop(world);
     sm_window_close(&world->window);
     MPI_Comm group;
-    MPI_Comm_split(world->node, wiring.group, world->rank, &group);
-    world->window = sm_window_open(arena, group, world->rank, wiring.ring_bytes);
+    MPI_Comm_split(world->host, wiring.group, world->rank, &group);
+    world->window = sm_window_open(group, world->rank, wiring.ring_bytes);
     MPI_Comm_free(&group);
+    int node = world->window.count ? world->window.neighbours->rank : world->rank;
+    sm_world_gather(world, &node, world->node_of, sizeof node);
+    return sm_world_agree(world, sm_courier_start(world, err), err);
 }
 
 void sm_world_finish(sm_world *world)
 {
-    int finished = world->all == MPI_COMM_NULL;
-    if (!finished)
-        MPI_Finalized(&finished);
+    if (world->all == MPI_COMM_NULL)
+        return;
+    sm_watch_end(world);
+    sm_courier_stop(world);
+    int finished;
+    MPI_Finalized(&finished);
     if (finished)
         return;
     sm_window_close(&world->window);
-    MPI_Comm_free(&world->node);
+    MPI_Comm_free(&world->host);
     MPI_Comm_free(&world->all);
     if (world->owns_mpi)
         MPI_Finalize();
@@ -118,33 +181,6 @@ int sm_world_rank(const sm_world *world)
 int sm_world_size(const sm_world *world)
 {
     return world->size;
-}
-
-void sm_world_poll(sm_world *world, int64_t *idle_turns)
-{
-    if (sm_streams_advance(world)) {
-        *idle_turns = 0;
-        return;
-    }
-    if (*idle_turns >= SM_EAGER_TURNS) {
-        int found; /* MPI moves messages only while it is being called */
-        MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, world->all, &found, MPI_STATUS_IGNORE);
-    }
-    sm_spin((*idle_turns)++);
-}
-
-/* MPI's own waits would stall the streams, and yield only if mpirun knows that cores are short. */
-void sm_world_complete(sm_world *world, MPI_Request *requests, int count)
-{
-    int64_t idle_turns = 0;
-    for (int i = 0; i < count;) {
-        int done;
-        MPI_Test(&requests[i], &done, MPI_STATUS_IGNORE);
-        if (done)
-            i++;
-        else
-            sm_world_poll(world, &idle_turns);
-    }
 }
 
 sm_status sm_world_agree(sm_world *world, sm_status status, sm_error *err)
@@ -163,8 +199,10 @@ void sm_world_barrier(sm_world *world)
     if (world->size == 1)
         return;
     MPI_Request request;
+    sm_world_enter(world);
     MPI_Ibarrier(world->all, &request);
-    sm_world_complete(world, &request, 1);
+    sm_world_complete(world, &request);
+    sm_world_leave(world);
 }
 
 void sm_world_broadcast(sm_world *world, int root, void *bytes, size_t size)
@@ -174,9 +212,11 @@ void sm_world_broadcast(sm_world *world, int root, void *bytes, size_t size)
     int64_t most = world->wiring.message_bytes;
     for (int64_t done = 0; done < (int64_t)size; done += most) {
         MPI_Request request;
+        sm_world_enter(world);
         MPI_Ibcast((char *)bytes + done, (int)sm_min((int64_t)size - done, most), MPI_BYTE, root,
                    world->all, &request);
-        sm_world_complete(world, &request, 1);
+        sm_world_complete(world, &request);
+        sm_world_leave(world);
     }
 }
 
@@ -193,8 +233,10 @@ void sm_world_gather(sm_world *world, const void *mine, void *all, size_t size)
         return;
     }
     MPI_Request request;
+    sm_world_enter(world);
     MPI_Iallgather(MPI_IN_PLACE, 0, MPI_BYTE, all, (int)size, MPI_BYTE, world->all, &request);
-    sm_world_complete(world, &request, 1);
+    sm_world_complete(world, &request);
+    sm_world_leave(world);
 }
 
 void sm_world_max(sm_world *world, int64_t *values, int count)
@@ -202,8 +244,10 @@ void sm_world_max(sm_world *world, int64_t *values, int count)
     if (world->size == 1 || count == 0)
         return;
     MPI_Request request;
+    sm_world_enter(world);
     MPI_Iallreduce(MPI_IN_PLACE, values, count, MPI_INT64_T, MPI_MAX, world->all, &request);
-    sm_world_complete(world, &request, 1);
+    sm_world_complete(world, &request);
+    sm_world_leave(world);
 }
 
 void sm_world_xor(sm_world *world, int root, void *bytes, size_t size)
@@ -211,7 +255,20 @@ void sm_world_xor(sm_world *world, int root, void *bytes, size_t size)
     if (world->size == 1 || size == 0)
         return;
     MPI_Request request;
+    sm_world_enter(world);
     MPI_Ireduce(world->rank == root ? MPI_IN_PLACE : bytes, world->rank == root ? bytes : NULL,
                 (int)size, MPI_BYTE, MPI_BXOR, root, world->all, &request);
-    sm_world_complete(world, &request, 1);
+    sm_world_complete(world, &request);
+    sm_world_leave(world);
+}
+
+void sm_world_gather_on_host(sm_world *world, void *all, int size)
+{
+    if (world->host_size == 1)
+        return;
+    MPI_Request request;
+    sm_world_enter(world);
+    MPI_Iallgather(MPI_IN_PLACE, 0, MPI_BYTE, all, size, MPI_BYTE, world->host, &request);
+    sm_world_complete(world, &request);
+    sm_world_leave(world);
 }

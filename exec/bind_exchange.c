@@ -1,64 +1,29 @@
-/* Turns an exchange's routes into channels. */
+/* Turns an exchange's routes into a channel. */
+#include "collectives/router.h"
 #include "exec/binder.h"
-#include "exec/kernels/loop.h"
+#include "exec/combiner.h"
 
-/* Below this, a second round of messages costs more than sending every term to every device. */
-enum { SMALL_REDUCTION_BYTES = 32 * 1024 };
-
-typedef struct {
-    sm_isa isa;
-    sm_monoid monoid;
-    sm_type type; /* as which the elements are combined */
-} reduction;
-
-typedef struct {
-    sm_route route;
-    sm_patch source, target;
-} wire;
+enum {
+    /* An all-reduce goes in one phase if the tile is tiny, or if a device then sends little. */
+    TINY_TILE_BYTES = 2 << 10,
+    LITTLE_BYTES = 32 << 10,
+    /* Smaller shares are gathered in stages, from at most MOST_PEERS devices in each. */
+    SMALL_SHARE_BYTES = 16 << 10,
+    MOST_PEERS = 8,
+    MOST_STAGES = 32
+};
 
 typedef struct {
     const sm_binder *binder;
     const sm_value *source, *target;
-    bool patched;      /* the target is left in patches */
-    int64_t *received; /* if so: the bytes of its buffer that are taken, by device */
-    SM_LIST(wire) wires;
+    const sm_axis *tiles; /* of the source, in a ring collective; else NULL */
+    int receiver, copy;   /* the last route's `to`, and which of its own tile's holders it is */
+    bool patched;         /* the target is left in patches */
+    int64_t *received;    /* if so: the bytes of its buffer that are taken, by device */
 } wiring;
-
-static void combine(void *context, const sm_view *target, const sm_view *terms, int count)
-{
-    const reduction *r = context;
-    if (r->type == target->type) {
-        sm_combine_views(r->isa, r->monoid, target, terms, count);
-        return;
-    }
-    sm_view result = *target;
-    result.type = r->type;
-    for (int i = 1; i < count; i++) {
-        sm_view pair[] = {i == 1 ? terms[0] : result, terms[i]};
-        pair[0].type = pair[1].type = r->type;
-        sm_combine_views(r->isa, r->monoid, &result, pair, 2);
-    }
-}
-
-/* All terms of a look-up but one are -0, which as an integer is the least. So taking the greatest
- * keeps every bit of the one that was found, even of a NaN. */
-static reduction reduction_for(const sm_binder *b, const sm_value *partial)
-{
-    sm_type type = partial->shape.type;
-    reduction r = {b->executable->cpu.isa, partial->placement->owed, type};
-    bool looked_up = partial->node && (partial->node->op == SM_OP_GATHER ||
-                                       partial->node->op == SM_OP_DYNAMIC_SLICE);
-    if (looked_up && (type == SM_F16 || type == SM_BF16 || type == SM_F32 || type == SM_F64)) {
-        r.monoid = SM_MAX;
-        r.type = type == SM_F64 ? SM_S64 : type == SM_F32 ? SM_S32 : SM_S16;
-    }
-    return r;
-}
 
 static sm_patch part_of(const wiring *w, const sm_value *value, int device, const sm_box *box)
 {
-    if (!sm_owns_device(w->binder->executable, device))
-        return (sm_patch){sm_view_dense(value->shape.type, box, NULL), NULL};
     return sm_patch_crop(sm_patches_of(w->binder, value, device)->at, box);
 }
 
@@ -70,87 +35,171 @@ static sm_patch add_patch(wiring *w, const sm_route *route, const sm_patch *sour
     if (route->from != route->to) {
         int64_t *received = &w->received[route->to - b->executable->first_device];
         patch.slot = sm_slot_of(b->executable, w->target, route->to);
-        patch.view = sm_view_dense(source->view.type, &route->box, patch.slot->data + *received);
-        *received += sm_box_elements(&route->box) * sm_type_size(source->view.type);
+        patch.view =
+            sm_view_dense(w->source->shape.type, &route->box, patch.slot->data + *received);
+        *received += sm_box_elements(&route->box) * sm_type_size(w->source->shape.type);
     }
     SM_PUSH(b->temporary, *sm_patches_of(b, w->target, route->to), patch);
     return patch;
 }
 
-static void add_route(void *context, const sm_route *route)
+/* A ring collective stays within its groups, even if others hold the same tiles: those are likely
+ * to be on other hosts. */
+static int sender_of(wiring *w, const sm_route *route)
 {
-    wiring *w = context;
-    const sm_executable *x = w->binder->executable;
-    bool receives = sm_owns_device(x, route->to);
-    if (!receives && !sm_owns_device(x, route->from))
-        return;
-    wire added = {*route, part_of(w, w->source, route->from, &route->box), {{0}, NULL}};
-    added.target = w->patched && receives ? add_patch(w, route, &added.source)
-                                          : part_of(w, w->target, route->to, &route->box);
-    bool in_place = route->from == route->to && route->terms == 1 &&
-                    (w->patched || added.source.view.data == added.target.view.data);
-    if (!in_place)
-        SM_PUSH(w->binder->temporary, w->wires, added);
+    const sm_axis *tiles = w->tiles;
+    if (!tiles || tiles->coord[route->to] < 0)
+        return route->from;
+    if (w->receiver != route->to) {
+        const int32_t *holders = &tiles->members[tiles->first[tiles->coord[route->to]]];
+        w->receiver = route->to;
+        for (w->copy = 0; holders[w->copy] != route->to;)
+            w->copy++;
+    }
+    const int32_t *first = &tiles->first[tiles->coord[route->from]];
+    return tiles->members[first[0] + w->copy % (first[1] - first[0])];
 }
 
-static void add_channel(const sm_binder *b, sm_step *step, const sm_value *source,
-                        const sm_placement *from, const sm_placement *to)
+static const sm_view *keep(const sm_binder *b, const sm_patch *patch)
+{
+    sm_view *view = SM_NEW(b->arena, sm_view, 1);
+    sm_keep_view(b, view, patch);
+    return view;
+}
+
+static void add_route(void *context, const sm_route *planned)
+{
+    wiring *w = context;
+    const sm_binder *b = w->binder;
+    sm_route route = *planned;
+    route.from = sender_of(w, planned);
+    bool sends = sm_owns_device(b->executable, route.from);
+    bool receives = sm_owns_device(b->executable, route.to);
+    if (!sends && !receives) {
+        sm_router_add(b->executable->router, &route, NULL, NULL);
+        return;
+    }
+    sm_patch source = {0}, target = {0};
+    if (sends)
+        source = part_of(w, w->source, route.from, &route.box);
+    if (receives)
+        target = w->patched ? add_patch(w, &route, &source)
+                            : part_of(w, w->target, route.to, &route.box);
+    bool in_place = route.from == route.to && route.terms == 1 &&
+                    (w->patched || source.view.data == target.view.data);
+    if (!in_place)
+        sm_router_add(b->executable->router, &route, sends ? keep(b, &source) : NULL,
+                      receives ? keep(b, &target) : NULL);
+}
+
+static bool is_ring(const sm_traffic *traffic)
+{
+    return traffic && (traffic->pattern == SM_PATTERN_ALL_REDUCE ||
+                       traffic->pattern == SM_PATTERN_REDUCE_SCATTER ||
+                       traffic->pattern == SM_PATTERN_ALL_GATHER);
+}
+
+/* The first phase reads the operand, and each later one what those before left in the result. */
+static void add_phase(const sm_binder *b, const sm_step *step, int phase, const sm_placement *from,
+                      const sm_placement *to)
 {
     sm_executable *x = b->executable;
     const sm_value *target = step->node->results[0];
     wiring w = {.binder = b,
-                .source = source,
+                .source = phase == 0 ? step->node->operands[0] : target,
                 .target = target,
+                .tiles = is_ring(step->traffic) ? from->tiles : NULL,
+                .receiver = -1,
                 .patched = x->plan->memory->storage[target->id].kind == SM_PATCHES,
                 .received = SM_NEW(b->temporary, int64_t, x->device_count)};
+    sm_load load = {.type = w.source->shape.type, .phase = phase};
+    if (from->partial && !to->partial)
+        load.combiner = sm_combiner_for(b->arena, x->cpu.isa, w.source);
+    sm_router_begin(x->router, load);
     sm_exchange_routes(x->plan->devices, from, to, add_route, &w);
-
-    sm_transfer *transfers = SM_NEW(b->arena, sm_transfer, w.wires.count);
-    for (int i = 0; i < w.wires.count; i++) {
-        transfers[i] = (sm_transfer){.route = w.wires.at[i].route, .piece = 1};
-        sm_keep_view(b, &transfers[i].source, &w.wires.at[i].source);
-        sm_keep_view(b, &transfers[i].target, &w.wires.at[i].target);
-    }
-    reduction r = reduction_for(b, source);
-    sm_channel *channel = sm_channel_create(b->arena, x->world, x->map, transfers, w.wires.count,
-                                            (sm_combiner){combine, SM_COPY(b->arena, &r, 1)});
-    if (step->channel)
-        sm_channel_append(step->channel, channel);
-    else
-        step->channel = channel;
 }
 
-/* The shares in which a group settles a tile: cut along its first dimension that is long enough to
- * cut evenly, which keeps each share in one piece of memory, or else along its longest. */
-static const sm_placement *shares(sm_devices *devices, const sm_placement *total,
-                                  const sm_axis *group)
+/* Along which a group cuts a tile into shares: the first dimension that is long enough to cut
+ * evenly, which keeps each share in one piece of memory, or else the longest. */
+static int dimension_to_share(const sm_placement *total, int group)
 {
     int best = 0;
     for (int d = 1; d < total->rank; d++) {
         int64_t length = total->dim[best]->longest;
-        bool even = length % group->size == 0 || length >= 8 * (int64_t)group->size;
+        bool even = length % group == 0 || length >= 8 * (int64_t)group;
         if (!even && total->dim[d]->longest > length)
             best = d;
     }
-    return sm_placement_with_dim(devices, total, best,
-                                 sm_split_subdivide(devices, total->dim[best], group));
+    return best;
+}
+
+/* Takes from `*group` the factor over which the last stage of its gathering goes. That stage moves
+ * the most, so it gets the minor factor, whose devices are nearest to each other. */
+static const sm_axis *take_last_stage(sm_devices *devices, const sm_axis **group, bool staged)
+{
+    const sm_axis *all = *group;
+    for (int peers = MOST_PEERS; staged && all->size > MOST_PEERS && peers > 1; peers--) {
+        if (all->size % peers == 0) {
+            *group = sm_axis_major(devices, all, all->size / peers);
+            return sm_axis_minor(devices, all, all->size / peers);
+        }
+    }
+    *group = NULL;
+    return all;
+}
+
+/* A reduce-scatter and an all-gather. */
+static void add_large_all_reduce(const sm_binder *b, const sm_step *step, int64_t bytes)
+{
+    sm_devices *devices = b->executable->plan->devices;
+    const sm_placement *from = step->node->operands[0]->placement;
+    const sm_placement *shares[MOST_STAGES] = {step->node->results[0]->placement};
+    const sm_axis *group = from->partial;
+    int dim = dimension_to_share(shares[0], group->size), stages = 0;
+    bool staged = bytes / group->size < SMALL_SHARE_BYTES;
+    for (; group; stages++) {
+        const sm_split *finer = sm_split_subdivide(devices, shares[stages]->dim[dim],
+                                                   take_last_stage(devices, &group, staged));
+        shares[stages + 1] = sm_placement_with_dim(devices, shares[stages], dim, finer);
+    }
+    add_phase(b, step, 0, from, shares[stages]);
+    for (int i = stages; i > 0; i--)
+        add_phase(b, step, 1 + stages - i, shares[i], shares[i - 1]);
+}
+
+static void add_exchange(const sm_binder *b, const sm_step *step)
+{
+    const sm_value *result = step->node->results[0];
+    const sm_placement *from = step->node->operands[0]->placement, *to = result->placement;
+    int64_t bytes = to->largest * sm_type_size(result->shape.type);
+    /* Two devices send each other a whole tile either way. */
+    if (step->traffic && step->traffic->pattern == SM_PATTERN_ALL_REDUCE &&
+        from->partial->size > 2 && bytes > TINY_TILE_BYTES &&
+        bytes > LITTLE_BYTES / (from->partial->size - 1))
+        add_large_all_reduce(b, step, bytes);
+    else
+        add_phase(b, step, 0, from, to);
+}
+
+static const char *label_of(const sm_binder *b, const sm_step *step)
+{
+    const char *kind = step->traffic ? sm_pattern_name(step->traffic->pattern) : "host transfer";
+    return sm_format(b->arena, "the %s for %s", kind, sm_origin_text(step->node->origin).text);
 }
 
 void sm_bind_exchange(const sm_binder *b, sm_step *step)
 {
-    sm_devices *devices = b->executable->plan->devices;
-    const sm_value *operand = step->node->operands[0], *result = step->node->results[0];
-    const sm_placement *from = operand->placement, *to = result->placement;
-    if (!step->node->cluster)
-        step->traffic = sm_exchange_traffic(devices, from, to, result->shape.type);
-    bool in_two = step->traffic && step->traffic->pattern == SM_PATTERN_ALL_REDUCE && to->rank &&
-                  to->largest * sm_type_size(result->shape.type) * (from->partial->size - 1) >
-                      SMALL_REDUCTION_BYTES;
-    if (!in_two) {
-        add_channel(b, step, operand, from, to);
+    sm_executable *x = b->executable;
+    const sm_node *node = step->node;
+    if (!node->cluster)
+        step->traffic =
+            sm_exchange_traffic(x->plan->devices, node->operands[0]->placement,
+                                node->results[0]->placement, node->results[0]->shape.type);
+    if (!x->router)
+        x->router = sm_router_create(b->arena, x->world, x->map);
+    add_exchange(b, step);
+    if (x->plan->flights[node->id].joins_next)
         return;
-    }
-    const sm_placement *scattered = shares(devices, to, from->partial);
-    add_channel(b, step, operand, from, scattered);
-    add_channel(b, step, result, scattered, to);
+    step->channel = sm_router_finish(x->router, label_of(b, step));
+    x->router = NULL;
 }

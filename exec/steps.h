@@ -95,7 +95,8 @@ struct sm_executable {
     sm_block body;
     char *scratch; /* for one kernel at a time */
     int64_t scratch_bytes;
-    char *staging; /* for the channels that are under way */
+    char *staging;            /* for the channels that are under way */
+    struct sm_router *router; /* while binding: holds the exchanges that join the next one */
     sm_observer *observe;
     void *observer_context;
     sm_follower *follow;

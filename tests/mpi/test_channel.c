@@ -7,11 +7,13 @@
 #include <cmocka.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
-#include "collectives/channel.h"
+#include "collectives/round.h"
+#include "collectives/router.h"
 #include "collectives/wiring.h"
 
-enum { CHANNELS = 3, MOST_ROUTES = 200, UNTOUCHED = 0xA5 };
+enum { CHANNELS = 3, MOST_ROUTES = 800, UNTOUCHED = 0xA5 };
 
 typedef struct {
     sm_arena *arena;
@@ -41,23 +43,39 @@ static uint8_t *element_at(const sm_view *view, const int64_t *index)
     return (uint8_t *)view->data + sm_view_offset(view, index);
 }
 
-static void combine(void *context, const sm_view *target, const sm_view *terms, int count)
+static void combine(const sm_combiner *self, int64_t count, void *out, const void *left,
+                    const void *right)
 {
-    (void)context;
-    int size = sm_type_size(target->type);
-    for (int term = 0; term < count; term++) {
-        assert_true(sm_box_equal(&terms[term].box, &target->box));
-        assert_int_equal((uintptr_t)terms[term].data % size, 0);
-        int64_t index[SM_MAX_RANK];
-        for (bool more = sm_box_first(&target->box, index); more;
-             more = sm_box_next(&target->box, index)) {
-            uint8_t *sum = element_at(target, index);
-            const uint8_t *next = element_at(&terms[term], index);
-            for (int b = 0; b < size; b++)
-                sum[b] = combine_bytes(term == 0 ? 0 : sum[b], next[b]);
-        }
-    }
+    int size = sm_type_size(self->lane);
+    assert_int_equal(((uintptr_t)out | (uintptr_t)left | (uintptr_t)right) % size, 0);
+    for (int64_t i = 0; i < count * size; i++)
+        ((uint8_t *)out)[i] =
+            combine_bytes(((const uint8_t *)left)[i], ((const uint8_t *)right)[i]);
 }
+
+static void widen(const sm_combiner *self, int64_t count, void *out, const void *in)
+{
+    (void)self;
+    for (int64_t i = 0; i < count; i++)
+        ((uint32_t *)out)[i] = ((const uint16_t *)in)[i];
+}
+
+static void narrow(const sm_combiner *self, int64_t count, void *out, const void *in)
+{
+    (void)self;
+    for (int64_t i = 0; i < count; i++)
+        ((uint16_t *)out)[i] = (uint16_t)((const uint32_t *)in)[i];
+}
+
+/* Subtrees of the two 16-bit types travel wide and narrow. */
+static const struct {
+    sm_type type;
+    sm_combiner combiner;
+} kinds[] = {{SM_U8, {SM_U8, SM_U8, combine, NULL, NULL}},
+             {SM_BF16, {SM_F32, SM_F32, combine, widen, narrow}},
+             {SM_U16, {SM_U32, SM_U16, combine, widen, narrow}},
+             {SM_F32, {SM_F32, SM_F32, combine, NULL, NULL}},
+             {SM_C128, {SM_C128, SM_C128, combine, NULL, NULL}}};
 
 /* Memory of its own for a view, which moves between runs. */
 typedef struct {
@@ -83,16 +101,17 @@ static storage choose_layout(uint64_t *seed, sm_type type, const sm_box *box, sm
 }
 
 typedef struct {
-    int piece; /* the route whose source this one reads */
-    storage source, target;
-} route_data;
+    sm_route route;
+    sm_view source, target;
+    storage source_memory, target_memory;
+    int origin; /* the transfer whose source this one reads */
+} transfer;
 
 /* The same on every rank. */
 typedef struct {
     sm_device_map map;
     int rank, count;
-    sm_transfer all[MOST_ROUTES], mine[MOST_ROUTES];
-    route_data data[MOST_ROUTES];
+    transfer all[MOST_ROUTES];
     sm_channel *channel;
     void *staging;
 } exchange;
@@ -114,43 +133,40 @@ static sm_box random_box(uint64_t *seed, int64_t most_elements)
     return box;
 }
 
-/* A copy, a piece for several devices, or a reduction. */
-static void add_routes(exchange *job, uint64_t *seed, int64_t most_elements)
+/* A copy or a reduction, for one device or several. */
+static void add_routes(exchange *job, sm_router *router, uint64_t *seed, int64_t most_elements)
 {
-    static const sm_type types[] = {SM_U8, SM_BF16, SM_F32, SM_F64, SM_C128};
-    enum { COPY, BROADCAST, REDUCTION } kind = random_below(seed, 3);
-    sm_type type = types[random_below(seed, SM_COUNT(types))];
-    int count = kind == COPY ? 1 : 2 + (int)random_below(seed, 4), first = job->count;
-    sm_route route = {.terms = kind == REDUCTION ? count : 1,
-                      .box = random_box(seed, most_elements)};
-    for (int i = first; i < first + count; i++) {
-        if (i == first || kind == REDUCTION)
-            route.from = (int)random_below(seed, job->map.devices);
-        if (i == first || kind == BROADCAST)
-            route.to = (int)random_below(seed, job->map.devices);
-        sm_transfer *transfer = &job->all[i];
-        route_data *data = &job->data[i];
-        *transfer = (sm_transfer){.route = route, .piece = kind == BROADCAST ? first + 1 : 0};
-        data->piece = kind == BROADCAST ? first : i;
-        data->source = choose_layout(seed, type, &route.box, &transfer->source);
-        data->target = choose_layout(seed, type, &route.box, &transfer->target);
+    int kind = (int)random_below(seed, SM_COUNT(kinds)), devices = job->map.devices;
+    sm_type type = kinds[kind].type;
+    sm_router_begin(router, (sm_load){type, &kinds[kind].combiner, (int)random_below(seed, 2)});
+    int terms = random_below(seed, 2) ? 1 : 2 + (int)random_below(seed, 14);
+    int receivers = 1 + (int)random_below(seed, 4), first = job->count;
+    bool in_order = random_below(seed, 2);
+    sm_route route = {.terms = terms, .box = random_box(seed, most_elements)};
+    for (int i = 0; i < receivers * terms; i++) {
+        transfer *t = &job->all[job->count++];
+        if (i % terms == 0)
+            route.to = (int)random_below(seed, devices);
+        t->origin = first + i % terms;
+        if (i < terms)
+            route.from =
+                terms > 1 && in_order ? i * devices / terms : (int)random_below(seed, devices);
+        else
+            route.from = job->all[t->origin].route.from;
+        t->route = route;
+        t->source_memory = choose_layout(seed, type, &route.box, &t->source);
+        t->target_memory = choose_layout(seed, type, &route.box, &t->target);
+        sm_router_add(router, &route, owns(job, route.from) ? &job->all[t->origin].source : NULL,
+                      owns(job, route.to) ? &job->all[job->count - 1 - i % terms].target : NULL);
     }
-    job->count += count;
 }
 
-/* Copies this rank's transfers to `mine`, without the views that it does not own. */
-static int select_mine(exchange *job)
+static void *staging_for(sm_arena *arena, const sm_channel *channel)
 {
-    int count = 0;
-    for (int i = 0; i < job->count; i++) {
-        sm_transfer transfer = job->all[i];
-        bool sends = owns(job, transfer.route.from), receives = owns(job, transfer.route.to);
-        transfer.source = sends ? job->all[job->data[i].piece].source : (sm_view){0};
-        transfer.target = receives ? transfer.target : (sm_view){0};
-        if (sends || receives)
-            job->mine[count++] = transfer;
-    }
-    return count;
+    void *staging = aligned_alloc(64, sm_round_up(sm_channel_staging_bytes(channel) + 1, 64));
+    assert_non_null(staging);
+    sm_arena_defer(arena, free, staging);
+    return staging;
 }
 
 static exchange *random_exchange(sm_arena *arena, sm_world *world, uint64_t *seed,
@@ -160,13 +176,11 @@ static exchange *random_exchange(sm_arena *arena, sm_world *world, uint64_t *see
     int ranks = sm_world_size(world);
     job->map = (sm_device_map){ranks + (int)random_below(seed, 5), ranks};
     job->rank = sm_world_rank(world);
-    for (int64_t groups = random_below(seed, 12); groups > 0; groups--)
-        add_routes(job, seed, most_elements);
-    job->channel = sm_channel_create(arena, world, job->map, job->mine, select_mine(job),
-                                     (sm_combiner){.apply = combine});
-    job->staging = aligned_alloc(64, sm_round_up(sm_channel_staging_bytes(job->channel) + 1, 64));
-    assert_non_null(job->staging);
-    sm_arena_defer(arena, free, job->staging);
+    sm_router *router = sm_router_create(arena, world, job->map);
+    for (int64_t groups = random_below(seed, 8); groups > 0; groups--)
+        add_routes(job, router, seed, most_elements);
+    job->channel = sm_router_finish(router, "random routes");
+    job->staging = staging_for(arena, job->channel);
     return job;
 }
 
@@ -177,19 +191,25 @@ static void allocate(sm_arena *arena, storage *memory, sm_view *view)
     view->data = (char *)memory->at + memory->first;
 }
 
-/* Writes what the routes from `first` on combine to. */
-static void write_expected(const exchange *job, int run, int first, int terms, const sm_view *view)
+/* The tree, built here from the leaves up: neighbours are paired until one is left. */
+static uint8_t expected_byte(const transfer *terms, int count, int run, int64_t element, int byte)
 {
-    int size = sm_type_size(view->type);
+    uint8_t level[MOST_ROUTES];
+    for (int i = 0; i < count; i++)
+        level[i] = source_byte(run * MOST_ROUTES + terms[i].origin, element, byte);
+    for (int step = 1; step < count; step *= 2)
+        for (int i = 0; i + step < count; i += 2 * step)
+            level[i] = combine_bytes(level[i], level[i + step]);
+    return count ? level[0] : 0;
+}
+
+static void write_expected(const transfer *terms, int count, int run, const sm_view *view)
+{
     int64_t index[SM_MAX_RANK], element = 0;
     for (bool more = sm_box_first(&view->box, index); more; more = sm_box_next(&view->box, index)) {
         uint8_t *bytes = element_at(view, index);
-        for (int b = 0; b < size; b++) {
-            bytes[b] = 0;
-            for (int i = first; i < first + terms; i++)
-                bytes[b] = combine_bytes(
-                    bytes[b], source_byte(run * MOST_ROUTES + job->data[i].piece, element, b));
-        }
+        for (int b = 0; b < sm_type_size(view->type); b++)
+            bytes[b] = expected_byte(terms, count, run, element, b);
         element++;
     }
 }
@@ -197,28 +217,28 @@ static void write_expected(const exchange *job, int run, int first, int terms, c
 static void prepare_run(sm_arena *arena, exchange *job, int run)
 {
     for (int i = 0; i < job->count; i++) {
-        sm_transfer *transfer = &job->all[i];
-        if (owns(job, transfer->route.from)) {
-            allocate(arena, &job->data[i].source, &transfer->source);
-            write_expected(job, run, i, 1, &transfer->source);
+        transfer *t = &job->all[i];
+        if (owns(job, t->route.from) && t->origin == i) {
+            allocate(arena, &t->source_memory, &t->source);
+            write_expected(t, 1, run, &t->source);
         }
-        if (owns(job, transfer->route.to))
-            allocate(arena, &job->data[i].target, &transfer->target);
     }
-    select_mine(job);
+    for (transfer *t = job->all; t < job->all + job->count; t += t->route.terms)
+        if (owns(job, t->route.to))
+            allocate(arena, &t->target_memory, &t->target);
 }
 
 /* Compares the gaps too. */
 static void check_run(sm_arena *arena, const exchange *job, int run)
 {
-    for (int i = 0; i < job->count; i += job->all[i].route.terms) {
-        if (!owns(job, job->all[i].route.to))
+    for (const transfer *t = job->all; t < job->all + job->count; t += t->route.terms) {
+        if (!owns(job, t->route.to))
             continue;
-        storage expected = job->data[i].target;
-        sm_view view = job->all[i].target;
+        storage expected = t->target_memory;
+        sm_view view = t->target;
         allocate(arena, &expected, &view);
-        write_expected(job, run, i, job->all[i].route.terms, &view);
-        assert_int_equal(memcmp(job->data[i].target.at, expected.at, expected.bytes), 0);
+        write_expected(t, t->route.terms, run, &view);
+        assert_int_equal(memcmp(t->target_memory.at, expected.at, expected.bytes), 0);
     }
 }
 
@@ -257,6 +277,12 @@ static void check_random_routes(const fixture *test, sm_world *world, int rounds
     }
 }
 
+static void rewire(const fixture *test, sm_wiring wiring)
+{
+    sm_error err;
+    assert_int_equal(sm_world_rewire(test->world, wiring, &err), SM_OK);
+}
+
 /* Tiny limits make small pieces wrap rings and span several messages. */
 static void check_wiring(const fixture *test, int ranks_per_node)
 {
@@ -265,11 +291,11 @@ static void check_wiring(const fixture *test, int ranks_per_node)
                       .ring_bytes = 1024,
                       .bundle_bytes = 200,
                       .message_bytes = 1000};
-    sm_world_rewire(test->arena, test->world, tiny);
+    rewire(test, tiny);
     check_random_routes(test, test->world, 12, 400);
     usual.group = tiny.group;
-    sm_world_rewire(test->arena, test->world, usual);
-    check_random_routes(test, test->world, 1, 20000);
+    rewire(test, usual);
+    check_random_routes(test, test->world, 1, 6000);
 }
 
 static void delivers_through_a_window(void **state)
@@ -293,27 +319,97 @@ static void delivers_in_a_world_alone(void **state)
     check_random_routes(test, sm_world_alone(test->arena), 3, 400);
 }
 
-/* The receiver's targets are strided, so each piece that crosses takes room in staging. */
-static void sends_a_shared_piece_to_a_rank_once(void **state)
+/* Routes of one f32 box between devices, one on each rank, on nodes of two ranks. */
+typedef struct {
+    sm_router *router;
+    int rank;
+    sm_view source, target;
+} pairs;
+
+enum { PAIR_ELEMENTS = 1 << 16 };
+
+static pairs *start_pairs(const fixture *test)
+{
+    pairs *p = SM_NEW(test->arena, pairs, 1);
+    int ranks = sm_world_size(test->world);
+    p->rank = sm_world_rank(test->world);
+    sm_wiring wiring = test->world->wiring;
+    wiring.group = p->rank / 2;
+    rewire(test, wiring);
+    sm_box box = {.rank = 1, .span = {{0, PAIR_ELEMENTS}}};
+    p->source = sm_view_dense(SM_F32, &box, SM_NEW(test->arena, float, PAIR_ELEMENTS));
+    p->target = sm_view_dense(SM_F32, &box, SM_NEW(test->arena, float, PAIR_ELEMENTS));
+    p->router = sm_router_create(test->arena, test->world, (sm_device_map){ranks, ranks});
+    sm_router_begin(p->router, (sm_load){SM_F32, &kinds[3].combiner, 0});
+    return p;
+}
+
+static void add_pair(pairs *p, int from, int to, int terms)
+{
+    sm_router_add(p->router, &(sm_route){from, to, terms, p->source.box},
+                  from == p->rank ? &p->source : NULL, to == p->rank ? &p->target : NULL);
+}
+
+static int ranks_that_use_the_network(const fixture *test, const sm_channel *channel)
+{
+    int ranks = sm_world_size(test->world), count = 0;
+    bool *uses = SM_NEW(test->arena, bool, ranks);
+    bool mine = false;
+    for (int i = 0; i < channel->rounds.count; i++)
+        mine |= sm_messages_count(channel->rounds.at[i].messages) > 0;
+    sm_world_gather(test->world, &mine, uses, sizeof *uses);
+    for (int rank = 0; rank < ranks; rank++)
+        count += uses[rank];
+    return count;
+}
+
+static void data_for_a_node_crosses_once(void **state)
 {
     const fixture *test = *state;
-    int ranks = sm_world_size(test->world), rank = sm_world_rank(test->world);
-    sm_wiring wiring = test->world->wiring;
-    wiring.group = rank;
-    sm_world_rewire(test->arena, test->world, wiring);
-    if (rank == 0)
+    if (sm_world_size(test->world) < 3)
         return;
-    sm_box box = {.rank = 1, .span = {{0, 64}}};
-    sm_transfer transfers[4];
-    for (int i = 0; i < 4; i++)
-        transfers[i] =
-            (sm_transfer){.route = {.from = 0, .to = 4 * rank + i, .terms = 1, .box = box},
-                          .target = {.type = SM_U8, .box = box, .stride = {2}},
-                          .piece = 1};
-    sm_channel *channel =
-        sm_channel_create(test->arena, test->world, (sm_device_map){4 * ranks, ranks}, transfers, 4,
-                          (sm_combiner){0});
-    assert_int_equal(sm_channel_staging_bytes(channel), 64);
+    pairs *p = start_pairs(test);
+    add_pair(p, 2, 0, 1);
+    add_pair(p, 2, 1, 1);
+    assert_int_equal(ranks_that_use_the_network(test, sm_router_finish(p->router, "copies")), 2);
+}
+
+static void terms_are_combined_before_they_cross(void **state)
+{
+    const fixture *test = *state;
+    if (sm_world_size(test->world) < 3)
+        return;
+    pairs *p = start_pairs(test);
+    for (int to = 0; to < 3; to++)
+        for (int from = 0; from < 3; from++)
+            add_pair(p, from, to, 3);
+    assert_int_equal(ranks_that_use_the_network(test, sm_router_finish(p->router, "a sum")), 2);
+}
+
+static bool is_under_way(sm_world *world)
+{
+    sm_world_enter(world);
+    bool busy = world->under_way != NULL;
+    sm_world_leave(world);
+    return busy;
+}
+
+/* A message and then a relay, of which no rank takes any notice. */
+static void rounds_advance_without_a_wait(void **state)
+{
+    const fixture *test = *state;
+    if (sm_world_size(test->world) < 3)
+        return;
+    pairs *p = start_pairs(test);
+    add_pair(p, 2, 0, 1);
+    add_pair(p, 2, 1, 1);
+    sm_channel *channel = sm_router_finish(p->router, "copies");
+    ((float *)p->source.data)[PAIR_ELEMENTS - 1] = (float)p->rank;
+    sm_channel_start(channel, staging_for(test->arena, channel));
+    while (is_under_way(test->world))
+        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+    assert_true(p->rank > 1 || ((float *)p->target.data)[PAIR_ELEMENTS - 1] == 2);
+    sm_channel_wait(channel);
 }
 
 static int start(void **state)
@@ -340,7 +436,9 @@ int main(void)
         cmocka_unit_test(delivers_by_messages),
         cmocka_unit_test(delivers_within_and_between_nodes),
         cmocka_unit_test(delivers_in_a_world_alone),
-        cmocka_unit_test(sends_a_shared_piece_to_a_rank_once),
+        cmocka_unit_test(data_for_a_node_crosses_once),
+        cmocka_unit_test(terms_are_combined_before_they_cross),
+        cmocka_unit_test(rounds_advance_without_a_wait),
     };
     return cmocka_run_group_tests(tests, start, finish);
 }

@@ -61,9 +61,10 @@ static void gathers_and_broadcasts_more_than_one_message_holds(void **state)
     check_gather_and_broadcast(test);
     sm_wiring usual = test->world->wiring, tiny = usual;
     tiny.message_bytes = 5;
-    sm_world_rewire(test->arena, test->world, tiny);
+    sm_error err;
+    assert_int_equal(sm_world_rewire(test->world, tiny, &err), SM_OK);
     check_gather_and_broadcast(test);
-    sm_world_rewire(test->arena, test->world, usual);
+    assert_int_equal(sm_world_rewire(test->world, usual, &err), SM_OK);
 }
 
 typedef struct {
