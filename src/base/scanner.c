@@ -44,13 +44,13 @@ static void advance(sm_scanner *s)
     }
 }
 
-static void skip_block_comment(sm_scanner *s)
+/* One that is never closed is left for the parser to refuse, lest it hide the rest of the file. */
+static bool skip_block_comment(sm_scanner *s)
 {
-    for (s->at += 2; s->at < s->end; advance(s))
-        if (looking_at(s, "*/")) {
-            s->at += 2;
-            return;
-        }
+    const char *close = memmem(s->at + 2, (size_t)(s->end - s->at - 2), "*/", 2);
+    while (close && s->at < close + 2)
+        advance(s);
+    return close != NULL;
 }
 
 static void skip_space(sm_scanner *s)
@@ -60,12 +60,10 @@ static void skip_space(sm_scanner *s)
             advance(s);
         else if (looking_at(s, "\xc2\xa0")) /* a no-break space, as pasted from a web page */
             s->at += 2;
-        else if (looking_at(s, "/*"))
-            skip_block_comment(s);
         else if (looking_at(s, "//") || (s->hash_comments && *s->at == '#'))
             while (s->at < s->end && *s->at != '\n' && *s->at != '\r')
                 s->at++;
-        else
+        else if (!looking_at(s, "/*") || !skip_block_comment(s))
             return;
     }
 }
@@ -97,6 +95,8 @@ void sm_scan_set_unexpected(sm_scanner *s, const char *what, sm_error *err)
         length++;
     if (s->at == s->end)
         sm_error_set(err, SM_BAD_INPUT, at, "expected %s, but the text ends", what);
+    else if (looking_at(s, "/*"))
+        sm_error_set(err, SM_BAD_INPUT, at, "this comment is never closed");
     else if (length)
         sm_error_set(err, SM_BAD_INPUT, at, "expected %s, found '%.*s'", what, length, s->at);
     else
@@ -168,13 +168,18 @@ sm_status sm_scan_integers(sm_scanner *s, const char *brackets, sm_ints *out, sm
 static const char *closing_quote(const char *at, const char *end)
 {
     char quote = *at++;
-    for (; at < end && *at != '\n'; at++) {
+    for (; at < end && *at != '\n' && *at != '\r'; at++) {
         if (*at == quote)
             return at;
         if (*at == '\\' && at + 1 < end)
             at++;
     }
     return NULL;
+}
+
+static sm_status unclosed_string(sm_scanner *s, sm_error *err)
+{
+    return sm_fail(err, SM_BAD_INPUT, sm_scan_loc(s), "the string has no closing quote");
 }
 
 /* Reads up to `most` digits in `base`, and says how many there were. */
@@ -217,7 +222,7 @@ sm_status sm_scan_string(sm_scanner *s, sm_escapes escapes, sm_bytes *out, sm_er
         return sm_scan_unexpected(s, "a quoted string", err);
     const char *close = closing_quote(s->at, s->end);
     if (!close)
-        return sm_fail(err, SM_BAD_INPUT, sm_scan_loc(s), "the string has no closing quote");
+        return unclosed_string(s, err);
     char *text = sm_alloc(s->arena, (size_t)(close - s->at), 1);
     size_t size = 0;
     for (s->at++; s->at < close; s->at++) {
@@ -243,15 +248,19 @@ sm_status sm_scan_balanced(sm_scanner *s, sm_bytes *out, sm_error *err)
         return sm_scan_unexpected(s, "an opening bracket", err);
     sm_loc at = sm_scan_loc(s);
     const char *start = s->at;
-    for (int64_t depth = 0; s->at < s->end; advance(s)) {
-        const char *quote = *s->at == '"' ? closing_quote(s->at, s->end) : NULL;
-        if (quote)
-            s->at = quote;
-        else if (looking_at(s, "->"))
+    for (int64_t depth = 0; !sm_scan_at_end(s); s->at++) {
+        if (*s->at == '"' || *s->at == '\'') {
+            const char *close = closing_quote(s->at, s->end);
+            if (!close)
+                return unclosed_string(s, err);
+            s->at = close;
+        } else if (looking_at(s, "/*")) {
+            return sm_scan_unexpected(s, "a closing bracket", err);
+        } else if (looking_at(s, "->")) {
             s->at++;
-        else if (*s->at == *open)
+        } else if (*s->at == *open) {
             depth++;
-        else if (*s->at == closes[open - opens] && --depth == 0) {
+        } else if (*s->at == closes[open - opens] && --depth == 0) {
             *out = (sm_bytes){start, (size_t)(++s->at - start)};
             return SM_OK;
         }

@@ -53,8 +53,8 @@ typedef enum {
 /* A string in single or double quotes, unescaped and followed by a NUL. */
 sm_status sm_scan_string(sm_scanner *s, sm_escapes escapes, sm_bytes *out, sm_error *err);
 
-/* Text from an opening bracket ( [ { < to its partner, both included, stepping over quoted strings.
- * Only brackets of the opening kind count, and the '>' of "->" does not. */
+/* Text from an opening bracket ( [ { < to its partner, both included, stepping over quoted strings
+ * and comments. Only brackets of the opening kind count, and the '>' of "->" does not. */
 sm_status sm_scan_balanced(sm_scanner *s, sm_bytes *out, sm_error *err);
 
 #endif

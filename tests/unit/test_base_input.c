@@ -49,7 +49,7 @@ static void every_line_ending_and_comment_is_counted(void **state)
     assert_true(sm_scan_accept(s, "a"));
     assert_refused(sm_scan_expect(s, "c", err), "f:4:4: expected 'c', found 'b'");
     assert_true(sm_scan_accept(s, "b"));
-    assert_refused(sm_scan_expect(s, "c", err), "but the text ends");
+    assert_refused(sm_scan_expect(s, "c", err), "f:4:6: this comment is never closed");
 }
 
 static void a_word_does_not_match_its_start(void **state)
@@ -85,13 +85,19 @@ static void strings_are_unescaped(void **state)
     assert_refused(sm_scan_string(scan(*state, "\"\\q\""), SM_ESCAPES_C, &text, err), "escape");
 }
 
-static void brackets_are_balanced_around_strings_and_arrows(void **state)
+static void brackets_are_balanced_around_strings_and_comments(void **state)
 {
     sm_bytes text;
     assert_done(sm_scan_balanced(scan(*state, " <a -> <\">\">> >"), &text, err));
     assert_true(sm_bytes_equal(text, "<a -> <\">\">>"));
     assert_refused(sm_scan_balanced(scan(*state, "\n {{}"), &text, err),
                    "f:2:2: this '{' is never");
+    const char *commented = "{a /* } */ '}' // isn't }\n}";
+    assert_done(sm_scan_balanced(scan(*state, commented), &text, err));
+    assert_true(sm_bytes_equal(text, commented));
+    assert_refused(sm_scan_balanced(scan(*state, "{a /* }"), &text, err), "f:1:4: this comment");
+    assert_refused(sm_scan_balanced(scan(*state, "{\"a}\r\"}"), &text, err),
+                   "f:1:2: the string has no closing quote");
 }
 
 static sm_status unpack_shape(sm_arena *arena, sm_bytes bytes, Sm__Pb__Shape **shape)
@@ -126,7 +132,7 @@ int main(void)
         arena_test(a_word_does_not_match_its_start),
         arena_test(integers_span_64_bits),
         arena_test(strings_are_unescaped),
-        arena_test(brackets_are_balanced_around_strings_and_arrows),
+        arena_test(brackets_are_balanced_around_strings_and_comments),
         arena_test(protobufs_mix_packed_plain_and_unknown_fields),
         arena_test(broken_protobufs_are_refused_with_their_offset),
     };
