@@ -1,7 +1,6 @@
 /* Spec files: reads one, chooses the tensors and ops that it names, and annotates them. */
 #include "partition/spec.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -22,6 +21,7 @@ typedef struct {
 /* An input, an output or an op, and the entry of the spec that has chosen it. */
 typedef struct {
     const char *names[2]; /* either may be NULL */
+    const char *normal_names[2];
     const char *key;
     json_t *value;
     size_t strength;
@@ -47,12 +47,12 @@ static sm_status read_mesh(spec *s, json_t *axes, sm_error *err)
     json_t *size;
     json_object_foreach(axes, name, size)
     {
-        double number = json_number_value(size); /* Python's 8 / 2 is written as 4.0 */
-        if (!json_is_number(size) || number != floor(number) || fabs(number) > SM_MAX_DEVICES)
+        json_int_t number = json_integer_value(size);
+        if (!json_is_integer(size) || number > SM_MAX_DEVICES)
             return sm_fail(err, SM_BAD_INPUT, s->at,
                            "mesh: the size of \"%s\" must be a whole number from 1 to %d", name,
                            SM_MAX_DEVICES);
-        SM_PUSH(arena, list, (sm_mesh_axis){sm_format(arena, "%s", name), (int64_t)number});
+        SM_PUSH(arena, list, (sm_mesh_axis){sm_format(arena, "%s", name), number});
     }
     sm_mesh mesh = {.name = "mesh", .axes = list.at, .axis_count = list.count};
     if (sm_mesh_check(arena, &mesh, err) != SM_OK)
@@ -180,19 +180,32 @@ static size_t strength_of(const char *key)
 static void claim(target *t, const char *key, json_t *value)
 {
     size_t strength = strength_of(key);
-    if (strength > t->strength)
-        *t = (target){{t->names[0], t->names[1]}, key, value, strength, NULL};
-    else if (strength == t->strength && !json_equal(value, t->value))
+    if (strength > t->strength) {
+        t->key = key;
+        t->value = value;
+        t->strength = strength;
+        t->rival = NULL;
+    } else if (strength == t->strength && !json_equal(value, t->value)) {
         t->rival = key;
+    }
 }
 
-static bool is_named(const spec *s, const target *t, const char *key, bool exactly)
+static target target_named(const spec *s, const char *name, const char *scope)
+{
+    target t = {.names = {name, scope}};
+    for (int i = 0; i < SM_COUNT(t.names); i++)
+        t.normal_names[i] = t.names[i] ? sm_name_normal(s->scratch, t.names[i]) : NULL;
+    return t;
+}
+
+/* Unless it must be exact, `key` is from sm_name_pattern. */
+static bool is_named(const target *t, const char *key, bool exactly)
 {
     if (!exactly && !strcmp(key, "*"))
         return true; /* even if it has no name */
     for (int i = 0; i < SM_COUNT(t->names); i++)
         if (t->names[i] &&
-            (exactly ? !strcmp(key, t->names[i]) : sm_name_matches(s->scratch, key, t->names[i])))
+            (exactly ? !strcmp(key, t->names[i]) : sm_name_fits(key, t->normal_names[i])))
             return true;
     return false;
 }
@@ -220,10 +233,11 @@ static sm_status choose(const spec *s, const targets *all, const char *key, json
     }
     bool exactly = false;
     for (int i = 0; i < all->count; i++)
-        exactly |= is_named(s, &all->at[i], key, true);
+        exactly |= is_named(&all->at[i], key, true);
+    const char *sought = exactly ? key : sm_name_pattern(s->scratch, key);
     int last = -1;
     for (int i = 0; i < all->count; i++) {
-        if (!is_named(s, &all->at[i], key, exactly))
+        if (!is_named(&all->at[i], sought, exactly))
             continue;
         if (last >= 0 && all->has_positions && !strpbrk(key, "*?"))
             return sm_fail(err, SM_BAD_INPUT, s->at,
@@ -268,7 +282,7 @@ static sm_status annotate_ports(const spec *s, targets all, sm_port *ports, sm_v
     all.count = values.count;
     all.has_positions = true;
     for (int i = 0; i < all.count; i++)
-        all.at[i].names[0] = ports[i].name;
+        all.at[i] = target_named(s, ports[i].name, NULL);
     SM_TRY(choose_all(s, &all, entries, err));
     for (int i = 0; i < all.count; i++)
         if (all.at[i].key && tensor_sharding(s, all.at[i].value, &values.at[i]->shape, 0, 1,
@@ -314,7 +328,7 @@ static targets op_targets(const spec *s, const char *section, sm_node *const *no
 {
     targets all = {section, "op", SM_NEW(s->scratch, target, count), count, false};
     for (int i = 0; i < count; i++)
-        all.at[i] = (target){.names = {nodes[i]->origin->name, nodes[i]->origin->scope}};
+        all.at[i] = target_named(s, nodes[i]->origin->name, nodes[i]->origin->scope);
     return all;
 }
 

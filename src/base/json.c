@@ -2,6 +2,7 @@
 #include "base/json.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <string.h>
 
 #include "base/scanner.h"
@@ -19,6 +20,8 @@ static const char *cause_of(sm_bytes text, const json_error_t *problem)
         return "it is empty";
     if (json_error_code(problem) == json_error_invalid_utf8)
         return "the text is not UTF-8; save it as UTF-8";
+    if (json_error_code(problem) == json_error_null_character)
+        return "a string may not hold \\u0000";
     if (json_error_code(problem) != json_error_invalid_syntax || problem->position < 1 ||
         text.size > INT32_MAX)
         return problem->text;
@@ -39,6 +42,28 @@ static sm_status refuse(const char *file, sm_bytes text, const json_error_t *pro
     return sm_fail(err, SM_BAD_INPUT, at, "bad JSON: %s", cause_of(text, problem));
 }
 
+/* NULL unless `value` is a real that stands for an integer exactly. */
+static json_t *as_integer(const json_t *value)
+{
+    double number = json_real_value(value);
+    bool is_whole = json_is_real(value) && number == floor(number) && fabs(number) < 0x1p53;
+    return is_whole ? json_integer((json_int_t)number) : NULL;
+}
+
+/* JSON has one kind of number, and Python writes 8 / 2 as 4.0. jansson bounds the depth, and its
+ * setters do nothing with NULL. */
+static void settle_integers(json_t *value)
+{
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        settle_integers(json_array_get(value, i));
+        json_array_set_new(value, i, as_integer(json_array_get(value, i)));
+    }
+    for (void *item = json_object_iter(value); item; item = json_object_iter_next(value, item)) {
+        settle_integers(json_object_iter_value(item));
+        json_object_iter_set_new(value, item, as_integer(json_object_iter_value(item)));
+    }
+}
+
 sm_status sm_json_parse(sm_arena *arena, const char *file, sm_bytes text, json_t **out,
                         sm_error *err)
 {
@@ -48,6 +73,7 @@ sm_status sm_json_parse(sm_arena *arena, const char *file, sm_bytes text, json_t
     if (!*out)
         return refuse(file, text, &problem, err);
     sm_arena_defer(arena, release, *out);
+    settle_integers(*out);
     return SM_OK;
 }
 

@@ -33,6 +33,11 @@ const char *sm_name_normal(sm_arena *arena, const char *name)
     return normalize(arena, name, "");
 }
 
+const char *sm_name_pattern(sm_arena *arena, const char *pattern)
+{
+    return normalize(arena, pattern, "*?");
+}
+
 /* Steps over one UTF-8 character. */
 static const char *next_character(const char *text)
 {
@@ -43,7 +48,7 @@ static const char *next_character(const char *text)
 }
 
 /* Only the latest star is ever retried, which suffices and keeps the time quadratic at worst. */
-static bool glob_matches(const char *pattern, const char *text)
+bool sm_name_fits(const char *pattern, const char *text)
 {
     const char *after_star = NULL, *retry = NULL;
     while (*text) {
@@ -64,5 +69,5 @@ static bool glob_matches(const char *pattern, const char *text)
 
 bool sm_name_matches(sm_arena *arena, const char *pattern, const char *name)
 {
-    return glob_matches(normalize(arena, pattern, "*?"), sm_name_normal(arena, name));
+    return sm_name_fits(sm_name_pattern(arena, pattern), sm_name_normal(arena, name));
 }

@@ -260,8 +260,6 @@ static sm_status put_json_value(sm_buffer *wire, const field_type *field, json_t
         return SM_OK;
     }
     const char *word = json_string_value(value);
-    if (json_is_real(value)) /* 2.0 is a valid integer */
-        word = sm_format(wire->arena, "%.17g", json_real_value(value));
     return put_word(wire, field, word ? word : sm_json_text(wire->arena, value).data, 10, at, err);
 }
 

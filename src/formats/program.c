@@ -37,6 +37,7 @@ static const char *const stablehlo_starts[] = {
 
 static const signature text_signatures[] = {
     {"name :", "a protobuf in text form"},
+    {"saved_model_schema_version :", "a SavedModel in text form, of which only the .pb is read"},
     {"hlo_module {", "a protobuf in text form"},
     {"{", "JSON or a sharding"},
     {"version https", "a Git LFS pointer to a file that was not fetched"},

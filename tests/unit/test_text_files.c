@@ -150,6 +150,12 @@ static void json_files(void **state)
                         "[\"\xc3\xa9\xf0\x9f\x98\x80\"]");
 }
 
+static void whole_numbers_are_integers(void **state)
+{
+    assert_string_equal(read_json(*state, BYTES("{\"a\": [16.0, 0.5, [-2e3]], \"b\": 1.0}")),
+                        "{\"a\": [16, 0.5, [-2000]], \"b\": 1}");
+}
+
 static void what_cannot_be_read_is_named(void **state)
 {
     const struct {
@@ -158,6 +164,7 @@ static void what_cannot_be_read_is_named(void **state)
     } files[] = {
         {BYTES("\r\n"), "it is empty"},
         {BYTES("{\"a\": 1,\r\n}"), "f:2:1: bad JSON: no comma may follow the last entry"},
+        {BYTES("[\"\\u0000\"]"), "a string may not hold \\u0000"},
         {BYTES("[1, ]"), "no comma may follow"},
         {BYTES("{\n// mine\n}"), "f:2:1: bad JSON: comments are not allowed"},
         {BYTES("{\"caf\xe9\": 1}"), "not UTF-8"},
@@ -170,6 +177,7 @@ static void what_cannot_be_read_is_named(void **state)
                        files[i].message);
     assert_refused(sm_sharding_parse(*state, "f", BYTES("\\08\\00 \n"), &(sm_sharding *){0}, err),
                    "the spaces that end the line count as bytes");
+    assert_refused(hlo_try(*state, "saved_model_schema_version: 1"), "a SavedModel in text form");
     assert_refused(hlo_try(*state, "\x1b[1mHloModule\x1b[0m m"), "colour codes");
 }
 
@@ -179,6 +187,7 @@ int main(void)
         arena_test(programs_and_the_places_of_their_errors),
         arena_test(shardings_in_each_spelling),
         arena_test(json_files),
+        arena_test(whole_numbers_are_integers),
         arena_test(what_cannot_be_read_is_named),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
