@@ -134,7 +134,9 @@ static sm_status import_op(const sm_mlir_scope *scope, sm_mlir_op *op, sm_error 
         SM_TRY(read_origin(scope, op, err));
     sm_mlir_step step = {.scope = scope, .file = file, .op = op, .emit = scope->at};
     step.emit.origin = sm_import_origin(scope->at.graph->arena, op->origin, scope->at.origin);
-    push_arrays(file->arena, &step.operands, &op->operands);
+    if (op->form->import !=
+        sm_mlir_import_tuple_element) /* it would copy a tuple for each element */
+        push_arrays(file->arena, &step.operands, &op->operands);
     for (int i = 0; i < op->results.count; i++)
         for (int leaf = 0; leaf < op->results.at[i]->type->leaf_count; leaf++)
             if (op->results.at[i]->type->leaves[leaf])

@@ -27,9 +27,11 @@ sm_status sm_mlir_import_tuple_element(sm_mlir_step *step, sm_error *err)
                           "it needs one tuple that has an element %" PRId64, index);
     const sm_mlir_type *tuple = operands->at[0]->type;
     int first = tuple->first_leaf[index], end = first + tuple->elements[index]->leaf_count;
-    for (int leaf = 0, array = 0; leaf < end; array += tuple->leaves[leaf++] != NULL)
+    sm_values arrays = operands->at[0]->arrays;
+    int start = arrays.count == tuple->leaf_count ? first : 0; /* else tokens must be counted */
+    for (int leaf = start, array = start; leaf < end; array += tuple->leaves[leaf++] != NULL)
         if (leaf >= first && tuple->leaves[leaf])
-            give(step, step->operands.at[array]);
+            give(step, arrays.at[array]);
     return SM_OK;
 }
 
