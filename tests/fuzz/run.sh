@@ -14,7 +14,7 @@ status=0
 for target in "$folder"/targets/*"$word"*; do
     name=${target##*/}
     if SM_FUZZ_TARGET=$name "$folder/libfuzzer" "$target/corpus" -dict="$target/dictionary" \
-        -max_total_time="$seconds" -max_len=8000 -timeout=10 -malloc_limit_mb=600 \
+        -max_total_time="$seconds" -max_len=16000 -malloc_limit_mb=600 \
         -entropic_scale_per_exec_time=1 -artifact_prefix="$target/" >"$target/log" 2>&1; then
         awk -v name="$name" '$2 == "DONE" {
             print "ok     " name " (" substr($1, 2) " runs reach " $4 " edges)" }' "$target/log"

@@ -9,9 +9,11 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
+import tensorflow_seeds
+
 SHARED = Path("../shared")
 ROOTS = [Path("tests"), Path("configs"), SHARED / "cases"]
-LARGEST = 12000
+LARGEST = 16000
 LITERAL = re.compile(r'"((?:[^"\\\n]|\\.)*)"')
 
 # Without its declared shapes, a program stays consistent when an attribute changes.
@@ -69,6 +71,7 @@ def stablehlo() -> Iterator[bytes]:
 
 
 def tensorflow() -> Iterator[bytes]:
+    yield from tensorflow_seeds.graphs()
     for path in files("graph.pb", "*.pbtxt", "saved_model.pb"):
         case, options = path.with_name("case.json"), path.with_name("options.txt")
         words = json.loads(case.read_text()).get("args", []) if case.exists() else []

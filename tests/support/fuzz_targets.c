@@ -78,16 +78,16 @@ static sm_status plan_and_report(const trial *t, const sm_graph *program, const 
     return SM_OK;
 }
 
-static sm_status try_with_options(const trial *t, const sm_read_options *options)
+static sm_status try_with_options(const trial *t, const char *file, const sm_read_options *options)
 {
     sm_graph *program;
-    SM_TRY(sm_program_parse(t->arena, "program", t->input, options, &program, t->err));
+    SM_TRY(sm_program_parse(t->arena, file, t->input, options, &program, t->err));
     return plan_and_report(t, program, SM_DEFAULT_MACHINE);
 }
 
 static sm_status try_program(trial *t)
 {
-    return try_with_options(t, NULL);
+    return try_with_options(t, "program", NULL);
 }
 
 static sm_status try_tensorflow(trial *t)
@@ -103,7 +103,8 @@ static sm_status try_tensorflow(trial *t)
         SM_TRY(read_shape(t, shape, &feed.shape));
         SM_PUSH(t->arena, options.feeds, feed);
     }
-    return try_with_options(t, &options);
+    /* A SavedModel seeks its variables beside it. */
+    return try_with_options(t, "tests/programs/tf_saved_model/program.model/graph", &options);
 }
 
 /* Shardings and JSON files */

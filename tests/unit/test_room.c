@@ -1,24 +1,13 @@
 /* Finding the free memory of a host and its control groups, in a folder that stands in for /. */
 #include "tests/support/fixture.h"
 
-#include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "exec/room.h"
-
-static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *place)
-{
-    (void)facts, (void)kind, (void)place;
-    return remove(path);
-}
-
-static void remove_tree(void *root)
-{
-    nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
-}
+#include "tests/support/folder.h"
 
 static void put(sm_arena *arena, const char *root, const char *file, const char *text)
 {
@@ -35,9 +24,7 @@ static void put(sm_arena *arena, const char *root, const char *file, const char 
 
 static const char *new_host(sm_arena *arena, const char *groups)
 {
-    char *root = mkdtemp(sm_format(arena, "/tmp/shardmill-test-XXXXXX"));
-    assert_non_null(root);
-    sm_arena_defer(arena, remove_tree, root);
+    const char *root = temporary_folder(arena);
     put(arena, root, "proc/sys/kernel/random/boot_id", "boot\n");
     put(arena, root, "proc/meminfo", "MemFree: 1 kB\nMemAvailable:   1000 kB\nSwapFree: 1 kB\n");
     put(arena, root, "proc/self/cgroup", groups);

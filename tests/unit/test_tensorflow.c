@@ -93,6 +93,20 @@ static void faulty_graphs_are_refused(void **state)
          "f32[2] takes 8 bytes, but its content has 3"},
         {NODE("y", "Const", "", TENSOR(FLOAT, "", "float_val: 1.2.3")),
          "float_val cannot be '1.2.3'"},
+        {NODE("y", "Const", "", TENSOR(FLOAT, DIM(1), "float_val: [1, 2]")),
+         "2 values are too many for f32[1]"},
+        {X NODE("p", "Const", "", TENSOR(INT32, DIM(1) DIM(2), "int_val: 1"))
+             NODE("y", "MirrorPad", "'x', 'p'", ATTR("mode", "s: 'reflect'")),
+         "its mode must be REFLECT or SYMMETRIC"},
+        {X INPUT("m", FLOAT, DIM(4) DIM(4) DIM(4))
+             NODE("y", "BiasAdd", "'m', 'x'", ATTR("data_format", "s: 'nchw'")),
+         "the data_format 'nchw' does not suit rank 3"},
+        {X NODE("y", "Pack", "'x'", ATTR("axis", "placeholder: 'n'")),
+         "y: its axis is left for its function's caller to give"},
+        {NODE("v", "VarHandleOp", "", "") NODE("a", "TPUPartitionedInput", "'v', 'v'", "")
+             NODE("b", "TPUReplicatedInput", "'a', 'a'", "")
+                 NODE("y", "TPUReplicatedInput", "'b', 'b'", ""),
+         "y: TPUReplicatedInput: input 0 is already joined over replicas and cores"},
         {X NODE("y", "Neg", "'x'", "device: '/task:one'"), "y: '/task:one' is no device name"},
         {NODE("v", "VarHandleOp", "", "") NODE("y", "ReadVariableOp", "'v'", ""),
          "the variable v is read before anything is assigned to it"},
@@ -164,6 +178,14 @@ static void an_identity_cast_leaves_no_node(void **state)
 {
     sm_graph *graph = graph_of(*state, X NODE("y", "Cast", "'x'", ATTR("DstT", "type: DT_FLOAT")));
     assert_ptr_equal(graph->body->results.at[0], graph->body->parameters.at[0]);
+}
+
+/* As tf.zeros([0, 4]) is written. */
+static void an_empty_constant_may_list_a_value(void **state)
+{
+    sm_graph *graph =
+        graph_of(*state, NODE("y", "Const", "", TENSOR(FLOAT, DIM(0) DIM(4), "float_val: 0")));
+    assert_string_equal(sm_shape_text(&graph->body->results.at[0]->shape).text, "f32[0,4]");
 }
 
 /* The second size of f32[?,1] is known, though its Shape as a whole is not. */
@@ -261,6 +283,7 @@ int main(void)
         arena_test(faulty_collectives_are_refused_by_name),
         arena_test(faulty_clusters_are_refused_by_name),
         arena_test(an_identity_cast_leaves_no_node),
+        arena_test(an_empty_constant_may_list_a_value),
         arena_test(part_of_a_shape_can_be_known),
         arena_test(sizes_that_turn_out_wrong_name_their_node),
         arena_test(restored_tensors_are_stored_inputs),

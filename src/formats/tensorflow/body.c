@@ -134,11 +134,14 @@ static sm_status survey(sm_tf_importer *im, sm_tf_body *body, int depth);
 static sm_status bind_results(sm_tf_importer *im, sm_tf_body *body,
                               const Sm__Tf__Function *function)
 {
+    sm_map sources = {.arena = im->scratch};
+    for (size_t i = 0; i < function->n_ret; i++) {
+        const Sm__Tf__Binding *result = function->ret[i];
+        *sm_map_slot(&sources, result->key, strlen(result->key)) = result->value;
+    }
     for (size_t i = 0; i < function->signature->n_output_arg; i++) {
-        const char *name = function->signature->output_arg[i]->name, *source = NULL;
-        for (size_t r = 0; r < function->n_ret; r++)
-            if (!strcmp(function->ret[r]->key, name))
-                source = function->ret[r]->value;
+        const char *name = function->signature->output_arg[i]->name;
+        const char *source = sm_map_get(&sources, name, strlen(name));
         if (!source || *source == '^')
             return refuse(im, body, sm_format(im->scratch, "the result %s has no value", name));
         SM_TRY(add_edge(im, body, "a result", source, &body->results));
@@ -196,6 +199,11 @@ static sm_status survey_callees(sm_tf_importer *im, sm_tf_body *body, const sm_t
         const Sm__Tf__Value *value = def->attr[i]->value;
         if (!value || *def->attr[i]->key == '_')
             continue;
+        if (*value->placeholder && *def->attr[i]->key != 'T') /* types are inferred */
+            return sm_fail(
+                im->err, SM_UNSUPPORTED, place_of(im, def->name),
+                "its %s is left for its function's caller to give, which is not supported",
+                def->attr[i]->key);
         if (value->func)
             SM_TRY(survey_call(im, body, def->name, value->func->name, depth));
         for (size_t f = 0; value->list && f < value->list->n_func; f++)

@@ -122,10 +122,11 @@ typedef struct {
     int cluster_devices;
     bool restoring; /* a SavedModel's variables, where placements do not matter */
 
-    sm_map fed;         /* a placeholder's name to its tensor */
-    sm_map known;       /* a value's id to its elements */
-    sm_map checkpoints; /* by prefix */
-    sm_map restored;    /* a checkpoint's tensor to its parameter */
+    sm_map feeds, alike_feeds; /* the options', by name and by sm_name_normal */
+    sm_map fed;                /* a placeholder's name to its tensor */
+    sm_map known;              /* a value's id to its elements */
+    sm_map checkpoints;        /* by prefix */
+    sm_map restored;           /* a checkpoint's tensor to its parameter */
     sm_map variable_names;
     SM_LIST(sm_tf_variable *) variables;
     sm_map groups;                 /* a group key to the first collective that had it */

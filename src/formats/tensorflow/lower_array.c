@@ -100,13 +100,13 @@ static sm_value *concatenate(sm_tf_call *c)
 
 static sm_value *pack(sm_tf_call *c)
 {
-    int axis = sm_tf_axis(c, sm_tf_attr_int(c->def, "axis", 0), sm_tf_in(c, 0)->shape.rank + 1);
+    const sm_value *first = sm_tf_in(c, 0);
+    int axis = sm_tf_axis(c, sm_tf_attr_int(c->def, "axis", 0), first->shape.rank + 1);
     sm_value **parts = SM_NEW(c->im->scratch, sm_value *, c->in.count);
     for (int i = 0; i < c->in.count; i++) {
         sm_value *x = sm_tf_in(c, i);
-        SM_TF_REQUIRE(c, x->shape.rank == c->in.at[0].value->shape.rank,
-                      "%s and %s cannot be stacked", SM_TF_SHAPE(c->in.at[0].value),
-                      SM_TF_SHAPE(x));
+        SM_TF_REQUIRE(c, x->shape.rank == first->shape.rank, "%s and %s cannot be stacked",
+                      SM_TF_SHAPE(first), SM_TF_SHAPE(x));
         parts[i] = sm_tf_expand(c, x, 1U << axis);
     }
     return sm_tf_concatenate(c, parts, c->in.count, axis);
@@ -224,7 +224,10 @@ static sm_value *mirror_pad(sm_tf_call *c)
     sm_ints amounts = sm_tf_constant_ints(c, 1, "the paddings");
     int rank = x->shape.rank;
     SM_TF_REQUIRE(c, amounts.count == 2 * rank, "%s needs %d paddings", SM_TF_SHAPE(x), 2 * rank);
-    sm_tf_size edge = SM_TF_KNOWN(sm_bytes_equal(sm_tf_attr_text(c->def, "mode", ""), "REFLECT"));
+    sm_bytes mode = sm_tf_attr_text(c->def, "mode", "");
+    sm_tf_size edge = SM_TF_KNOWN(sm_bytes_equal(mode, "REFLECT"));
+    SM_TF_REQUIRE(c, edge.known || sm_bytes_equal(mode, "SYMMETRIC"),
+                  "its mode must be REFLECT or SYMMETRIC");
     for (int d = 0; d < rank; d++, amounts.at += 2) {
         sm_tf_size before = SM_TF_KNOWN(amounts.at[0]), after = SM_TF_KNOWN(amounts.at[1]);
         if (!before.known && !after.known)

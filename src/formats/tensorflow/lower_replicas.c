@@ -201,6 +201,14 @@ void sm_tf_split_parts(sm_tf_call *c, sm_tf_variable *variable)
     }
 }
 
+static bool is_joined_twice(const sm_tf_variable *variable)
+{
+    for (int i = 0; i < variable->part_count; i++)
+        if (variable->parts[i]->parts)
+            return true;
+    return false;
+}
+
 static sm_tf_variable *join_variables(sm_tf_call *c, int count)
 {
     sm_arena *arena = c->im->scratch;
@@ -216,6 +224,8 @@ static sm_tf_variable *join_variables(sm_tf_call *c, int count)
         variable->parts[i] = c->in.at[i].variable;
         if (!variable->parts[i])
             sm_tf_fail(c, SM_BAD_INPUT, "input %d must be a variable's handle", i);
+        else if (is_joined_twice(variable->parts[i]))
+            sm_tf_fail(c, SM_BAD_INPUT, "input %d is already joined over replicas and cores", i);
     }
     SM_PUSH(arena, c->im->variables, variable);
     return variable;

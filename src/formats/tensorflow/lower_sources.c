@@ -52,10 +52,10 @@ static element_list listed_elements(sm_arena *arena, const Sm__Tf__Tensor *t, sm
 static sm_value *filled_from(sm_tf_call *c, const sm_shape *shape, element_list list)
 {
     int64_t count = (int64_t)list.count, total = sm_shape_elements(shape);
+    if (!count || !total) /* tf.zeros writes its one value even for an empty shape */
+        return sm_emit_splat(&c->emit, shape, 0);
     SM_TF_REQUIRE(c, count <= total, "%" PRId64 " values are too many for %s", count,
                   sm_shape_text(shape).text);
-    if (!count)
-        return sm_emit_splat(&c->emit, shape, 0);
     if (count == total)
         return sm_emit_constant(&c->emit, shape, list.data);
     const char *last = (const char *)list.data + (count - 1) * sm_type_size(shape->type);

@@ -17,10 +17,11 @@ typedef struct {
 int sm_tf_feature_dim(sm_tf_call *c, int rank)
 {
     sm_bytes format = sm_tf_attr_text(c->def, "data_format", "NHWC");
-    if (rank < 2 || format.size < 3 || format.size > 5)
+    bool first = sm_bytes_equal(format, "NCHW") || sm_bytes_equal(format, "NCDHW");
+    if (rank < 2 || !(first || sm_bytes_equal(format, "NHWC") || sm_bytes_equal(format, "NDHWC")))
         sm_tf_fail(c, SM_BAD_INPUT, "the data_format '%.*s' does not suit rank %d",
                    (int)format.size, format.data, rank);
-    return sm_tf_failed(c) ? 0 : format.data[1] == 'C' ? 1 : rank - 1;
+    return sm_tf_failed(c) ? 0 : first ? 1 : rank - 1;
 }
 
 /* The spatial entries of an attribute that has one for each dimension; 1 if it is absent. */

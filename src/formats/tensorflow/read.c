@@ -176,20 +176,26 @@ static const sm_origin *port_origin(const sm_tf_importer *im, const char *name)
     return SM_COPY(im->arena, &origin, 1);
 }
 
-/* As tensors are matched with ports: by position, by exact name, or by a name that is alike. */
+/* Of two with one name, the first counts. */
+static void index_feeds(sm_tf_importer *im)
+{
+    for (int i = im->options->feeds.count - 1; i >= 0; i--) {
+        sm_feed *feed = &im->options->feeds.at[i];
+        const char *normal = sm_name_normal(im->scratch, feed->name);
+        *sm_map_slot(&im->feeds, feed->name, strlen(feed->name)) = feed;
+        *sm_map_slot(&im->alike_feeds, normal, strlen(normal)) = feed;
+    }
+}
+
+/* As tensors are matched with ports: by exact name, by position, or by a name that is alike. */
 static const sm_feed *find_feed(sm_tf_importer *im, const char *name, int position)
 {
     const char *positional = sm_format(im->scratch, "arr_%d", position);
     const char *normal = sm_name_normal(im->scratch, name);
-    const sm_feed *alike = NULL;
-    for (int i = 0; i < im->options->feeds.count; i++) {
-        const sm_feed *feed = &im->options->feeds.at[i];
-        if (!strcmp(feed->name, name) || (position >= 0 && !strcmp(feed->name, positional)))
-            return feed;
-        if (!alike && !strcmp(sm_name_normal(im->scratch, feed->name), normal))
-            alike = feed;
-    }
-    return alike;
+    const sm_feed *feed = sm_map_get(&im->feeds, name, strlen(name));
+    if (!feed && position >= 0)
+        feed = sm_map_get(&im->feeds, positional, strlen(positional));
+    return feed ? feed : sm_map_get(&im->alike_feeds, normal, strlen(normal));
 }
 
 static sm_status settle_shape(sm_tf_importer *im, const sm_tf_def *def, const char *name,
@@ -315,6 +321,7 @@ static sm_status run_job(sm_tf_importer *im, job *j)
 {
     sm_tf_body *body, *restore = NULL;
     index_tables(im, j->graph->library);
+    index_feeds(im);
     list_fetches(im, j);
     SM_TRY(sm_tf_survey_graph(im, j->graph, j->fetches.at, j->fetches.count, &body));
     if (j->saver) {
@@ -347,7 +354,7 @@ sm_status sm_tf_read(sm_arena *arena, const char *file, sm_tf_form form, sm_byte
                          .most_nodes = SM_MAX_GROWTH,
                          .err = err};
     im.ops = im.functions = im.bodies = im.fed = im.known = im.checkpoints = im.restored =
-        im.variable_names = im.groups = (sm_map){.arena = im.scratch};
+        im.variable_names = im.groups = im.feeds = im.alike_feeds = (sm_map){.arena = im.scratch};
     im.poison = SM_NEW(arena, sm_value, 1);
     im.poison->shape.type = SM_S64;
     job j = {0};
