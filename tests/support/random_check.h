@@ -16,6 +16,10 @@ property simplifying_changes_nothing;
 /* The plan gives the program's outputs, twice over, and sends no more than it says. */
 property sharding_changes_nothing;
 
+/* With outputs feeding the inputs of their shape, those inputs hold the results after a step, on
+ * all their devices. The other inputs and all outputs stay as they were. */
+property carrying_changes_nothing;
+
 /* Checks `count` seeds from 1, or $SM_RANDOM_COUNT seeds from $SM_RANDOM_SEED. Prints the first few
  * failures, shrunk, and gives how many it printed. With a NULL world, programs run on one rank in a
  * child process, so that a crash or a hang shrinks like any other failure. */

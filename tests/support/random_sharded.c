@@ -1,4 +1,4 @@
-/* The property that a sharded run equals the unsharded one. */
+/* The properties that a sharded run equals the unsharded one, with and without carries. */
 #include <inttypes.h>
 
 #include "exec/executable.h"
@@ -98,6 +98,81 @@ sm_status sharding_changes_nothing(sm_arena *arena, const random_program *progra
             if (check_output(arena, &t, i, err) != SM_OK)
                 return sm_error_wrap(err, SM_NOWHERE, "run %d", run + 1);
         SM_TRY(check_traffic(&t, err));
+    }
+    return SM_OK;
+}
+
+/* The inputs are tried from a start that varies, so that states also trade places. */
+static void connect_carries(sm_graph *graph)
+{
+    int count = graph->inputs.count;
+    for (int i = 0; i < count; i++)
+        graph->inputs.at[i].donated = false;
+    for (int output = 0; output < graph->outputs.count; output++)
+        for (int tried = 0; tried < count; tried++) {
+            int input = (graph->node_count + tried) % count;
+            sm_port *port = &graph->inputs.at[input];
+            if (!port->fed_by && sm_shape_equal(&graph->body->results.at[output]->shape,
+                                                &graph->body->parameters.at[input]->shape)) {
+                port->fed_by = output + 1;
+                port->donated = true;
+                break;
+            }
+        }
+}
+
+/* The output that feeds an input, or -1. One that differs between replicas cannot. */
+static int feeder(const trial *t, int input)
+{
+    const sm_region *body = t->plan->graph->body;
+    int output = t->plan->graph->inputs.at[input].fed_by - 1;
+    return output >= 0 &&
+                   body->results.at[output]->placement == body->parameters.at[input]->placement
+               ? output
+               : -1;
+}
+
+static void carry_over(const trial *t, int input, int output)
+{
+    for (int device = (int)t->devices.start; device < t->devices.stop; device++) {
+        sm_view from, to;
+        sm_executable_output(t->executable, output, device, &from);
+        if (sm_executable_input(t->executable, input, device, &to) && to.data != from.data)
+            sm_view_copy(&to, &from);
+    }
+}
+
+static sm_status check_carry(const trial *t, int input, int output, sm_error *err)
+{
+    sm_view tile;
+    for (int device = (int)t->devices.start; device < t->devices.stop; device++)
+        if (sm_executable_input(t->executable, input, device, &tile) &&
+            compare_output(t->program, output, &tile, t->expected[output], t->program->only_moves,
+                           err) != SM_OK)
+            return sm_error_wrap(err, SM_NOWHERE, "input %d on device %d", input, device);
+    return SM_OK;
+}
+
+sm_status carrying_changes_nothing(sm_arena *arena, const random_program *program, sm_world *world,
+                                   sm_error *err)
+{
+    trial t = {.program = program, .world = world};
+    const sm_graph *graph = program->graph;
+    connect_carries(program->graph);
+    SM_TRY(sm_world_agree(world, prepare(arena, &t, err), err));
+    for (int run = 0; run < 2; run++) {
+        for (int i = 0; i < graph->inputs.count; i++)
+            if (!run || graph->inputs.at[i].fed_by)
+                fill_input(&t, i);
+        SM_TRY(sm_executable_run(t.executable, err));
+        for (int i = 0; i < graph->inputs.count; i++)
+            if (feeder(&t, i) >= 0)
+                carry_over(&t, i, feeder(&t, i));
+        for (int i = 0; i < graph->outputs.count; i++)
+            SM_TRY(check_output(arena, &t, i, err));
+        for (int i = 0; i < graph->inputs.count; i++)
+            if (feeder(&t, i) >= 0)
+                SM_TRY(sm_world_agree(world, check_carry(&t, i, feeder(&t, i), err), err));
     }
     return SM_OK;
 }

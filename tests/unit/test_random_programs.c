@@ -10,8 +10,15 @@ static void sharded_runs_equal_unsharded_ones(void **state)
     assert_int_equal(search_programs(sharding_changes_nothing, NULL, 1000), 0);
 }
 
+static void carried_results_reach_their_inputs(void **state)
+{
+    (void)state;
+    assert_int_equal(search_programs(carrying_changes_nothing, NULL, 300), 0);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(sharded_runs_equal_unsharded_ones)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(sharded_runs_equal_unsharded_ones),
+                                       cmocka_unit_test(carried_results_reach_their_inputs)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
