@@ -13,7 +13,7 @@
 /* What the user asked for. An absent file is NULL. */
 typedef struct {
     sm_planning planning;
-    sm_words inputs, carries, logs;
+    sm_words inputs, logs;
     const char *outputs, *checkpoint, *stats, *trace, *expect, *isa;
     double tolerance;  /* negative: each type's usual one */
     double timeout;    /* in seconds, or 0 */
@@ -54,6 +54,7 @@ typedef struct {
     struct sm_recorder *recorder;           /* for --profile and --trace; else NULL */
     double worst_error;                     /* against the expected outputs */
     SM_LIST(sm_destination *) output_files; /* rank 0's, until they take their names */
+    bool wrote_unshared;                    /* a file in a folder that some rank cannot reach */
 } sm_job;
 
 /* All ranks go through the same stages, and agree after each on whether to go on. So a stage may
@@ -122,7 +123,7 @@ int sm_caught_signal(void);
 
 /* Writes a checkpoint after a step if one is due. If `stop` is a signal's code, one is, and the job
  * then fails. Collective. */
-sm_status sm_job_keep_progress(const sm_job *job, int step, int stop, sm_error *err);
+sm_status sm_job_keep_progress(sm_job *job, int step, int stop, sm_error *err);
 
 /* job_profile.c */
 sm_stage sm_job_prepare_profile, sm_job_write_trace, sm_job_print_profile;
@@ -148,7 +149,7 @@ sm_output_format sm_output_format_of(const char *path);
 
 /* Fills rank 0's `file`, which is NULL on the others, with the outputs that are the sources of the
  * writer's members. Collective, and all ranks get the same answer. */
-sm_status sm_job_join(sm_arena *arena, const sm_job *job, sm_tensor_writer *writer,
+sm_status sm_job_join(sm_arena *arena, sm_job *job, sm_tensor_writer *writer,
                       const sm_destination *file, const char *path, sm_error *err);
 
 #endif

@@ -41,7 +41,7 @@ sm_status sm_job_compare_requests(sm_job *job, sm_error *err)
     const sm_fact facts[] = {
         fact_of_number(arena, "--steps", request->steps),
         fact_of_number(arena, "--repeat", request->repeat),
-        fact_of_words(arena, "--carry", request->carries),
+        fact_of_words(arena, "--carry", request->planning.carries),
         fact_of_words(arena, "--log", request->logs),
         fact_of_file("--checkpoint", request->checkpoint),
         fact_of_number(arena, "--checkpoint-every", request->checkpoint_every),

@@ -87,7 +87,7 @@ sm_status sm_job_open_checkpoint(sm_job *job, sm_error *err)
     return match_state(job, &tensors, err);
 }
 
-static sm_status save(sm_arena *arena, const sm_job *job, int step, sm_error *err)
+static sm_status save(sm_arena *arena, sm_job *job, int step, sm_error *err)
 {
     const sm_graph *program = job->program;
     const char *path = job->request->checkpoint, **names = sm_ports_file_names(arena, program);
@@ -108,7 +108,7 @@ static sm_status save(sm_arena *arena, const sm_job *job, int step, sm_error *er
     return sm_world_agree(job->world, file ? sm_destination_close(file, err) : SM_OK, err);
 }
 
-static sm_status save_after(const sm_job *job, int step, sm_error *err)
+static sm_status save_after(sm_job *job, int step, sm_error *err)
 {
     sm_world_label(job->world, "the writing of a checkpoint");
     sm_arena *scratch = sm_arena_child(job->arena);
@@ -117,7 +117,7 @@ static sm_status save_after(const sm_job *job, int step, sm_error *err)
     return status;
 }
 
-sm_status sm_job_keep_progress(const sm_job *job, int step, int stop, sm_error *err)
+sm_status sm_job_keep_progress(sm_job *job, int step, int stop, sm_error *err)
 {
     const sm_request *request = job->request;
     bool is_due = stop || (request->checkpoint_every && step % request->checkpoint_every == 0);

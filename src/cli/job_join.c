@@ -8,6 +8,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cli/console.h"
+#include "exec/accord.h"
+
 typedef struct {
     sm_arena *arena;
     sm_world *world;
@@ -67,7 +70,8 @@ static void write_elements(const joiner *j)
         sm_world_xor(j->world, 0, writer->crc_shares, writer->count * sizeof *writer->crc_shares);
 }
 
-/* A pipe needs each CRC before its member, so the elements then go by twice: first to no file. */
+/* Rank 0 alone writes, from start to end. That needs each CRC before its member, so the elements go
+ * by twice: first to no file. */
 static void write_in_order(const joiner *j, const sm_destination *file)
 {
     sm_tensor_writer *writer = j->writer;
@@ -85,32 +89,43 @@ static void write_in_order(const joiner *j, const sm_destination *file)
     writer->write_frame(writer, writer->count);
 }
 
-static sm_status write_in_place(const joiner *j, const char *temporary, const char *path,
-                                sm_error *err)
+/* Opens rank 0's temporary file on every rank, or on none if any cannot. */
+static bool open_on_all_ranks(const joiner *j, const char *temporary)
+{
+    int descriptor = open(temporary, O_WRONLY | O_CLOEXEC);
+    int64_t any_failed = descriptor < 0;
+    sm_world_max(j->world, &any_failed, 1);
+    if (!any_failed)
+        j->writer->descriptor = descriptor;
+    else if (descriptor >= 0)
+        close(descriptor);
+    return !any_failed;
+}
+
+static void write_in_place(const joiner *j)
 {
     sm_tensor_writer *writer = j->writer;
-    writer->descriptor = open(temporary, O_WRONLY | O_CLOEXEC);
-    if (writer->descriptor < 0)
-        sm_error_set(
-            err, SM_FAILED, (sm_loc){.file = path},
-            "rank %d cannot open what rank 0 created (%s); all ranks must share the folder",
-            j->rank, strerror(errno));
-    sm_status status = sm_world_agree(j->world, writer->descriptor < 0 ? SM_FAILED : SM_OK, err);
-    if (status == SM_OK)
-        write_elements(j);
-    for (int member = 0; status == SM_OK && j->rank == 0 && member <= writer->count; member++)
+    write_elements(j);
+    for (int member = 0; j->rank == 0 && member <= writer->count; member++)
         writer->write_frame(writer, member);
-    if (writer->descriptor < 0)
-        return status;
     /* Each host has its own cache of a network file, and may learn only here of a full disk. */
     if (!writer->cause && !sm_sync(writer->descriptor))
         writer->cause = errno;
     if (close(writer->descriptor) != 0 && !writer->cause)
         writer->cause = errno;
-    return status;
 }
 
-sm_status sm_job_join(sm_arena *arena, const sm_job *job, sm_tensor_writer *writer,
+static void warn_of_unshared_folder(sm_job *job, const char *path)
+{
+    if (job->speaks && !job->wrote_unshared)
+        sm_console_warning(sm_format(job->arena,
+                                     "%s: not all ranks can write in this folder, so %s writes the "
+                                     "whole file, which is slower",
+                                     path, sm_rank_text(job->arena, job->world)));
+    job->wrote_unshared = true;
+}
+
+sm_status sm_job_join(sm_arena *arena, sm_job *job, sm_tensor_writer *writer,
                       const sm_destination *file, const char *path, sm_error *err)
 {
     joiner j = {arena, job->world, sm_world_rank(job->world), writer,
@@ -125,10 +140,13 @@ sm_status sm_job_join(sm_arena *arena, const sm_job *job, sm_tensor_writer *writ
             writer->cause = errno;
     }
     sm_world_broadcast(job->world, 0, temporary, sizeof temporary);
-    if (*temporary)
-        SM_TRY(write_in_place(&j, temporary, path, err));
-    else
+    if (*temporary && open_on_all_ranks(&j, temporary)) {
+        write_in_place(&j);
+    } else {
+        if (*temporary)
+            warn_of_unshared_folder(job, path);
         write_in_order(&j, file);
+    }
     if (writer->cause)
         sm_error_set(err, SM_FAILED, (sm_loc){.file = file ? file->path : path}, "cannot write: %s",
                      strerror(writer->cause));

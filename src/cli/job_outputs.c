@@ -65,14 +65,18 @@ static sm_status write_file(sm_job *job, sm_tensor_writer writer, const char *pa
     SM_TRY(sm_world_agree(job->world, status, err));
     if (file)
         SM_PUSH(job->arena, job->output_files, file);
-    return sm_job_join(job->arena, job, &writer, file, path, err);
+    return sm_job_join(writer.arena, job, &writer, file, path, err);
 }
 
 static sm_status write_safetensors(sm_job *job, const sm_member *members, int count,
                                    const char *path, sm_error *err)
 {
-    sm_safetensors_notes notes = {.marks_results = job->request->carries.count > 0};
-    return write_file(job, sm_safetensors_writer(job->arena, members, count, notes), path, err);
+    sm_safetensors_notes notes = {.marks_results = job->request->planning.carries.count > 0};
+    sm_arena *scratch = sm_arena_child(job->arena); /* each writer has a slab of its own */
+    sm_status status =
+        write_file(job, sm_safetensors_writer(scratch, members, count, notes), path, err);
+    sm_arena_destroy(scratch);
+    return status;
 }
 
 /* Where the part that starts at `first` ends. A tensor is never cut. */

@@ -33,16 +33,10 @@ typedef struct {
 
 sm_status sm_job_connect_carries(sm_job *job, sm_error *err)
 {
-    sm_graph *program = job->program;
-    /* An input that is not carried must last through all steps. */
-    for (int i = 0; job->request->steps && i < program->inputs.count; i++)
-        program->inputs.at[i].donated = false;
-    for (int i = 0; i < job->request->carries.count; i++) {
-        const char *word = job->request->carries.at[i];
-        if (sm_ports_carry(job->arena, program, word, err) != SM_OK)
-            return sm_error_wrap(err, (sm_loc){.file = program->file}, "--carry %s", word);
-    }
-    return SM_OK;
+    const sm_request *request = job->request;
+    if (!request->steps && !request->planning.carries.count)
+        return SM_OK;
+    return sm_planning_carry(job->arena, &request->planning, job->program, err);
 }
 
 sm_status sm_job_check_carries(sm_job *job, sm_error *err)

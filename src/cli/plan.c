@@ -114,6 +114,8 @@ static sm_status perform(sm_arena *arena, const request *r, sm_error *err)
     SM_TRY(sm_machine_load(arena, r->machine, &machine, err));
     SM_TRY(sm_planning_load_plugins(arena, &r->planning, &plugins, err));
     SM_TRY(sm_planning_read(arena, &r->planning, (sm_tensors){0}, &program, err));
+    if (r->planning.carries.count)
+        SM_TRY(sm_planning_carry(arena, &r->planning, program, err));
     if (r->sweep) {
         sm_sweep sweep;
         if (r->max_memory >= 0) /* a machine of 0 bytes would be one of unknown size */
@@ -141,6 +143,7 @@ sm_status sm_command_plan(int argc, char **argv, sm_arena *arena, sm_error *err)
         sm_fetch_option(&r.planning),
         sm_signature_option(&r.planning),
         sm_no_overlap_option(&r.planning),
+        sm_carry_option(&r.planning),
         {"--shape", "NAME=2,3", "of an input that a TensorFlow graph leaves open; may be repeated",
          .list = &r.planning.shapes},
         {"--machine", "NAME|FILE", "what to model the time on (default: " SM_DEFAULT_MACHINE ")",

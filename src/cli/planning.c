@@ -7,6 +7,7 @@
 
 #include "cli/console.h"
 #include "cli/destination.h"
+#include "cli/ports.h"
 
 sm_option sm_devices_option(sm_planning *planning)
 {
@@ -45,6 +46,26 @@ sm_option sm_no_overlap_option(sm_planning *planning)
     return (sm_option){"--no-overlap", NULL,
                        "finish each collective before computing on, which takes less memory",
                        .flag = &planning->no_overlap};
+}
+
+sm_option sm_carry_option(sm_planning *planning)
+{
+    return (sm_option){"--carry", "OUT=IN",
+                       "feed results back: 1:7=0:6 or 'result.w.*=w.*'; may be repeated",
+                       .list = &planning->carries};
+}
+
+sm_status sm_planning_carry(sm_arena *arena, const sm_planning *planning, sm_graph *program,
+                            sm_error *err)
+{
+    for (int i = 0; i < program->inputs.count; i++)
+        program->inputs.at[i].donated = false;
+    for (int i = 0; i < planning->carries.count; i++) {
+        const char *word = planning->carries.at[i];
+        if (sm_ports_carry(arena, program, word, err) != SM_OK)
+            return sm_error_wrap(err, (sm_loc){.file = program->file}, "--carry %s", word);
+    }
+    return SM_OK;
 }
 
 typedef struct {

@@ -12,6 +12,12 @@ sm_option sm_plugin_option(sm_planning *planning);
 sm_option sm_fetch_option(sm_planning *planning);
 sm_option sm_signature_option(sm_planning *planning);
 sm_option sm_no_overlap_option(sm_planning *planning);
+sm_option sm_carry_option(sm_planning *planning);
+
+/* Makes the program one step of many: the carried inputs are given up to their results, and all
+ * others last. */
+sm_status sm_planning_carry(sm_arena *arena, const sm_planning *planning, sm_graph *program,
+                            sm_error *err);
 
 /* `ranks` is the device count if neither the user nor the program gives one. */
 sm_status sm_planning_plan(sm_arena *arena, const sm_planning *planning, const sm_graph *program,

@@ -114,7 +114,7 @@ test_checkpoint_on_sigterm() {
 # Stops the job, and lets it go on unless it is between one checkpoint and the next one's name.
 caught_in_mid_write() {
     kill -STOP "$job_id"
-    until [[ $(cut -d ' ' -f 3 "/proc/$job_id/stat") == T ]]; do :; done
+    while [[ $(cut -d ' ' -f 3 "/proc/$job_id/stat") == [RSD] ]]; do :; done
     [[ -f $work/c ]] && compgen -G "$work/.shardmill-*" && return
     kill -CONT "$job_id"
     return 1
@@ -149,4 +149,30 @@ test_ranks_with_other_steps_or_stacks_are_named() {
     ends_with 2 'input 3 (row) than rank 1' launch 1 "${job[@]/row=*/row=$work/short.npy}" : \
         -n 2 "${shardmill[@]}" "${job[@]}"
     grep 'rank 0 (.*) has another shape .*: f32\[3,6\], not f32\[4,6\]' "$scratch/stderr"
+}
+
+# Each rank has a working folder of its own, as if on a host with only a local disk.
+test_files_are_written_without_a_shared_folder() {
+    local job=(run "$root/tests/cli/steps.hlo" --carry 1:=0:3 --steps 3
+        --inputs "$root/tests/data/tensors/rate.npy")
+    local name
+    for name in a b total row; do
+        job+=(--inputs "$name=$root/$ramp")
+    done
+    launch 0 "${job[@]}" --outputs "$work/shared.npz"
+    job+=(--checkpoint c --checkpoint-every 1 --outputs out.npz)
+    mkdir "$work/0" "$work/1"
+    timeout 120 "${launcher[@]}" -n 1 -wdir "$work/0" "${shardmill[@]}" "${job[@]}" : \
+        -n 1 -wdir "$work/1" "${shardmill[@]}" "${job[@]}" 2>"$scratch/stderr"
+    same 1 "$(grep -c 'warning: c: not all ranks can write in this folder' "$scratch/stderr")"
+    cmp "$work/shared.npz" "$work/0/out.npz"
+    cmp tests/data/checkpoints/version-1.safetensors "$work/0/c"
+    same '' "$(ls -A "$work/1")"
+}
+
+test_plan_counts_the_bytes_of_a_carried_step() {
+    local plan=(launch 0 plan tests/cli/steps.hlo --json -) sent
+    sent=$(launch 0 "${run_steps[@]}" "${first_state[@]}" --steps 2 --stats - | jq .bytes_sent_per_device)
+    same "$sent" "$("${plan[@]}" --carry 1:=0:3 | jq .summary.bytes_sent_per_device)"
+    ((sent != $("${plan[@]}" | jq .summary.bytes_sent_per_device)))
 }
