@@ -9,20 +9,25 @@ typedef struct {
     void *context;
 } router;
 
-/* The positions in split->order of the spans that meet `span`. The split is exact. */
-static sm_span overlapping(const sm_split *split, sm_span span)
+/* How many spans of an exact split end at or before `index`. */
+static int spans_before(const sm_split *split, int64_t index)
 {
     int low = 0, high = split->filled;
     while (low < high) {
         int middle = low + (high - low) / 2;
-        if (split->spans[split->order[middle]].stop <= span.start)
+        if (split->spans[split->order[middle]].stop <= index)
             low = middle + 1;
         else
             high = middle;
     }
-    while (high < split->filled && split->spans[split->order[high]].start < span.stop)
-        high++;
-    return (sm_span){low, high};
+    return low;
+}
+
+/* The positions in split->order of the spans that meet `span`, which is not empty. */
+static sm_span overlapping(const sm_split *split, sm_span span)
+{
+    return (sm_span){spans_before(split, span.start),
+                     sm_min(spans_before(split, span.stop - 1) + 1, split->filled)};
 }
 
 int64_t sm_exchange_pieces(const sm_placement *from, const sm_placement *to, int device)
@@ -31,18 +36,6 @@ int64_t sm_exchange_pieces(const sm_placement *from, const sm_placement *to, int
     for (int d = 0; pieces && d < from->rank; d++)
         pieces *= sm_span_length(overlapping(from->dim[d], sm_split_span(to->dim[d], device)));
     return pieces;
-}
-
-/* Which of its own tile's holders a device is. */
-static int copy_number(const sm_axis *tiles, int device)
-{
-    int tile = sm_axis_coord(tiles, device);
-    if (!tiles || tile < 0)
-        return 0;
-    int number = 0;
-    while (tiles->members[tiles->first[tile] + number] != device)
-        number++;
-    return number;
 }
 
 /* The least busy holder. Ties go to the receiver's counterpart, which keeps mesh rows apart. */
@@ -54,7 +47,7 @@ static int pick_holder(const router *r, int tile, int receiver, int receiver_cop
     const int32_t *holders = &tiles->members[tiles->first[tile]];
     int count = tiles->first[tile + 1] - tiles->first[tile];
     int best = holders[receiver_copy % count];
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count && r->load[best] > 0; i++)
         if (r->load[holders[i]] < r->load[best])
             best = holders[i];
     return best;
@@ -84,12 +77,12 @@ static void route_piece(const router *r, int receiver, int receiver_copy, const 
     }
 }
 
-static void route_receiver(const router *r, int receiver)
+/* `copy` says which of its own tile's holders the receiver is. */
+static void route_receiver(const router *r, int receiver, int copy)
 {
     sm_box need = sm_placement_box(r->to, receiver), positions = {.rank = need.rank};
     for (int d = 0; d < need.rank; d++)
         positions.span[d] = overlapping(r->from->dim[d], need.span[d]);
-    int copy = copy_number(r->from->tiles, receiver);
     int64_t position[SM_MAX_RANK];
     for (bool more = sm_box_first(&positions, position); more;
          more = sm_box_next(&positions, position))
@@ -101,8 +94,12 @@ void sm_exchange_routes(sm_devices *devices, const sm_placement *from, const sm_
 {
     sm_arena *temporary = sm_arena_child(devices->arena);
     router r = {devices, from, to, SM_NEW(temporary, int64_t, devices->count), visit, context};
-    for (int receiver = 0; receiver < devices->count; receiver++)
+    int *holders_met = SM_NEW(temporary, int, sm_axis_size(from->tiles));
+    for (int receiver = 0; receiver < devices->count; receiver++) {
+        int tile = sm_axis_coord(from->tiles, receiver);
+        int copy = from->tiles && tile >= 0 ? holders_met[tile]++ : 0;
         if (sm_placement_elements(to, receiver))
-            route_receiver(&r, receiver);
+            route_receiver(&r, receiver, copy);
+    }
     sm_arena_destroy(temporary);
 }
