@@ -24,11 +24,11 @@ INPUTS = """
     vec; mat; img; open; dims; mat mat; img img; img vec; mat vec; open open; dims dims; mat one;
     mat dims; mat zeros; img dims; img four; one mat; mat pads; ids vec; dims real; dims one;
     open one; open ids; mat ids; img taps; mat one one; mat zeros dims; mat dims one; mat ids one;
-    mat real real; flags mat mat; one one one; pads vec dims; mat pads vec; mat ids mat; mat mat one;
+    mat real real; flags mat mat; one one one; pads vec dims; mat pads vec; mat ids mat;
     img dims pads; img four img; four taps img; img img img; four img; mat zeros dims dims;
     ids one real real; img vec vec vec vec; var; var mat; var ids mat; var real mat;
     var var real mat real; var var var real real real real real real mat; list; list dims;
-    list one dims; list one vec; yes; pads vec; ids ids mat mat
+    list one dims; list one vec; yes; pads vec; ids ids mat mat; mat mat one
 """
 
 

@@ -123,6 +123,24 @@ static void tuples_that_aliases_build(void **state)
     assert_refused(aliased_tuples(*state, 70, 2), "more than the limit of 65536 elements");
 }
 
+static sm_status copies_of_a_tuple(sm_arena *arena, int count)
+{
+    sm_buffer text = {.arena = arena};
+    sm_buffer_print(&text, "e { t = (f32[]");
+    for (int i = 1; i < count; i++)
+        sm_buffer_print(&text, ", f32[]");
+    sm_buffer_print(&text, ") parameter(0)");
+    for (int i = 0; i < count; i++)
+        sm_buffer_print(&text, " c%d = copy(t)", i);
+    return plan(arena, sm_format(arena, "%s }", text.data));
+}
+
+static void tuples_with_no_declared_shape(void **state)
+{
+    assert_done(copies_of_a_tuple(*state, 100));
+    assert_refused(copies_of_a_tuple(*state, 2000), "would add more than the limit of 2097152 ops");
+}
+
 static void sizes(void **state)
 {
     assert_done(plan(*state, "e { x = f32[1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,2] parameter(0) }"));
@@ -144,6 +162,9 @@ static void the_largest_constants_are_not_folded(void **state)
 
 static void devices(void **state)
 {
+    assert_done(plan(*state, "e { x = f32[1048576,1048576] parameter(0),"
+                             " sharding={devices=[1048576,1]<=[1048576]}"
+                             " y = copy(x), sharding={devices=[1,1048576]<=[1048576]} }"));
     assert_refused(
         plan(*state,
              "e { x = f32[8] parameter(0), sharding={devices=[2147483648]<=[2147483648]} }"),
@@ -171,6 +192,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         arena_test(calls_in_each_format),
         arena_test(tuples_that_aliases_build),
+        arena_test(tuples_with_no_declared_shape),
         arena_test(sizes),
         arena_test(the_largest_constants_are_not_folded),
         arena_test(devices),

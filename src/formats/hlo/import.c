@@ -244,6 +244,19 @@ static bool is_unused_reshape(const sm_hlo_computation *computation, const sm_hl
            sm_hlo_is(hlo, "reshape");
 }
 
+/* The linker counts a tuple that is an operand, or that has no declared shape, as one value. */
+static sm_status take_room(sm_hlo_module *module, const sm_hlo_instruction *hlo, sm_error *err)
+{
+    int64_t leaves = 0;
+    for (int i = 0; i < hlo->operands.count && !sm_hlo_is(hlo, "get-tuple-element"); i++)
+        leaves += hlo->operands.at[i]->shape->leaf_count;
+    module->room -= sm_import_op_size(hlo->shape ? hlo->shape->leaf_count : 1, leaves);
+    if (module->room >= 0)
+        return SM_OK;
+    return sm_fail_at(err, SM_UNSUPPORTED, &hlo->origin,
+                      "taking tuples apart would add more than the limit of %d ops", SM_MAX_GROWTH);
+}
+
 sm_status sm_hlo_inline(const sm_hlo_scope *scope, const sm_hlo_computation *computation,
                         sm_values arguments, sm_values *results, sm_error *err)
 {
@@ -254,6 +267,7 @@ sm_status sm_hlo_inline(const sm_hlo_scope *scope, const sm_hlo_computation *com
         sm_hlo_instruction *hlo = computation->instructions.at[i];
         if (known[i] || is_unused_reshape(computation, hlo))
             continue;
+        SM_TRY(take_room(scope->module, hlo, err));
         sm_hlo_step step = begin_step(scope, hlo, known);
         SM_TRY(find_handler(hlo)(&step, err));
         SM_TRY(sm_hlo_annotate(&step, err));

@@ -177,10 +177,10 @@ static sm_status measure(sm_hlo_computation *computation, int depth, int64_t lim
 sm_status sm_hlo_link(sm_hlo_module *module, sm_error *err)
 {
     const sm_loc *places = resolve_frames(module);
-    int64_t limit = SM_MAX_GROWTH;
+    module->room = SM_MAX_GROWTH;
     for (int i = 0; i < module->computations.count; i++) {
         SM_TRY(link_computation(module, module->computations.at[i], places, err));
-        limit += own_size(module->computations.at[i]);
+        module->room += own_size(module->computations.at[i]);
     }
     if (is_partitioned(module))
         return sm_fail(
@@ -188,5 +188,5 @@ sm_status sm_hlo_link(sm_hlo_module *module, sm_error *err)
             "the module is already partitioned, so its shapes are those of one device; "
             "use XLA's *before_optimizations.txt dump, or JAX's lowered.as_text(\"hlo\") "
             "without compile()");
-    return measure(module->entry, 0, limit, err);
+    return measure(module->entry, 0, module->room, err);
 }

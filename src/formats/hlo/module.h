@@ -123,6 +123,7 @@ typedef struct {
     sm_hlo_dictionary frontend;
     int64_t partition_count, replica_count; /* 0 unless stated */
     bool is_scheduled;
+    int64_t room; /* for ops, which sm_hlo_link sets and the importer uses up */
 
     SM_LIST(sm_hlo_donor) donors;
     SM_LIST(const sm_sharding *) parameter_shardings;
