@@ -141,6 +141,18 @@ static void tuples_with_no_declared_shape(void **state)
     assert_refused(copies_of_a_tuple(*state, 2000), "would add more than the limit of 2097152 ops");
 }
 
+static void a_long_chain_does_not_exhaust_the_stack(void **state)
+{
+    enum { LENGTH = 10000 };
+    sm_buffer text = {.arena = *state};
+    sm_buffer_print(&text, "e { y0 = f32[8] parameter(0) c0 = f32[] constant(0)"
+                           " c1 = f32[] constant(1)");
+    for (int i = 0; i < LENGTH; i++)
+        sm_buffer_print(&text, " y%d = pad(y%d, c%d), padding=0_1", i + 1, i, i % 2);
+    sm_buffer_print(&text, " s = slice(y%d), slice={[0:3]} }", LENGTH);
+    assert_done(plan(*state, text.data));
+}
+
 static void sizes(void **state)
 {
     assert_done(plan(*state, "e { x = f32[1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,2] parameter(0) }"));
@@ -193,6 +205,7 @@ int main(void)
         arena_test(calls_in_each_format),
         arena_test(tuples_that_aliases_build),
         arena_test(tuples_with_no_declared_shape),
+        arena_test(a_long_chain_does_not_exhaust_the_stack),
         arena_test(sizes),
         arena_test(the_largest_constants_are_not_folded),
         arena_test(devices),

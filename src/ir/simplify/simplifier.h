@@ -33,7 +33,7 @@ typedef struct {
     sm_value **image;  /* by the id of a source value */
     bool rewrites;     /* false in the last pass, which only drops what is dead */
     bool another_pass; /* would find more to do */
-    int slice_depth;   /* how many concatenations a slice is being pushed through */
+    int slice_depth;   /* how many pads and concatenations a slice is being pushed through */
 
     sm_map nodes, shardings; /* by content */
     struct {

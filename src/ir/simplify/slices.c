@@ -2,7 +2,7 @@
  */
 #include "ir/simplify/simplifier.h"
 
-/* A slice may fall into two pieces at each level of nested concatenations. */
+/* Of nested pads and concatenations. Each takes stack, and may cut a slice in two. */
 enum { MAX_SLICE_DEPTH = 12 };
 
 /* The longest search for the first element that a strided slice finds among interior padding. */
@@ -98,12 +98,9 @@ static sm_value *slice_pad(sm_simplifier *s, const sm_node *inner, selection par
 
 static sm_value *slice_concatenate(sm_simplifier *s, const sm_node *inner, selection part)
 {
-    if (s->slice_depth == MAX_SLICE_DEPTH)
-        return NULL;
     int d = (int)sm_attr_int(inner, SM_ATTR_DIMENSION);
     sm_values pieces = {0};
     sm_span span = {0, 0};
-    s->slice_depth++;
     for (int i = 0; i < inner->operand_count; i++) {
         span = (sm_span){span.stop, span.stop + inner->operands[i]->shape.dim[d]};
         sm_span hits = selected_within(&part, d, span);
@@ -114,7 +111,6 @@ static sm_value *slice_concatenate(sm_simplifier *s, const sm_node *inner, selec
         piece.shape.dim[d] = sm_span_length(hits);
         SM_PUSH(s->scratch, pieces, select_from(s, inner->operands[i], &piece));
     }
-    s->slice_depth--;
     return sm_make_concatenate(s, pieces.at, pieces.count, &part.shape, d);
 }
 
@@ -123,6 +119,21 @@ static sm_value *(*const slicers[SM_OP_COUNT])(sm_simplifier *, const sm_node *,
     [SM_OP_IOTA] = slice_iota,   [SM_OP_CONCATENATE] = slice_concatenate,
     [SM_OP_PAD] = slice_pad,
 };
+
+/* NULL if the slice must stay where it is. */
+static sm_value *slice_inwards(sm_simplifier *s, const sm_value *x, const selection *part)
+{
+    const sm_node *inner = x->node ? sm_producer(s, x, x->node->op) : NULL;
+    if (!inner || !slicers[inner->op])
+        return NULL;
+    int levels = inner->op == SM_OP_PAD || inner->op == SM_OP_CONCATENATE;
+    if (s->slice_depth + levels > MAX_SLICE_DEPTH)
+        return NULL;
+    s->slice_depth += levels;
+    sm_value *simpler = slicers[inner->op](s, inner, *part);
+    s->slice_depth -= levels;
+    return simpler;
+}
 
 sm_value *sm_make_slice(sm_simplifier *s, sm_value *x, const sm_shape *shape, const int64_t *starts,
                         const int64_t *strides)
@@ -136,8 +147,7 @@ sm_value *sm_make_slice(sm_simplifier *s, sm_value *x, const sm_shape *shape, co
         part.strides[d] = strides && shape->dim[d] > 1 ? strides[d] : 1;
         limits[d] = starts[d] + (shape->dim[d] - 1) * part.strides[d] + 1;
     }
-    const sm_node *inner = x->node ? sm_producer(s, x, x->node->op) : NULL;
-    sm_value *simpler = inner && slicers[inner->op] ? slicers[inner->op](s, inner, part) : NULL;
+    sm_value *simpler = slice_inwards(s, x, &part);
     if (simpler)
         return simpler;
     sm_value *operands[] = {x};
