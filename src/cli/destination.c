@@ -215,11 +215,28 @@ sm_status sm_destination_try(sm_arena *arena, const char *path, sm_error *err)
     return status;
 }
 
+static bool are_one_file(const char *a, const char *b)
+{
+    struct stat first, second;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+static bool name_one_file(const char *a, const char *b)
+{
+    if (sm_is_standard_output(a) || sm_is_standard_output(b))
+        return sm_is_standard_output(a) && sm_is_standard_output(b);
+    char folders[2][PATH_MAX]; /* the file need not exist yet */
+    snprintf(folders[0], PATH_MAX, "%.*s.", (int)(basename(a) - a), a);
+    snprintf(folders[1], PATH_MAX, "%.*s.", (int)(basename(b) - b), b);
+    return !strcmp(a, b) || (are_one_file(a, b) && !is_pipe_or_device(a)) ||
+           (!strcmp(basename(a), basename(b)) && are_one_file(folders[0], folders[1]));
+}
+
 sm_status sm_destinations_differ(const char *option, const char *path, const char *other_option,
                                  const char *other_path, sm_error *err)
 {
-    if ((path && other_path && !strcmp(path, other_path)) ||
-        (sm_is_standard_output(path) && sm_is_standard_output(other_path)))
+    if (path && other_path && name_one_file(path, other_path))
         return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE, "%s and %s both name '%s'", option,
                        other_option, other_path);
     return SM_OK;

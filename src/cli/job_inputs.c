@@ -34,6 +34,16 @@ int64_t sm_job_stack_height(const sm_job *job, int input)
     return shape->rank > job->program->body->parameters.at[input]->shape.rank ? shape->dim[0] : 0;
 }
 
+static sm_status add_advice(const sm_job *job, sm_status status, sm_error *err)
+{
+    if (job->request->inputs.count == 0)
+        return sm_fail(err, status, SM_NOWHERE, "%s; give them with --inputs FILE", err->text);
+    if (sm_tensors_match(job->arena, job->program, SM_INPUT_SIDE, SM_MATCH_STACKS, &job->given,
+                         &(sm_tensor_match){0}, &(sm_error){0}) == SM_OK)
+        return sm_fail(err, status, SM_NOWHERE, "%s; a stack of batches needs --steps", err->text);
+    return status;
+}
+
 static sm_status match_inputs(sm_job *job, sm_error *err)
 {
     const sm_request *request = job->request;
@@ -41,9 +51,8 @@ static sm_status match_inputs(sm_job *job, sm_error *err)
     sm_match_mode mode = request->steps ? SM_MATCH_STACKS : SM_MATCH_ALL;
     sm_status status =
         sm_tensors_match(job->arena, program, SM_INPUT_SIDE, mode, &job->given, &job->inputs, err);
-    if (status != SM_OK && request->inputs.count == 0)
-        return sm_fail(err, status, SM_NOWHERE, "%s; give them with --inputs FILE", err->text);
-    SM_TRY(status);
+    if (status != SM_OK)
+        return add_advice(job, status, err);
     for (int i = 0; i < program->inputs.count; i++) {
         if (!program->inputs.at[i].fed_by)
             continue;

@@ -130,8 +130,7 @@ sm_status sm_command_run(int argc, char **argv, sm_arena *arena, sm_error *err)
 {
     sm_request request = {.tolerance = -1, .part_bytes = -1, .repeat = 1};
     const sm_option options[] = {
-        {"--inputs", "FILE",
-         ".npz, .safetensors, an index of those, or NAME=FILE.npy; may be repeated",
+        {"--inputs", "FILE", ".npz, .safetensors or its index, or NAME=FILE.npy; may be repeated",
          .list = &request.inputs},
         {"--outputs", "FILE", "write the results: .npz, .safetensors or .safetensors.index.json",
          .path = &request.outputs},

@@ -50,6 +50,16 @@ test_checkpoint_of_version_1() {
     same "$(expected_log 4 6)" "$(log_of 0 "${run_steps[@]}" --steps 6 --checkpoint "$work/c" --resume)"
 }
 
+test_checkpoint_of_version_1_with_other_types() {
+    local kept=tests/data/checkpoints/version-1-types.safetensors
+    local job=(run tests/cli/types.hlo --carry 0:=0:) first=(--inputs tests/data/tensors/types.npz)
+    launch 0 "${job[@]}" "${first[@]}" --steps 1 --checkpoint "$work/c"
+    cmp $kept "$work/c"
+    launch 0 "${job[@]}" "${first[@]}" --steps 2 --outputs "$work/straight.npz"
+    launch 2 "${job[@]}" --steps 2 --checkpoint "$work/c" --resume --expect "$work/straight.npz" \
+        --tolerance 0
+}
+
 test_checkpoint_is_refused_unless_whole_and_fitting() {
     local kept=tests/data/checkpoints/version-1.safetensors
     local job=(launch 0 "${run_steps[@]}" "${first_state[@]}" --steps 6 --checkpoint "$work/c")
@@ -175,4 +185,12 @@ test_plan_counts_the_bytes_of_a_carried_step() {
     sent=$(launch 0 "${run_steps[@]}" "${first_state[@]}" --steps 2 --stats - | jq .bytes_sent_per_device)
     same "$sent" "$("${plan[@]}" --carry 1:=0:3 | jq .summary.bytes_sent_per_device)"
     ((sent != $("${plan[@]}" | jq .summary.bytes_sent_per_device)))
+}
+
+test_a_name_goes_before_those_in_a_file() {
+    local kept=tests/data/checkpoints/version-1.safetensors
+    sed -E 's/^  (a|b|total) = .*}$/&, metadata={op_name="state.\1"}/' tests/cli/steps.hlo >"$work/steps.hlo"
+    local job=("${run_steps[@]/tests\/cli/$work}" --steps 1)
+    ends_with 2 'input 0 (state.a), which is f32[4,6] (nearest: a)' launch 0 "${job[@]}" --inputs $kept
+    same "$(expected_log 4 4 | cut -f 2)" "$(log_of 2 "${job[@]}" --inputs state=$kept | cut -f 2)"
 }

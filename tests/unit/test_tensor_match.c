@@ -72,6 +72,9 @@ static void refuses_what_is_unclear(void **state)
     assert_refused(match(*state, "a mlp.up mlp.down", "a m/mlp/down m/mlp/up", &got),
                    "input 1 (mlp.up), which is f32[] (nearest: m/mlp/up), "
                    "nor for mlp.down (nearest: m/mlp/down)");
+    assert_refused(match(*state, "ln_f.bias", "lm_head.bias transformer.ln_f.bias", &got),
+                   "(nearest: transformer.ln_f.bias)");
+    assert_refused(match(*state, "h.0.bias", "b h.0.bais h.0.weight", &got), "(nearest: h.0.bais)");
     assert_refused(match(*state, "a b c d e f g h", "a", &got), "nor for c, d, e, f and 2 more");
 }
 

@@ -8,6 +8,7 @@
 #include <unistd.h>
 #include <zip.h>
 
+#include "formats/tensor/match.h"
 #include "formats/tensor/npy.h"
 #include "formats/tensor/safetensors.h"
 
@@ -95,10 +96,13 @@ sm_status sm_tensor_open_plain(sm_arena *arena, const char *path, sm_tensor *out
     return SM_OK;
 }
 
-/* The bytes that are skipped are blanks and those of byte-order marks. */
-static bool starts_json(const char *text)
+/* The bytes that are skipped are blanks, those of byte-order marks, and the zeros of UTF-16. */
+static bool starts_json(const char *text, size_t size)
 {
-    return text[strspn(text, " \t\r\n\xef\xbb\xbf\xfe\xff")] == '{';
+    size_t at = 0;
+    while (at < size && strchr(" \t\r\n\xef\xbb\xbf\xfe\xff", text[at]))
+        at++;
+    return at < size && text[at] == '{';
 }
 
 sm_status sm_tensor_file_open(sm_arena *arena, const char *path, const char *name, sm_tensors *list,
@@ -118,15 +122,19 @@ sm_status sm_tensor_file_open(sm_arena *arena, const char *path, const char *nam
         return SM_OK;
     }
     bool is_safetensors = sm_is_safetensors(start), is_archive = !strncmp(start, "PK", 2);
-    if (!is_safetensors && !is_archive && !starts_json(start))
+    if (!is_safetensors && !is_archive && !starts_json(start, sizeof start))
         return sm_fail(err, SM_BAD_INPUT, at,
                        "%s; tensors come in .npz, .npy or .safetensors files",
                        file.size ? "this is no tensor file" : "the file is empty");
-    if (name)
-        return sm_fail(err, SM_BAD_INPUT, at, "this file names its own tensors; leave out '%s='",
-                       name);
+    if (name && sm_position_in_name(name) >= 0)
+        return sm_fail(err, SM_BAD_INPUT, at,
+                       "this file names its own tensors, so it cannot stand for one position");
+    int first = list->count;
     if (is_safetensors)
-        return sm_safetensors_open(arena, path, list, &(sm_safetensors_notes){0}, err);
-    return is_archive ? open_npz(arena, path, list, err)
-                      : sm_safetensors_open_index(arena, path, list, err);
+        SM_TRY(sm_safetensors_open(arena, path, list, &(sm_safetensors_notes){0}, err));
+    else
+        SM_TRY((is_archive ? open_npz : sm_safetensors_open_index)(arena, path, list, err));
+    for (int i = first; name && i < list->count; i++)
+        list->at[i].name = sm_format(arena, "%s.%s", name, list->at[i].name);
+    return SM_OK;
 }

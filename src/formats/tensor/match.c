@@ -123,34 +123,40 @@ static const char *surplus_names(const matcher *m)
     return text;
 }
 
-int sm_name_distance(sm_arena *arena, const char *a, const char *b)
+/* What a byte costs that is changed, that the candidate has more at an end, or that is in leading
+ * words which it lacks. */
+enum { EDIT = 8, EXTRA = 1, LACKING = 2 };
+
+int sm_name_distance(sm_arena *arena, const char *wanted, const char *candidate)
 {
     enum { LONGEST = 255 }; /* which bounds the time */
-    a = sm_name_normal(arena, a);
-    b = sm_name_normal(arena, b);
-    int edits[LONGEST + 1] = {0}, length = (int)strnlen(b, LONGEST);
+    const char *a = sm_name_normal(arena, wanted), *b = sm_name_normal(arena, candidate);
+    int costs[LONGEST + 1] = {0}, length = (int)strnlen(b, LONGEST), least = INT_MAX;
     for (int j = 0; j <= length; j++)
-        edits[j] = j;
+        costs[j] = j * EXTRA;
     for (int i = 0; a[i] && i < LONGEST; i++) {
-        int diagonal = edits[0]++;
+        int diagonal = costs[0];
+        costs[0] = a[i] == '.' ? (i + 1) * LACKING : costs[0] + EDIT;
         for (int j = 1; j <= length; j++) {
-            int changed = diagonal + (a[i] != b[j - 1]);
-            diagonal = edits[j];
-            edits[j] = (int)sm_min(changed, sm_min(edits[j], edits[j - 1]) + 1);
+            int changed = diagonal + (a[i] != b[j - 1]) * EDIT;
+            diagonal = costs[j];
+            costs[j] = (int)sm_min(changed, sm_min(costs[j], costs[j - 1]) + EDIT);
         }
     }
-    return edits[length];
+    for (int j = 0; j <= length; j++)
+        least = (int)sm_min(least, costs[j] + (length - j) * EXTRA);
+    return least;
 }
 
-/* Of the tensors that nothing wants, the one most like a port. The right shape settles a tie. */
+/* Of the tensors that nothing wants, the one most like a port in name and shape. */
 static const char *nearest_text(const matcher *m, int port)
 {
     const char *nearest = NULL;
     int least = INT_MAX;
     for (int i = 0; m->ports[port].name && i < m->surplus.count; i++) {
         const sm_tensor *tensor = m->surplus.at[i];
-        int distance = 2 * sm_name_distance(m->arena, m->ports[port].name, tensor->name) +
-                       !sm_shape_equal(&tensor->shape, &m->values.at[port]->shape);
+        int distance = sm_name_distance(m->arena, m->ports[port].name, tensor->name) +
+                       !sm_shape_same_dims(&tensor->shape, &m->values.at[port]->shape) * 2 * EDIT;
         if (distance < least) {
             least = distance;
             nearest = tensor->name;

@@ -29,7 +29,8 @@ int sm_position_in_name(const char *name);
 /* "input 2 (x)" */
 const char *sm_port_text(sm_arena *arena, const sm_graph *graph, sm_side side, int port);
 
-/* The fewest bytes to add, drop or change to turn one name into the other, as names compare. */
-int sm_name_distance(sm_arena *arena, const char *a, const char *b);
+/* How unlike two names are, by the bytes to add, drop or change. A prefix that only one has,
+ * such as "transformer." or "params.", counts little. */
+int sm_name_distance(sm_arena *arena, const char *wanted, const char *candidate);
 
 #endif

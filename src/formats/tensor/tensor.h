@@ -30,7 +30,7 @@ typedef SM_LIST(sm_tensor) sm_tensors;
 
 /* Appends the tensors of an .npz, .npy or .safetensors file, or of an index of the last kind. The
  * format is told from the content. The one tensor of an .npy file is named `name` or, if that is
- * NULL, after the file. */
+ * NULL, after the file. In other files, `name` goes before each tensor's own. */
 sm_status sm_tensor_file_open(sm_arena *arena, const char *path, const char *name, sm_tensors *list,
                               sm_error *err);
 
