@@ -53,11 +53,7 @@ def step(wte: Tree, wpe: Tree, h: list[Tree], ln_f: Tree, prompt: jax.Array, sta
     """Reads one token, and picks the next. The arguments have the names that the file has."""
     position = state["position"]
     token = jnp.where(position < len(prompt), prompt[position], state["token"])
-    table = wte["weight"]
-    if not jax.sharding.get_abstract_mesh().empty:
-        # JAX lets no argument have uneven tiles, but shardmill carries this back to it.
-        table = jax.lax.with_sharding_constraint(table, P("model"))
-    x = table[token] + wpe["weight"][position]
+    x = wte["weight"][token] + wpe["weight"][position]
     caches = []
     for layer, cache in zip(h, state["caches"], strict=True):
         attended, cache = attend(layer["attn"], normalize(layer["ln_1"], x), cache, position)
@@ -65,7 +61,7 @@ def step(wte: Tree, wpe: Tree, h: list[Tree], ln_f: Tree, prompt: jax.Array, sta
         hidden = jax.nn.gelu(dense(layer["mlp"]["c_fc"], normalize(layer["ln_2"], x)))
         x += dense(layer["mlp"]["c_proj"], hidden)
         caches.append(cache)
-    logits = table @ normalize(ln_f, x)
+    logits = wte["weight"] @ normalize(ln_f, x)
     return {"position": position + 1, "token": jnp.argmax(logits), "caches": caches}
 
 
@@ -97,7 +93,7 @@ def weights_of(leaf: Any) -> tuple[Tree, Tree, list[Tree], Tree]:
         }
 
     return (
-        {"weight": leaf("wte.weight", (VOCABULARY, WIDTH), None)},
+        {"weight": leaf("wte.weight", (VOCABULARY, WIDTH), P("model"))},
         {"weight": leaf("wpe.weight", (POSITIONS, WIDTH), P())},
         [block(f"h.{index}") for index in range(LAYERS)],
         norm("ln_f"),
@@ -137,8 +133,10 @@ def run_shardmill(weights: str, prompt: np.ndarray, steps: int, ranks: int, fold
         *("--carry", "result.*=state.*", "--log", "result.token", "--stats", str(stats)),
     ]
     print("$", shlex.join(command), file=sys.stderr)
-    printed = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
-    tokens = [int(line.split()[1]) for line in printed.splitlines()[1 : 1 + steps]]
+    job = subprocess.run(command, check=False, stdout=subprocess.PIPE, text=True)
+    if job.returncode:
+        sys.exit(job.returncode)  # it has said why
+    tokens = [int(line.split()[1]) for line in job.stdout.splitlines()[1 : 1 + steps]]
     return Run(tokens, json.loads(stats.read_text())["step_seconds"])
 
 
@@ -161,7 +159,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--prompt", default="Alan Turing theorized that computers would one day")
     parser.add_argument("--tokens", type=int, default=32, help="how many to generate")
-    parser.add_argument("--ranks", type=int, nargs="+", default=[2], choices=[1, 2, 3, 4, 6, 12])
+    parser.add_argument("--ranks", type=int, nargs="+", default=[2], choices=range(1, 13))
     parser.add_argument("--check", action="store_true", help="fail unless JAX picks the same")
     parser.add_argument("--keep", type=Path, help="a folder in which to leave the exported files")
     options = parser.parse_args()
@@ -180,9 +178,9 @@ def main() -> None:
 
     picked = []
     with tempfile.TemporaryDirectory() as scratch:
-        folder = options.keep or Path(scratch)
-        folder.mkdir(parents=True, exist_ok=True)
         for ranks in options.ranks:
+            folder = (options.keep or Path(scratch)) / f"gpt2-{ranks}"
+            folder.mkdir(parents=True, exist_ok=True)
             run = run_shardmill(weights, prompt, steps, ranks, folder)
             picked.append(report(f"shardmill on {ranks} rank{'s' * (ranks > 1)}", run))
     if options.check:

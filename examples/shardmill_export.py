@@ -4,7 +4,10 @@ This file stands alone, so copy it beside your model. It needs no accelerator.
 """
 
 import contextlib
+import functools
 import inspect
+import math
+import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -33,20 +36,24 @@ def export(
     inputs:    an .npz file for the arrays, each under the name that the program has for it.
     mesh:      the size of each axis, such as {"data": 2, "model": 4}.
     specs:     for each argument, a PartitionSpec over those axes or a tree of them, as jax.jit's
-               in_shardings has. None leaves the choice to shardmill.
+               in_shardings has. None leaves the choice to shardmill. The axes need not divide the
+               sizes, unless the function is jitted already.
     """
+    if not isinstance(arguments, tuple | list):
+        raise TypeError("arguments must be a tuple, even if there is only one")
     if specs is not None and mesh is None:
         raise ValueError("specs name the axes of a mesh, but no mesh is given")
     placed = tuple(arguments)
     with contextlib.ExitStack() as stack:
+        traced: Any = function
         if mesh is not None:
             axes = AbstractMesh(tuple(mesh.values()), tuple(mesh), (AxisType.Auto,) * len(mesh))
             stack.enter_context(jax.sharding.use_abstract_mesh(axes))
-            placed = _place(placed, None if specs is None else tuple(specs), axes)
-        jitted: Any = (
-            function if hasattr(function, "trace") else jax.jit(function, keep_unused=True)
-        )
-        lowered = jitted.trace(*placed).lower(lowering_platforms=("cpu",))
+        if specs is not None:
+            traced, placed = _place(function, placed, tuple(specs), axes)
+        if not hasattr(traced, "trace"):
+            traced = jax.jit(traced, keep_unused=True)
+        lowered = traced.trace(*placed).lower(lowering_platforms=("cpu",))
     Path(program).write_text(lowered.as_text(debug_info=True), encoding="utf-8")
     if inputs is not None:
         save(inputs, inspect.signature(function).bind(*arguments).arguments)
@@ -54,24 +61,47 @@ def export(
 
 def save(path: str | Path, trees: Mapping[str, Any]) -> None:
     """Writes arguments, given by name, to an .npz file, with leaves like params['mlp']['up']."""
-    arrays: dict[str, Any] = {
-        name + jax.tree_util.keystr(keys): _stored(leaf)
-        for name, tree in trees.items()
-        for keys, leaf in jax.tree.leaves_with_path(tree)
-        if isinstance(leaf, jax.Array | np.ndarray | np.generic | int | float | complex)
-    }
-    np.savez(path, **arrays)
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, tree in trees.items():
+            for keys, leaf in jax.tree.leaves_with_path(tree):
+                if isinstance(leaf, jax.Array | np.ndarray | np.generic | int | float | complex):
+                    member = f"{name}{jax.tree_util.keystr(keys)}.npy"
+                    with archive.open(member, "w", force_zip64=True) as file:
+                        np.save(file, _stored(leaf))
 
 
-def _place(arguments: tuple[Any, ...], specs: Any, mesh: AbstractMesh) -> tuple[Any, ...]:
-    def place_tree(spec: PartitionSpec | None, tree: Any) -> Any:
-        def place_leaf(leaf: Any) -> jax.ShapeDtypeStruct:
-            kind = jax.eval_shape(lambda value: value, leaf)
+def _place(
+    function: Callable[..., Any], arguments: tuple[Any, ...], specs: Any, mesh: AbstractMesh
+) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+    """JAX lets no argument have uneven tiles, so such a one gets a constraint inside the function
+    instead, which shardmill carries back to it."""
+
+    def is_even(spec: PartitionSpec, shape: tuple[int, ...]) -> bool:
+        return all(
+            size % math.prod(mesh.shape.get(axis, 1) for axis in jax.tree.leaves(axes)) == 0
+            for size, axes in zip(shape, spec, strict=False)
+        )
+
+    def annotate(spec: PartitionSpec, leaf: Any) -> jax.ShapeDtypeStruct:
+        kind = jax.eval_shape(lambda value: value, leaf)
+        if is_even(spec, kind.shape) or hasattr(function, "trace"):
             return kind.update(sharding=NamedSharding(mesh, spec))
+        return kind
 
-        return tree if spec is None else jax.tree.map(place_leaf, tree)
+    def constrain(spec: PartitionSpec, leaf: jax.Array) -> jax.Array:
+        return leaf if is_even(spec, leaf.shape) else jax.lax.with_sharding_constraint(leaf, spec)
 
-    return jax.tree.map(place_tree, specs, arguments, is_leaf=lambda spec: spec is None)
+    def map_leaves(change: Callable[[PartitionSpec, Any], Any], trees: tuple[Any, ...]) -> Any:
+        def map_tree(spec: PartitionSpec | None, tree: Any) -> Any:
+            return tree if spec is None else jax.tree.map(functools.partial(change, spec), tree)
+
+        return jax.tree.map(map_tree, specs, trees, is_leaf=lambda spec: spec is None)
+
+    @functools.wraps(function)
+    def constrained(*values: Any) -> Any:
+        return function(*map_leaves(constrain, values))
+
+    return function if hasattr(function, "trace") else constrained, map_leaves(annotate, arguments)
 
 
 def _stored(leaf: Any) -> np.ndarray:

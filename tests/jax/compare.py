@@ -16,7 +16,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from flax import nnx
 from jax.experimental.ode import odeint
 from jax.sharding import AbstractMesh, AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
@@ -148,6 +147,8 @@ def lstm():
 
 @program
 def adam():
+    from flax import nnx  # it often lags behind JAX, and must not stop the other programs
+
     class Model(nnx.Module):
         def __init__(self, rngs):
             self.up, self.down = nnx.Linear(16, 48, rngs=rngs), nnx.Linear(48, 4, rngs=rngs)
