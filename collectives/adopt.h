@@ -13,4 +13,7 @@
 sm_status sm_world_adopt(sm_arena *arena, MPI_Comm ranks, sm_status status, sm_world **out,
                          sm_error *err);
 
+/* Whether the program has ended MPI while the world still needs it. Local. */
+bool sm_world_is_orphaned(const sm_world *world);
+
 #endif

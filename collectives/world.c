@@ -156,15 +156,21 @@ sm_status sm_world_rewire(sm_world *world, sm_wiring wiring, sm_error *err)
     return sm_world_agree(world, sm_courier_start(world, err), err);
 }
 
+bool sm_world_is_orphaned(const sm_world *world)
+{
+    int finished = false;
+    if (world->all != MPI_COMM_NULL)
+        MPI_Finalized(&finished);
+    return finished;
+}
+
 void sm_world_finish(sm_world *world)
 {
     if (world->all == MPI_COMM_NULL)
         return;
     sm_watch_end(world);
     sm_courier_stop(world);
-    int finished;
-    MPI_Finalized(&finished);
-    if (finished)
+    if (sm_world_is_orphaned(world))
         return;
     sm_window_close(&world->window);
     MPI_Comm_free(&world->host);

@@ -1,6 +1,7 @@
 /* Handles, errors and structs that carry their size. */
 #include "api/handle.h"
 
+#include <fenv.h>
 #include <locale.h>
 #include <pthread.h>
 #include <string.h>
@@ -77,7 +78,11 @@ sm_status sm_handle_enter(const sm_handle *handle, sm_handle_work *work, void *c
     if (!plain)
         return sm_fail(err, SM_NO_MEMORY, SM_NOWHERE, "out of memory");
     locale_t callers = uselocale(plain);
+    fenv_t arithmetic;
+    fegetenv(&arithmetic);
+    fesetenv(FE_DFL_ENV);
     sm_status status = sm_arena_protect(handle->arena, work, context, err);
+    fesetenv(&arithmetic);
     uselocale(callers);
     freelocale(plain);
     return status;

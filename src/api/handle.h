@@ -34,8 +34,10 @@ sm_status sm_handle_create(sm_handle_kind kind, size_t size, const sm_handle *pa
 
 typedef sm_status sm_handle_work(void *context, sm_error *err);
 
-/* Calls `work` so that running out of memory is an error, and in the C locale, since programs and
- * reports have decimal points. */
+/* Calls `work` so that running out of memory is an error. It has the C locale, since programs and
+ * reports have decimal points, and default arithmetic, whatever the caller rounds, flushes or
+ * traps.
+ */
 sm_status sm_handle_enter(const sm_handle *handle, sm_handle_work *work, void *context,
                           sm_error *err);
 

@@ -190,6 +190,8 @@ static sm_status execute(void *executable, sm_error *err)
 static sm_status run(sm_session_t *s, sm_error *err)
 {
     SM_TRY(sm_handle_check(s, SM_SESSION_HANDLE, err));
+    if (sm_world_is_orphaned(s->world))
+        return sm_api_refuse(err, "MPI has been finalized");
     s->no_outputs = "the last run failed";
     SM_TRY(sm_world_agree(s->world, check_inputs_written(s, err), err));
     for (int input = 0; input < s->plan->program->inputs.count; input++)

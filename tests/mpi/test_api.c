@@ -1,4 +1,5 @@
 /* shardmill.h on several ranks: sessions, and failures that only one rank meets. */
+#include <fenv.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -170,6 +171,31 @@ static void a_donated_input_is_used_up(void **state)
     sm_session_free(session);
 }
 
+/* The nearest float to a third lies above it, and dividing by zero would raise a signal. */
+static void the_callers_arithmetic_is_set_aside(void **state)
+{
+    (void)state;
+    static const float divisors[] = {3, 0, 25, 7},
+                       quotients[] = {1.F / 3, INFINITY, 1.F / 25, 1.F / 7};
+    fesetround(FE_DOWNWARD);
+    feenableexcept(FE_DIVBYZERO);
+    sm_builder_t *b = api_builder();
+    sm_value_t x = api_input(b, "x", "f32[4]"), y = api_input(b, "y", "f32[4]");
+    sm_builder_output(b, "z", api_op(b, "divide", NULL, VALUES(x, y)), NULL);
+    sm_session_t *session = api_session(api_finish(b), NULL, MPI_COMM_SELF);
+    api_write(session, 0, ones, 4);
+    api_write(session, 1, divisors, 4);
+    sm_status_t status = sm_session_run(session);
+    int rounding = fegetround();
+    fesetenv(FE_DFL_ENV);
+    assert_succeeds(status);
+    assert_int_equal(rounding, FE_DOWNWARD);
+    float got[4];
+    assert_succeeds(sm_session_read(session, 0, 0, got, sizeof got));
+    assert_memory_equal(got, quotients, sizeof got);
+    sm_session_free(session);
+}
+
 static const char *scale(const sm_plugin_call *call, void *context)
 {
     float factor = *(float *)context;
@@ -307,6 +333,17 @@ static void one_rank_runs_out_of_memory_anywhere(void **state)
     assert_true(too_few > 0);
 }
 
+static void a_session_that_outlives_mpi_refuses_to_run(void **state)
+{
+    (void)state;
+    sm_session_t *session = api_session(product("{replicated}"), NULL, MPI_COMM_WORLD);
+    api_write(session, 0, counting, 5);
+    api_write(session, 1, counting, 2);
+    MPI_Finalize();
+    assert_wrong(sm_session_run(session), "MPI has been finalized");
+    assert_succeeds(sm_session_free(session));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -315,16 +352,16 @@ int main(void)
         cmocka_unit_test(all_ranks_learn_why_there_is_no_session),
         cmocka_unit_test(a_tile_that_one_rank_lacks_stops_all),
         cmocka_unit_test(a_donated_input_is_used_up),
+        cmocka_unit_test(the_callers_arithmetic_is_set_aside),
         cmocka_unit_test(a_host_function_fails_on_all_ranks_and_recovers),
         cmocka_unit_test(an_output_of_open_size_lies_on_the_first_device),
         arena_test(a_saved_model_brings_its_variables),
         cmocka_unit_test(one_rank_runs_out_of_memory_anywhere),
+        cmocka_unit_test(a_session_that_outlives_mpi_refuses_to_run), /* last, as it ends MPI */
     };
     int threading;
     MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &threading);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-    int failures = cmocka_run_group_tests(tests, NULL, NULL);
-    MPI_Finalize();
-    return failures;
+    return cmocka_run_group_tests(tests, NULL, NULL);
 }
