@@ -50,7 +50,7 @@ mpirun \\-n 4 shardmill run step.mlir \\-\\-inputs in.npz \\-\\-outputs out.npz
 These are under the prefix that shardmill is installed in.
 .TP
 .I share/doc/shardmill
-The manual.
+The manual, and examples in C and Python.
 .TP
 .I share/shardmill
 The schema of the plan's report, and the built-in machines as files to start your own from.

@@ -13,6 +13,7 @@ SONAME := libshardmill.so.0
 SHARED_FILE := libshardmill.so.$(VERSION)
 LIBRARIES := $(BUILD)/lib/$(SHARED_FILE) $(BUILD)/lib/libshardmill.a
 HEADERS := src/api/shardmill.h src/api/shardmill_plugin.h
+EXAMPLES := $(wildcard examples/*.* examples/c/*.c)
 
 .PHONY: libraries install uninstall dist test-install test-package
 
@@ -41,6 +42,7 @@ define each_installed
 	$(call $1,644,$(DATADIR)/shardmill/machines,$(wildcard configs/machines/*.json))
 	$(call $1,644,$(DATADIR)/shardmill,$(wildcard docs/*.schema.json))
 	$(call $1,644,$(DATADIR)/doc/shardmill,LICENSE $(wildcard docs/*.md))
+	$(call $1,644,$(DATADIR)/doc/shardmill/examples,$(EXAMPLES))
 endef
 # The shell leaves the ~ in PREFIX=~/.local alone unless it is bash.
 absolute = $(if $(filter ~ ~/%,$(firstword $1)),$(subst ~,$(HOME),$1),$(if \
@@ -60,14 +62,20 @@ install: $(BUILD)/shardmill $(LIBRARIES) $(BUILD)/shardmill.1
 uninstall:
 	$(call each_installed,remove)
 	rm -f $(addprefix $(call staged,$(LIBDIR))/,$(SONAME) libshardmill.so pkgconfig/shardmill.pc)
-	for folder in shardmill/machines shardmill doc/shardmill; do \
+	for folder in shardmill/machines shardmill doc/shardmill/examples doc/shardmill; do \
 		folder=$(call staged,$(DATADIR))/$$folder; \
 		[ ! -d "$$folder" ] || rmdir --ignore-fail-on-non-empty "$$folder"; done
 
 dist: $(BUILD)/shardmill-$(VERSION).tar.gz
 
+# Sources that came without their history, as from a tarball, are packed as they stand.
+pack_commit = git archive --prefix=shardmill-$(VERSION)/ --output=$@ HEAD
+pack_files = tar --create --gzip --file=$@ --owner=0 --group=0 --sort=name \
+	--exclude=./build --exclude=./$(BUILD) --exclude=__pycache__ --exclude='.*_cache' \
+	--transform='s,^\.,shardmill-$(VERSION),S' .
+
 $(BUILD)/shardmill-$(VERSION).tar.gz: FORCE
-	$(call step,DIST) git archive --prefix=shardmill-$(VERSION)/ --output=$@ HEAD
+	$(call step,DIST) $(if $(wildcard .git),$(pack_commit),$(pack_files))
 
 test-install: $(BUILD)/shardmill $(LIBRARIES) $(BUILD)/shardmill.1
 	+@tests/package.sh install $(BUILD)

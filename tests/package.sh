@@ -29,6 +29,7 @@ enter() {
     prefix=$1
     export PATH=$prefix/bin:$PATH PKG_CONFIG_PATH=$prefix/lib/pkgconfig
     cd "$work"
+    cp "$prefix/share/doc/shardmill/examples/layer.c" .
     same "$prefix/bin/shardmill" "$(command -v shardmill)"
 }
 
@@ -141,17 +142,23 @@ install_sources() {
     use_installation "$1"
 }
 
+the_tarball_makes_itself_again() {
+    make -s -C "$work/sources" dist BUILD=build
+    same "$(tar -tf "$work"/dist/*.tar.gz | sort)" "$(tar -tf "$work"/sources/build/*.tar.gz | sort)"
+}
+
 test_sources() {
     echo "From the tarball:"
     make -s dist BUILD="$work/dist" >"$work/log"
     mkdir "$work/sources"
     tar -xf "$work"/dist/shardmill-*.tar.gz -C "$work/sources" --strip-components 1
+    check the_tarball_makes_itself_again
     install_sources "$work/from-tarball"
     echo "From a git URL:"
     git clone --quiet "file://$root" "$work/sources"
     install_sources "$work/from-git"
 }
 
-cp -r configs/examples/mlp examples/c/layer.c "$work"
+cp -r configs/examples/mlp "$work"
 "test_$1" "${@:2}"
 echo "$passed passed, 0 failed"
