@@ -116,9 +116,6 @@ cmocka:
 
 $(TEST_SUPPORT) $(TEST_PROGRAMS:=.o): | cmocka
 
-# Its vectors are wider than the processor's, but none is passed to another file.
-$(BUILD)/tests/unit/test_product_wide.o: private COMPILE += -Wno-psabi
-
 $(BUILD)/tests/libsupport.a: $(TEST_SUPPORT) $(BUILD)/objects.txt
 	$(call step,AR) rm -f $@ && $(AR) rcs $@ $(TEST_SUPPORT)
 

@@ -121,14 +121,33 @@ static void make_result(product_case *c, const einsum *e, sm_shape *shape, sm_bo
     c->result = product_result(c, box);
 }
 
-void make_dot(product_case *c)
+static void build_dot(product_case *c, einsum e)
 {
-    einsum e = draw_einsum(c, -1, false);
     sm_shape operands[2], result = {.type = c->type[2]};
     for (int i = 0; i < 2; i++)
         operands[i] = make_operand(c, &e, i);
     make_result(c, &e, &result, &(sm_box){0});
     product_build(c, SM_OP_DOT, operands, 2, &result);
+}
+
+void make_dot(product_case *c)
+{
+    build_dot(c, draw_einsum(c, -1, false));
+}
+
+/* Sizes are often whole tiles, since units then read and write in place. */
+void make_matrix_dot(product_case *c)
+{
+    static const int64_t most[] = {96, 192, 128}, tile[] = {24, 32, 32};
+    int64_t left = product_draw(c, 0, 2) == 0, right = product_draw(c, 0, 1);
+    einsum e = {.count = 3,
+                .kind = {ROW, COLUMN, SUMMED},
+                .dimension = {{left, -1, !left}, {-1, right, !right}}};
+    for (int i = 0; i < e.count; i++) {
+        e.size[i] = sm_round_up(product_draw(c, 9, most[i]), product_draw(c, 0, 1) ? tile[i] : 1);
+        e.span[i] = (sm_span){0, e.size[i]};
+    }
+    build_dot(c, e);
 }
 
 /* The sizes may add up to more or less than the ragged dimension's. */

@@ -15,6 +15,7 @@
 #include "base/scalar.h"
 #include "exec/kernels/product.h"
 #include "ir/builder.h"
+#include "tests/support/fixture.h"
 
 enum { UNTOUCHED = 0xff }; /* fills the gaps in a view; as a real number it is mostly a NaN */
 
@@ -299,20 +300,57 @@ static void start_case(product_case *c, product_maker *make, sm_isa isa, const s
     make(c);
 }
 
-static int scaled(int count)
-{
-    const char *scale = getenv("SM_TEST_SCALE");
-    return (int)ceil(count * (scale ? strtod(scale, NULL) : 1));
-}
-
 void check_products(product_maker *make, sm_isa isa, const sm_type *types, int count)
 {
     static int seed; /* goes on from call to call, so that each tries new shapes */
-    for (int i = 0; i < scaled(count); i++, seed++) {
+    for (int i = 0; i < fixture_rounds(count); i++, seed++) {
         product_case c;
         start_case(&c, make, isa, types, seed);
         product_run(&c);
         compare_result(&c, seed);
+        sm_arena_destroy(c.arena);
+    }
+}
+
+/* Runs the case, and moves its result to a dense copy. */
+static sm_view take_result(product_case *c)
+{
+    product_run(c);
+    const sm_view *result = &c->result;
+    void *elements = sm_alloc(c->arena, (size_t)sm_box_elements(&result->box),
+                              (size_t)sm_type_size(result->type));
+    sm_view copy = sm_view_dense(result->type, &result->box, elements);
+    sm_view_copy(&copy, result);
+    assert_true(gaps_are_untouched(result));
+    return copy;
+}
+
+/* The order of a sum may change the sign of a zero or a NaN. */
+static bool same_value(sm_type type, const char *a, const char *b)
+{
+    if (memcmp(a, b, (size_t)sm_type_size(type)) == 0)
+        return true;
+    double x = sm_scalar_real(type, a), y = sm_scalar_real(type, b);
+    return sm_type_kind(type) == SM_KIND_REAL && (x == y || (isnan(x) && isnan(y)));
+}
+
+void check_products_against_portable(product_maker *make, sm_isa isa, const sm_type *types,
+                                     int count)
+{
+    static int seed;
+    for (int i = 0; i < fixture_rounds(count); i++, seed++) {
+        product_case c;
+        start_case(&c, make, isa, types, seed);
+        sm_view got = take_result(&c);
+        c.cpu = sm_cpu_plain(SM_ISA_PORTABLE);
+        sm_view wanted = take_result(&c);
+        int64_t size = sm_type_size(got.type);
+        for (int64_t at = 0; at < sm_box_elements(&got.box) * size; at += size)
+            if (!same_value(got.type, got.data + at, wanted.data + at))
+                fail_msg("seed %d on %s: %s%s x %s%s differs from the portable kernel's", seed,
+                         sm_isa_name(isa), sm_type_name(types[0]),
+                         sm_box_text(&c.operands[0].box).text, sm_type_name(types[1]),
+                         sm_box_text(&c.operands[1].box).text);
         sm_arena_destroy(c.arena);
     }
 }
@@ -329,19 +367,14 @@ static void *result_on_threads(product_case *c, int threads)
 {
     sm_error err;
     assert_int_equal(sm_pool_create(c->arena, threads, NULL, &c->cpu.pool, &err), SM_OK);
-    product_run(c);
-    float *elements = SM_NEW(c->arena, float, sm_box_elements(&c->result.box));
-    sm_view copy = sm_view_dense(SM_F32, &c->result.box, elements);
-    sm_view_copy(&copy, &c->result);
-    sm_view_fill(&c->result, &(float){NAN});
-    return elements;
+    return take_result(c).data;
 }
 
-void check_products_on_threads(product_maker *make, sm_isa isa, int count)
+void check_products_on_threads(product_maker *make, sm_isa isa, sm_type type, int count)
 {
-    for (int seed = 0; seed < scaled(count); seed++) {
+    for (int seed = 0; seed < fixture_rounds(count); seed++) {
         product_case c;
-        start_case(&c, make, isa, (sm_type[]){SM_F32, SM_F32, SM_F32}, seed);
+        start_case(&c, make, isa, (sm_type[]){type, type, SM_F32}, seed);
         make_inexact(&c, &c.operands[0]);
         make_inexact(&c, &c.operands[1]);
         void *alone = result_on_threads(&c, 1), *shared = result_on_threads(&c, 2 + seed % 4);

@@ -21,13 +21,18 @@ typedef struct {
 /* Each makes up a node with its boxes and data. */
 typedef void product_maker(product_case *c);
 product_maker make_dot, make_ragged_dot, make_convolution;
+product_maker make_matrix_dot;        /* of two matrices, several tiles large */
 product_maker make_image_convolution; /* 3 x 3, with enough features for Winograd's method */
 
 /* Checks `count` cases, scaled by $SM_TEST_SCALE. With `types` NULL each case draws its own. */
 void check_products(product_maker *make, sm_isa isa, const sm_type *types, int count);
 
+/* The same, but against the portable kernels, which are much quicker than the definitions. */
+void check_products_against_portable(product_maker *make, sm_isa isa, const sm_type *types,
+                                     int count);
+
 /* Checks that inexact sums have the same bits on any number of threads. */
-void check_products_on_threads(product_maker *make, sm_isa isa, int count);
+void check_products_on_threads(product_maker *make, sm_isa isa, sm_type type, int count);
 
 /* For makers */
 

@@ -1,4 +1,4 @@
-/* Dots, ragged dots and convolutions on every instruction set that is here. */
+/* Dots, ragged dots and convolutions against their definitions. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -16,10 +16,16 @@ static const sm_type tuned_types[][3] = {{SM_F32, SM_F32, SM_F32},  {SM_BF16, SM
                                          {SM_F64, SM_F64, SM_F64},  {SM_S8, SM_S8, SM_S32},
                                          {SM_C64, SM_C64, SM_C64}};
 
+/* The others differ only in their units, which test_product_kernels takes one by one. */
+static bool is_tested(sm_isa isa)
+{
+    return sm_isa_available(isa) && (isa == sm_isa_best() || sm_isa_vectors(isa) == isa);
+}
+
 static void check_every_way(product_maker *make, int count)
 {
     for (sm_isa isa = 0; isa < SM_ISA_COUNT; isa++) {
-        if (!sm_isa_available(isa))
+        if (!is_tested(isa))
             continue;
         for (int i = 0; i < SM_COUNT(tuned_types); i++)
             check_products(make, isa, tuned_types[i], i < 2 ? count : count / 4);
@@ -49,7 +55,7 @@ static void image_convolutions_match_their_definition(void **state)
 {
     (void)state;
     for (sm_isa isa = 0; isa < SM_ISA_COUNT; isa++)
-        for (int i = 0; i < 3 && sm_isa_available(isa); i++)
+        for (int i = 0; i < 3 && is_tested(isa); i++)
             check_products(make_image_convolution, isa, tuned_types[i], 12);
 }
 
@@ -96,10 +102,10 @@ static void only_the_default_precision_allows_winograd(void **state)
 static void threads_change_no_bit(void **state)
 {
     (void)state;
-    check_products_on_threads(make_dot, sm_isa_best(), 200);
-    check_products_on_threads(make_ragged_dot, sm_isa_best(), 50);
-    check_products_on_threads(make_convolution, sm_isa_best(), 50);
-    check_products_on_threads(make_image_convolution, sm_isa_best(), 20);
+    check_products_on_threads(make_dot, sm_isa_best(), SM_F32, 200);
+    check_products_on_threads(make_ragged_dot, sm_isa_best(), SM_F32, 50);
+    check_products_on_threads(make_convolution, sm_isa_best(), SM_F32, 50);
+    check_products_on_threads(make_image_convolution, sm_isa_best(), SM_F32, 20);
 }
 
 int main(void)

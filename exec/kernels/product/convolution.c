@@ -278,9 +278,7 @@ static sm_gemm largest_gemm(const convolution *c, const sm_call *call)
 /* A program that asks for more than the default precision gets the definition's own sums. */
 static const sm_winograd *try_winograd(sm_arena *arena, const convolution *c, const sm_call *call)
 {
-    sm_ints precision = sm_attr_list(call->node, SM_ATTR_PRECISION);
-    if (c->stretches.rank != 2 || c->feature_count != 1 ||
-        sm_ints_has(precision, SM_PRECISION_HIGH) || sm_ints_has(precision, SM_PRECISION_HIGHEST))
+    if (c->stretches.rank != 2 || c->feature_count != 1 || !sm_has_default_precision(call->node))
         return NULL;
     sm_winograd_axis axes[2];
     for (int d = 0; d < 2; d++) {
@@ -360,7 +358,7 @@ sm_status sm_prepare_convolution(sm_arena *arena, const sm_call *call, sm_kernel
         c->stretches.span[d] = (sm_span){0, c->spatial[d].stretches.count};
     }
     sm_gemm largest = largest_gemm(c, call);
-    c->engine = sm_gemm_engine_create(call, sm_micro_choose(call), &largest);
+    c->engine = sm_gemm_engine_create(call, &largest);
     c->winograd = try_winograd(arena, c, call);
     *out = (sm_kernel){run_convolution, c,
                        c->winograd ? sm_winograd_scratch_bytes(c->winograd)

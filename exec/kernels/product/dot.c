@@ -69,7 +69,7 @@ sm_status sm_prepare_dot(sm_arena *arena, const sm_call *call, sm_kernel *out, s
     (void)err;
     dot *d = SM_NEW(arena, dot, 1);
     sm_gemm gemm = sm_dot_gemm(call, &call->operands[0].box, 0);
-    d->engine = sm_gemm_engine_create(call, sm_micro_choose(call), &gemm);
+    d->engine = sm_gemm_engine_create(call, &gemm);
     sm_gemm_make_plan(&d->engine, &gemm, &d->plan);
     *out = (sm_kernel){run_dot, d, sm_gemm_scratch_bytes(&d->engine)};
     return SM_OK;

@@ -43,11 +43,12 @@ typedef struct {
     const job *job;
     int thread;
     sm_offset_table table[TABLE_COUNT];
-    char *packed_left, *packed_right, *converted, *sums, *line;
+    char *packed_left, *packed_right, *converted, *sums, *line, *for_unit;
     sm_lookahead ahead;
 
     sm_offsets left_rows, left_columns, right_columns, result_rows, result_columns;
     int width;                         /* of the block, in whole tiles */
+    int64_t left_pitch;                /* of a strip that the unit reads in place, or 0 */
     bool direct;                       /* sums are kept in the result itself */
     int64_t corner[SM_SIDE_COUNT];     /* the block's offset at the present batch index */
     sm_span unreported[SM_PART_SIDES]; /* where what the epilogue has yet to see starts */
@@ -55,10 +56,19 @@ typedef struct {
 
 /* Scratch */
 
+/* A unit that does not read an operand's type reads the sum type. */
+static bool unit_reads(const sm_unit *unit, sm_type type)
+{
+    return type == unit->type[SM_LEFT] || sm_type_size(unit->type[SM_LEFT]) == 1;
+}
+
 static bool needs_converting(const sm_gemm_engine *engine)
 {
-    return !sm_micro_reads(engine->micro, engine->type[SM_LEFT]) ||
-           !sm_micro_reads(engine->micro, engine->type[SM_RIGHT]);
+    for (int side = SM_LEFT; side <= SM_RIGHT; side++)
+        if (!sm_micro_reads(engine->micro, engine->type[side]) ||
+            (engine->unit.multiply && !unit_reads(&engine->unit, engine->type[side])))
+            return true;
+    return false;
 }
 
 static bool looks_ahead(const sm_gemm_plan *plan)
@@ -71,6 +81,7 @@ static int64_t thread_bytes(const sm_gemm_engine *engine)
     int64_t elements =
         (needs_converting(engine) ? 3 : 2) * engine->pack_capacity + engine->sum_capacity;
     return elements * sm_type_size(engine->micro->type) + sm_lookahead_bytes(engine) +
+           sm_unit_scratch_bytes(&engine->unit, engine->table_capacity) +
            engine->table_capacity * (TABLE_COUNT * SM_OFFSET_ENTRY_BYTES + SM_MAX_ELEMENT_SIZE);
 }
 
@@ -90,7 +101,8 @@ static void divide_scratch(task *t)
     }
     if (looks_ahead(t->job->plan))
         sm_lookahead_start(&t->ahead, engine, t->job->plan, t->job->tensors, next);
-    t->line = next + sm_lookahead_bytes(engine);
+    t->for_unit = next + sm_lookahead_bytes(engine);
+    t->line = t->for_unit + sm_unit_scratch_bytes(&engine->unit, engine->table_capacity);
     t->packed_left = t->line + engine->table_capacity * SM_MAX_ELEMENT_SIZE;
     t->packed_right = t->packed_left + engine->pack_capacity * size;
     t->sums = t->packed_right + engine->pack_capacity * size;
@@ -143,12 +155,30 @@ static inline void pack(task *t, void *panels, int width, const sm_matrix *from)
     }
 }
 
+static sm_matrix pack_for_unit(task *t, sm_side side, void *panels, sm_matrix lines)
+{
+    const sm_unit *unit = &t->job->engine->unit;
+    if (!unit_reads(unit, lines.type))
+        lines = converted(t, lines);
+    unit->pack(unit, side, panels, &lines);
+    lines.data = panels;
+    return lines;
+}
+
 static sm_matrix right_block(task *t, int64_t first, int depth)
 {
     const sm_gemm_plan *plan = t->job->plan;
     sm_offset_table *table = &t->table[RIGHT_DEPTH];
     sm_offsets rows = sm_offsets_along(table, &plan->gemm.depth, SM_RIGHT, first, depth);
     sm_matrix right = tensor_matrix(t, SM_RIGHT, table->origin, rows, t->right_columns);
+    if (plan->by_unit) {
+        const sm_unit *unit = &t->job->engine->unit;
+        sm_type left = t->job->tensors[SM_LEFT].type;
+        right = transposed(pack_for_unit(t, SM_RIGHT, t->packed_right, transposed(right)));
+        sm_unit_prepare(unit, unit_reads(unit, left) ? left : unit->type[SM_LEFT], &right,
+                        t->for_unit);
+        return right;
+    }
     if (!plan->pack_right)
         return right;
     int width = plan->method == SM_BY_TILES ? t->job->engine->micro->tile_columns : t->width;
@@ -162,8 +192,13 @@ static sm_matrix left_strip(task *t, int top, int height, int64_t first, int dep
     sm_offset_table *table = &t->table[LEFT_DEPTH];
     sm_offsets columns = sm_offsets_along(table, &plan->gemm.depth, SM_LEFT, first, depth);
     sm_offsets rows = sm_offsets_slice(t->left_rows, top, height);
+    sm_matrix left = tensor_matrix(t, SM_LEFT, table->origin, rows, columns);
+    if (plan->by_unit) {
+        t->left_pitch = sm_unit_left_pitch(&t->job->engine->unit, &left);
+        return t->left_pitch ? left : pack_for_unit(t, SM_LEFT, t->packed_left, left);
+    }
     if (!plan->pack_left)
-        return tensor_matrix(t, SM_LEFT, table->origin, rows, columns);
+        return left;
     if (plan->method == SM_BY_LANES) {
         /* The strip is one row, each of whose elements has a value for every column. */
         sm_matrix lanes =
@@ -171,7 +206,6 @@ static sm_matrix left_strip(task *t, int top, int height, int64_t first, int dep
         pack(t, t->packed_left, t->width, &lanes);
         return transposed(buffer_matrix(t, t->packed_left, WIDE_ROWS, t->width, depth, 1));
     }
-    sm_matrix left = tensor_matrix(t, SM_LEFT, table->origin, rows, columns);
     int pitch = sm_gemm_pitch(plan->depth_block);
     pack(t, t->packed_left, pitch, &left);
     return buffer_matrix(t, t->packed_left, PACKED_ROWS, pitch, height, depth);
@@ -195,6 +229,16 @@ static sm_matrix sums_strip(task *t, int top, int height, bool one_pass)
     return sums;
 }
 
+static void scatter(task *t, const sm_matrix *to, const sm_matrix *sums)
+{
+    const sm_gemm_engine *engine = t->job->engine;
+    if (sm_micro_reads(engine->micro, to->type) &&
+        sm_offsets_typical_run(to->columns) >= engine->micro->lanes)
+        engine->micro->store(to, sums);
+    else
+        sm_matrix_scatter(engine->isa, to, sums, t->line);
+}
+
 /* Every finished sum passes through here once, while it is still in cache. */
 static void store_strip(task *t, const sm_matrix *sums, int top)
 {
@@ -203,7 +247,7 @@ static void store_strip(task *t, const sm_matrix *sums, int top)
     const sm_gemm_engine *engine = t->job->engine;
     sm_matrix result = result_strip(t, top, sums->rows.count);
     if (!t->job->plan->transpose_sums) {
-        sm_matrix_scatter(engine->isa, &result, sums, t->line);
+        scatter(t, &result, sums);
         return;
     }
     /* The packed left strip has been used up, so its buffer is free. */
@@ -216,7 +260,7 @@ static void store_strip(task *t, const sm_matrix *sums, int top)
         to.rows = sm_offsets_slice(to.rows, column, count);
         engine->micro->pack(t->packed_left, pitch, &from);
         from = buffer_matrix(t, t->packed_left, TRANSPOSED_ROWS, pitch, count, sums->rows.count);
-        sm_matrix_scatter(engine->isa, &to, &from, t->line);
+        scatter(t, &to, &from);
     }
 }
 
@@ -274,7 +318,10 @@ static void add_terms(task *t, const sm_gemm_step *step, const sm_gemm_step *nex
             sm_span strip = {step->rows.start + top, step->rows.start + top + height};
             block.ahead = sm_lookahead_list(&t->ahead, step, next, strip, finishes && !t->direct);
         }
-        multiply(&block);
+        if (plan->by_unit)
+            sm_unit_multiply(&t->job->engine->unit, &block, t->left_pitch, t->for_unit);
+        else
+            multiply(&block);
         if (finishes) {
             store_strip(t, &block.sums, top);
             report(t, step, step->rows.start + top + height);
@@ -356,7 +403,7 @@ static void make_batch(task *t, sm_gemm_step step, const sm_gemm_step *after)
     t->result_columns = locate(t, RESULT_COLUMNS, &gemm->columns, SM_RESULT, step.columns);
     if (plan->method == SM_BY_LANES)
         t->left_columns = locate(t, LEFT_COLUMNS, &gemm->columns, SM_LEFT, step.columns);
-    t->width = (int)sm_round_up(t->result_columns.count, j->engine->micro->tile_columns);
+    t->width = (int)sm_round_up(t->result_columns.count, plan->tile_columns);
     t->direct = j->tensors[SM_RESULT].type == j->engine->micro->type &&
                 sm_offsets_run(t->result_columns, 0) == t->result_columns.count;
     t->unreported[SM_PART_BATCH].start = step.batch;

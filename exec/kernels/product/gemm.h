@@ -4,7 +4,12 @@
 #define SM_EXEC_KERNELS_PRODUCT_GEMM_H
 
 #include "exec/kernel.h"
-#include "exec/kernels/product/axes.h"
+#include "exec/kernels/product/unit.h"
+
+enum {
+    SM_MAX_BLOCK = 4096, /* indices along any side of a block */
+    SM_STRIP_ROWS = 48   /* at most: whole vectors on every processor, and whole tiles on most */
+};
 
 /* result(b, i, j) = the sum over k of left(b, i, k) * right(b, k, j). */
 typedef struct {
@@ -18,22 +23,27 @@ typedef struct {
 /* What the products of one call share. Sizes are in elements of the sum type. */
 typedef struct {
     const sm_micro *micro;
+    sm_unit unit; /* its `multiply` is NULL if there is none for these types */
     sm_type type[SM_SIDE_COUNT];
     sm_isa isa;
     int threads;
-    int64_t l1_size;
     int64_t depth_limit;           /* of a block of tiles */
+    int64_t unit_depth_limit;      /* the same for the unit */
     int64_t pack_limit, sum_limit; /* of a packed block, and of a block of the result */
     /* Each thread's scratch: the same limits, cut down for small products. */
     int64_t pack_capacity, sum_capacity, table_capacity;
 } sm_gemm_engine;
 
-/* The micro-kernels that sum in a type that suits the call's three types. */
-const sm_micro *sm_micro_choose(const sm_call *call);
+/* The micro-kernels that sum in a type, and the unit, if any, that reads one. The unit for s8
+ * serves bytes of either sign. */
+const sm_micro *sm_micro_of(sm_isa isa, sm_type type);
+sm_unit sm_unit_of(sm_isa isa, sm_type type);
+
+/* Whether the node leaves the method to us, as opposed to asking for plain IEEE sums. */
+bool sm_has_default_precision(const sm_node *node);
 
 /* An engine for products that in no respect are larger than `largest`. */
-sm_gemm_engine sm_gemm_engine_create(const sm_call *call, const sm_micro *micro,
-                                     const sm_gemm *largest);
+sm_gemm_engine sm_gemm_engine_create(const sm_call *call, const sm_gemm *largest);
 
 /* A multiple of 64. */
 int64_t sm_gemm_scratch_bytes(const sm_gemm_engine *engine);
@@ -44,6 +54,8 @@ typedef struct {
     sm_gemm gemm; /* with its axes in their best order and roles */
     bool swapped; /* its left matrix is the call's second operand */
     sm_method method;
+    bool by_unit; /* which then stands in for SM_BY_TILES */
+    int tile_rows, tile_columns;
     bool pack_left, pack_right;
     bool transpose_sums;       /* the result's adjacent elements run down the rows */
     bool fetch[SM_SIDE_COUNT]; /* which matrices to fetch ahead of their use */
@@ -54,6 +66,9 @@ typedef struct {
 
 /* Allocates nothing, and is quick enough to call while running. */
 void sm_gemm_make_plan(const sm_gemm_engine *engine, const sm_gemm *gemm, sm_gemm_plan *plan);
+
+/* The second half of that, once the method and the axes are set. */
+void sm_gemm_size_blocks(const sm_gemm_engine *engine, sm_gemm_plan *plan);
 
 typedef struct {
     sm_type type;

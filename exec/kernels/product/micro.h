@@ -62,6 +62,12 @@ typedef struct {
     int count;
 } sm_lines;
 
+static inline void sm_fetch_pair(const char *line)
+{
+    __builtin_prefetch(line, 0, 2);
+    __builtin_prefetch(line + SM_LINE_BYTES, 0, 2);
+}
+
 typedef struct {
     sm_matrix left, right;
     sm_matrix sums; /* native, with adjacent columns */
@@ -84,6 +90,8 @@ typedef struct {
      * vector of each row. */
     void (*pack)(void *panels, int width, const sm_matrix *from);
     sm_multiply *multiply[SM_METHOD_COUNT];
+    /* Copies sums with adjacent columns to a readable matrix: fast if that has long runs. */
+    void (*store)(const sm_matrix *to, const sm_matrix *sums);
 
     /* The transforms of winograd.h, if the sum type is f32. A square is 16 arrays of `count`
      * elements, `spacing` apart, and `count` is at least `lanes`. Pixels are in row-major order. */

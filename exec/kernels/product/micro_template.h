@@ -13,17 +13,7 @@
 #include <string.h>
 
 #include "exec/kernels/product/micro.h"
-
-/* Arguments that select a variant are constants once inlined, so that loops over them unroll and
- * arrays of vectors become registers. Builds that are not after speed compile much sooner without.
- */
-#if defined(UNSPECIALISED) || defined(__SANITIZE_ADDRESS__)
-#define SPECIALISED static inline
-#define UNROLLED
-#else
-#define SPECIALISED static inline __attribute__((always_inline))
-#define UNROLLED _Pragma("GCC unroll 24")
-#endif
+#include "exec/kernels/product/specialised.h"
 
 enum { TILE_COLUMNS = TILE_VECTORS * LANES, LINE_ELEMENTS = SM_LINE_BYTES / sizeof(element) };
 
@@ -105,6 +95,7 @@ SPECIALISED element *row_of(const sm_matrix *matrix, int row)
 
 #include "exec/kernels/product/pack_template.h"
 #include "exec/kernels/product/skinny_template.h"
+#include "exec/kernels/product/store_template.h"
 #include "exec/kernels/product/tile_template.h"
 
 #ifdef SUMS_IN_F32
@@ -121,6 +112,7 @@ const sm_micro MICRO = {
                  [SM_BY_ROWS] = multiply_by_rows,
                  [SM_BY_COLUMNS] = multiply_by_columns,
                  [SM_BY_LANES] = multiply_by_lanes},
+    .store = store_sums,
 #ifdef SUMS_IN_F32
     .transform_kernel = transform_kernel,
     .transform_input = transform_input,

@@ -188,7 +188,7 @@ sm_status sm_prepare_ragged_dot(sm_arena *arena, const sm_call *call, sm_kernel 
         find_outer_dimensions(r, batch, summed);
     bool in_depth = sm_ints_has(summed, dimension);
     sm_gemm largest = sm_dot_gemm(call, &call->operands[0].box, in_depth ? 1 : 0);
-    r->engine = sm_gemm_engine_create(call, sm_micro_choose(call), &largest);
+    r->engine = sm_gemm_engine_create(call, &largest);
     *out = (sm_kernel){in_depth ? run_ragged_depth : run_ragged_rows, r,
                        sm_gemm_scratch_bytes(&r->engine)};
     if (in_depth)

@@ -57,10 +57,8 @@ SPECIALISED void tile_sum(int height, int vectors, tile_sums sums, tile_row *row
             tile_step(height, vectors, sums, left, k, right);
         right = panel + (int64_t)(done + odd) * TILE_COLUMNS;
         for (int64_t k = start + odd; k < start + run; k += TILE_UNROLL) {
-            if (line < last_line) {
-                __builtin_prefetch(*line, 0, 2);
-                __builtin_prefetch(*line++ + SM_LINE_BYTES, 0, 2);
-            }
+            if (line < last_line)
+                sm_fetch_pair(*line++);
             UNROLLED
             for (int step = 0; step < TILE_UNROLL; step++, right += TILE_COLUMNS)
                 tile_step(height, vectors, sums, left, k + step, right);

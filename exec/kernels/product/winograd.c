@@ -57,7 +57,9 @@ static sm_offsets even_offsets(sm_arena *arena, int64_t stride, int count)
 
 static bool suits(const sm_gemm_engine *engine, const sm_gemm *pointwise)
 {
-    return engine->micro->transform_input && sm_micro_reads(engine->micro, engine->type[SM_LEFT]) &&
+    const double saving = 36.0 / POINTS; /* which a matrix unit may beat */
+    return engine->unit.gain < saving && engine->micro->transform_input &&
+           sm_micro_reads(engine->micro, engine->type[SM_LEFT]) &&
            sm_micro_reads(engine->micro, engine->type[SM_RIGHT]) && pointwise->batch.count == 0 &&
            sm_axes_run(&pointwise->depth, SM_LEFT) >= LEAST_FEATURES &&
            sm_axes_size(&pointwise->depth) <= MOST_INPUTS &&

@@ -1,15 +1,13 @@
-/* AVX-512 micro-kernels that sum in f32. */
+/* AVX-512 micro-kernels that sum in f32. A 6 x 64 tile takes 29 of the 32 registers. */
 #include <immintrin.h>
 #include <stdint.h>
-
-#include "exec/kernels/x86/product_avx512.h"
 
 #define MICRO sm_micro_f32_avx512
 #define SUM_TYPE SM_F32
 #define SUMS_IN_F32
 typedef float element;
 typedef __m512 vector;
-enum { LANES = VECTOR_BYTES / sizeof(element) };
+enum { LANES = 16, TILE_ROWS = 6, TILE_VECTORS = 4 };
 
 static inline vector splat(element x)
 {

@@ -1,14 +1,12 @@
-/* AVX-512 micro-kernels that sum in f64. */
+/* AVX-512 micro-kernels that sum in f64. A 6 x 32 tile takes 29 of the 32 registers. */
 #include <immintrin.h>
 #include <stdint.h>
-
-#include "exec/kernels/x86/product_avx512.h"
 
 #define MICRO sm_micro_f64_avx512
 #define SUM_TYPE SM_F64
 typedef double element;
 typedef __m512d vector;
-enum { LANES = VECTOR_BYTES / sizeof(element) };
+enum { LANES = 8, TILE_ROWS = 6, TILE_VECTORS = 4 };
 
 static inline vector splat(element x)
 {
