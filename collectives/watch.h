@@ -5,7 +5,7 @@
 #include "collectives/world.h"
 
 /* `message` is one line that says what was awaited, and which ranks and hosts are missing. It comes
- * on any thread, to one rank on each side of a fault. The handler ends with sm_world_abort. */
+ * on any thread, to rank 0 if that can be reached. The handler ends with sm_world_abort. */
 typedef void sm_fault_handler(void *context, const char *message);
 
 /* Collective, and at most once. From here on it is a fault if a host does not answer, or if a wait

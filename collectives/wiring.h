@@ -13,7 +13,7 @@ enum { SM_SIMULATED = true };
 enum { SM_SIMULATED = false };
 #endif
 
-enum { SM_TAG_PING, SM_TAG_ROLL_CALL, SM_TAG_FIRST_ROUND };
+enum { SM_TAG_PING, SM_TAG_ROLL_CALL, SM_TAG_REPORT, SM_TAG_FIRST_ROUND };
 
 typedef struct {
     int group;            /* ranks on a host share a window if they give the same number */

@@ -7,25 +7,11 @@
 
 #include "base/arith.h"
 #include "collectives/adopt.h"
+#include "collectives/launcher.h"
 #include "collectives/topology.h"
 
 static const sm_wiring usual_wiring = {
     .ring_bytes = 1 << 20, .bundle_bytes = 32 << 10, .message_bytes = 1 << 20};
-
-bool sm_world_has_launcher(void)
-{
-    return getenv("OMPI_COMM_WORLD_SIZE") || getenv("PMIX_RANK") || getenv("PMI_RANK") ||
-           getenv("SMPI_GLOBAL_SIZE");
-}
-
-static bool job_is_on_one_node(void)
-{
-    const char *ranks = getenv("OMPI_COMM_WORLD_SIZE");
-    const char *ranks_here = getenv("OMPI_COMM_WORLD_LOCAL_SIZE");
-    if (ranks && ranks_here)
-        return strcmp(ranks, ranks_here) == 0;
-    return !sm_world_has_launcher();
-}
 
 /* Open MPI spends 0.3 s probing for networks and starting a daemon, unless it is told not to. The
  * user's own settings in the environment or on mpirun's command line win. */
@@ -33,7 +19,7 @@ static void skip_needless_start_up(void)
 {
     sm_topology_skip_plugins();
     setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
-    if (job_is_on_one_node()) {
+    if (sm_launcher_uses_one_host()) {
         setenv("OMPI_MCA_pml", "ob1", 0);
         setenv("OMPI_MCA_btl", "self,vader", 0);
     }
