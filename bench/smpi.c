@@ -23,15 +23,6 @@ int MPI_Test(MPI_Request *request, int *flag, MPI_Status *status)
     return PMPI_Wait(request, status);
 }
 
-/* SMPI's own goes on to test each of the other requests, at the price of an event for each. */
-int MPI_Waitsome(int count, MPI_Request *requests, int *done, int *indices, MPI_Status *statuses)
-{
-    int result = PMPI_Waitany(count, requests, indices,
-                              statuses == MPI_STATUSES_IGNORE ? MPI_STATUS_IGNORE : statuses);
-    *done = *indices == MPI_UNDEFINED ? MPI_UNDEFINED : 1;
-    return result;
-}
-
 /* SMPI's non-blocking collectives send from every rank to every other, and its MPI_Ibarrier lets
  * ranks leave before all have come. Its blocking ones follow the algorithms of real libraries. The
  * command waits for each of these as soon as it has started it. */

@@ -24,7 +24,7 @@ typedef SM_LIST(packing) packings;
 struct sm_messages {
     sm_world *world;
     int tag;
-    SM_LIST(message) all; /* the incoming ones first */
+    SM_LIST(message) all; /* the outgoing ones first */
     packings packed, unpacked;
     MPI_Request *requests;
     int *finished; /* room for MPI's answer */
@@ -101,15 +101,18 @@ sm_messages *sm_messages_create(sm_arena *arena, sm_world *world, sm_cargo_list 
     sm_messages *messages = SM_NEW(arena, sm_messages, 1);
     *messages = (sm_messages){.world = world, .tag = tag};
     loader l = {arena, messages, staging_bytes, {0}};
-    for (int i = 0; i < cargo.count; i++) {
-        l.model = (message){.peer = cargo.at[i].peer, .incoming = true};
-        add_parcels(&l, cargo.at[i].in);
-    }
     /* Each rank starts with another peer, lest all send to the same one at once. */
     for (int i = 0; i < cargo.count; i++) {
         const sm_cargo *with = &cargo.at[(i + world->rank) % cargo.count];
         l.model = (message){.peer = with->peer};
         add_parcels(&l, with->out);
+    }
+    /* A large message flows only once the receiver has answered its announcement. If a rank
+     * answered before it announced its own, the peer's answer would queue behind the peer's data,
+     * and the two directions of their link would take turns. */
+    for (int i = 0; i < cargo.count; i++) {
+        l.model = (message){.peer = cargo.at[i].peer, .incoming = true};
+        add_parcels(&l, cargo.at[i].in);
     }
     messages->requests = SM_NEW(arena, MPI_Request, messages->all.count);
     messages->finished = SM_NEW(arena, int, messages->all.count);

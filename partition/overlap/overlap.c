@@ -16,12 +16,12 @@ enum {
     LOOKAHEAD = 256,         /* nodes; this keeps planning linear */
     SMALL_BYTES = 16 << 10,  /* up to here, latency is most of an exchange's time */
     MOST_JOINED = 64,        /* small exchanges */
-    MOST_EARLY = 2,          /* large exchanges that are under way before their turn */
+    MOST_EARLY = 2,          /* large gathers and the like that are under way before their turn */
     MOST_GROWTH = 256 << 20, /* of the peak of memory */
     /* A plan knows no machine. In the time that a byte takes, a processor does about this many
      * flops on the fastest networks and on slow ones; the last is for a byte from memory. */
     FAST_FLOPS_PER_BYTE = 4,
-    SLOW_FLOPS_PER_BYTE = 512,
+    SLOW_FLOPS_PER_BYTE = 8192,
     MEMORY_FLOPS_PER_BYTE = 8
 };
 
@@ -50,6 +50,11 @@ static bool is_large(const orderer *o, const sm_chore *chore)
 static bool is_small(const orderer *o, const sm_chore *chore)
 {
     return chore->bytes_sent && !is_large(o, chore);
+}
+
+static bool settles(const sm_chore *chore)
+{
+    return chore->node->op == SM_OP_SETTLE;
 }
 
 static bool is_product(const sm_chore *chore)
@@ -132,11 +137,13 @@ static bool regroup(orderer *o, int stop, bool marked_first)
 
 /* The three moves */
 
-static bool may_start_early(const orderer *o)
+static bool may_fetch_early(const orderer *o)
 {
     int early = 0;
-    for (int i = 0; i < o->flights.count; i++)
-        early += o->flights.at[i]->raised && is_large(o, o->flights.at[i]);
+    for (int i = 0; i < o->flights.count; i++) {
+        const sm_chore *flight = o->flights.at[i];
+        early += flight->raised && is_large(o, flight) && !settles(flight);
+    }
     return early < MOST_EARLY;
 }
 
@@ -150,15 +157,16 @@ static void mark_with_ancestors(orderer *o, int place)
     }
 }
 
+/* A large reduction may always start, since its terms are there and only wait. */
 static bool start_one_early(orderer *o)
 {
-    if (!may_start_early(o))
-        return false;
+    bool fetches = o->has_pause && may_fetch_early(o);
     o->mark++;
     for (int place = o->next; place < horizon(o); place++) {
         sm_chore *chore = o->stretch.order[place];
-        bool sinks = chore->sunk || (is_small(o, chore) && chore->node->op == SM_OP_SETTLE);
-        if (is_product(chore) || sinks || awaits_since(chore, 0) || follows_marked(o, chore)) {
+        bool stays =
+            chore->sunk || (chore->bytes_sent && (settles(chore) ? is_small(o, chore) : !fetches));
+        if (is_product(chore) || stays || awaits_since(chore, 0) || follows_marked(o, chore)) {
             chore->mark = o->mark;
         } else if (chore->bytes_sent) {
             mark_with_ancestors(o, place);
@@ -312,8 +320,8 @@ static void begin_next(orderer *o)
     }
 }
 
-/* Exchanges start early only where kernels pause anyway, so that no chain of them is cut. Gives
- * whether the order has changed. */
+/* Exchanges start early only where kernels pause anyway or before a product, so that no epilogue is
+ * cut off. Gives whether the order has changed. */
 static bool rearrange(orderer *o)
 {
     const sm_chore *chore = o->stretch.order[o->next];
@@ -326,7 +334,7 @@ static bool rearrange(orderer *o)
     if (computes && o->joinable && start_one_early(o))
         return true;
     land_awaited(o, chore); /* which leaves room for another */
-    return computes && o->has_pause && start_one_early(o);
+    return computes && (o->has_pause || is_product(chore)) && start_one_early(o);
 }
 
 static void order_stretch(orderer *o, sm_node **nodes, int count)

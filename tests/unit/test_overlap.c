@@ -79,6 +79,20 @@ static void an_update_waits_while_the_next_gradient_is_computed(void **state)
     assert_string_equal(outline(*state, plan), "x(x())");
 }
 
+/* The schedule puts `dx` before the first reduction, since it frees `d`. */
+static void a_gradient_travels_through_all_of_the_backward_pass(void **state)
+{
+    const sm_plan *plan = plan_with(
+        *state, "",
+        "x = f32[16384,128] parameter(0)" ROWS "y = f32[16384,128] parameter(1)" ROWS
+        "v = f32[128,128] parameter(2)" WHOLE "w = f32[128,128] parameter(3)" WHOLE
+        "d = f32[16384,128] sine(y)" ROWS "dw = f32[128,128] dot(x, d)" GRAM WHOLE
+        "w2 = f32[128,128] multiply(w, dw)" WHOLE "dx = f32[16384,128] dot(d, w)" MATMUL ROWS
+        "dv = f32[128,128] dot(y, dx)" GRAM WHOLE "v2 = f32[128,128] multiply(v, dv)" WHOLE
+        "ROOT t = (f32[128,128], f32[128,128]) tuple(v2, w2)\n");
+    assert_string_equal(outline(*state, plan), "x(xx())");
+}
+
 static void independent_small_reductions_travel_together(void **state)
 {
     const sm_plan *plan = plan_with(
@@ -113,6 +127,7 @@ int main(void)
         arena_test(overlap_can_be_turned_off),
         arena_test(overlap_adds_at_most_a_quarter_to_the_memory),
         arena_test(an_update_waits_while_the_next_gradient_is_computed),
+        arena_test(a_gradient_travels_through_all_of_the_backward_pass),
         arena_test(independent_small_reductions_travel_together),
         arena_test(a_reduction_that_needs_another_is_not_joined_to_it),
     };
