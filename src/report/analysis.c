@@ -2,6 +2,7 @@
 #include "report/analysis.h"
 
 #include "base/buffer.h"
+#include "partition/storage.h"
 #include "report/labels.h"
 #include "sharding/mesh.h"
 
@@ -84,12 +85,21 @@ const char *sm_placement_text_for(const sm_plan *plan, const sm_site *site,
     return *text;
 }
 
+/* A fusion is named after its last op, but may give the results of others too. */
+static const sm_origin *origin_of_result(const sm_node *maker, int index)
+{
+    bool inner = maker->op == SM_OP_FUSION && !sm_fusion_reduces(maker, index) &&
+                 maker->regions[0]->results.at[index]->node;
+    return inner ? maker->regions[0]->results.at[index]->node->origin : maker->origin;
+}
+
 const char *sm_value_name(sm_arena *arena, const sm_plan *plan, const sm_value *value)
 {
     const sm_node *maker = value->node ? value->node : value->region->owner;
     if (!maker)
         return port_name(arena, "input", plan->graph->inputs.at, value->index);
-    const char *name = sm_format(arena, "%s", sm_short_origin_text(maker->origin).text);
+    const char *name =
+        sm_format(arena, "%s", sm_short_origin_text(origin_of_result(maker, value->index)).text);
     return sm_node_is_exchange(maker)
                ? sm_format(arena, "%s for %s", sm_node_kind(plan, maker), name)
                : name;

@@ -145,13 +145,21 @@ static void print_memory(FILE *stream, const sm_analysis *a)
 {
     const sm_plan_summary *s = &a->plan->summary;
     const sm_node *peak = a->memory_curve.at[a->peak].node;
+    double shared = (double)s->input_bytes + (double)s->output_bytes + (double)s->temp_bytes -
+                    (double)s->peak_bytes;
     fprintf(stream, "  memory   %s at the peak: inputs %s, outputs %s, temporaries %s\n",
             sm_bytes_text((double)s->peak_bytes).text, sm_bytes_text((double)s->input_bytes).text,
             sm_bytes_text((double)s->output_bytes).text, sm_bytes_text((double)s->temp_bytes).text);
+    if (shared > 0)
+        fprintf(stream, "           (%s of the outputs lie where inputs did)\n",
+                sm_bytes_text(shared).text);
     if (a->machine->memory_bytes > 0)
         fprintf(stream, "           which %s the %s of %s\n",
                 sm_machine_holds(a->machine, s->peak_bytes) ? "fits in" : "is more than",
                 sm_bytes_text(a->machine->memory_bytes).text, a->machine->name);
+    else
+        sm_print_line(stream, "           %s does not give its memory; --max-memory sets a limit",
+                      a->machine->name);
     if (a->live_at_peak.count)
         sm_print_line(stream, "           The peak is at %s, where the largest values are",
                       peak ? sm_short_origin_text(peak->origin).text : "the start");

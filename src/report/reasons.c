@@ -40,13 +40,19 @@ static void add_site(sm_sites *sites, const sm_site *site)
         sites->at[sites->count++] = site;
 }
 
+/* Those of the nearest value that stands for one of the program. */
+static const sm_cause *inherited_causes(const sm_plan *plan, const sm_value *value)
+{
+    while (!value->stands_for && value->node && value->node->operand_count)
+        value = value->node->operands[0];
+    return causes_of(plan, value);
+}
+
 /* The annotations from which a value took the devices of `axis`. */
 static void add_sites_of(const sm_plan *plan, const sm_value *value, const sm_axis *axis,
                          sm_sites *sites)
 {
-    while (!value->stands_for && value->node && value->node->operand_count)
-        value = value->node->operands[0];
-    for (const sm_cause *cause = causes_of(plan, value); cause && axis; cause = cause->next)
+    for (const sm_cause *cause = inherited_causes(plan, value); cause && axis; cause = cause->next)
         if (cause->axis && !sm_axes_independent(plan->devices, cause->axis, axis))
             add_site(sites, cause->site);
 }
@@ -164,6 +170,26 @@ static bool is_explicit(const sm_node *node, const sm_use *use)
            (use && use->node && use->node->op == SM_OP_RELABEL);
 }
 
+/* If an all-gather undoes just one cut that an annotation made, the remedy is not to make it. */
+static const char *undone_cut(const explainer *e, const sm_node *node)
+{
+    sm_devices *devices = e->plan->devices;
+    const sm_placement *from = node->operands[0]->placement, *to = node->results[0]->placement;
+    if (!sm_placement_covers(devices, to, from))
+        return NULL;
+    for (const sm_cause *c = inherited_causes(e->plan, node->operands[0]); c; c = c->next) {
+        if (!c->axis || !c->site || sm_axes_independent(devices, c->axis, from->tiles) ||
+            !sm_axes_independent(devices, c->axis, to->tiles) ||
+            c->axis->size * sm_axis_size(to->tiles) != sm_axis_size(from->tiles))
+            continue;
+        while (c->from)
+            c = c->from;
+        return sm_format(e->analysis->arena, "stop tiling dimension %d of %s", c->dim,
+                         sm_site_name(e->analysis->arena, e->plan, c->site));
+    }
+    return NULL;
+}
+
 static const char *remedy_for(const explainer *e, const sm_collective *c, const sm_explanation *x,
                               const sm_site *demand)
 {
@@ -187,6 +213,9 @@ static const char *remedy_for(const explainer *e, const sm_collective *c, const 
     if (own)
         return sm_format(arena, "shard %s as %s", sm_site_name(arena, e->plan, own),
                          sm_placement_text_for(e->plan, own, c->node->results[0]->placement));
+    const char *uncut = undone_cut(e, c->node);
+    if (uncut)
+        return uncut;
     if (x->from.count && x->to.count && x->from.at[0] != x->to.at[0])
         return sm_format(arena, "make the shardings of %s and %s agree",
                          sm_site_name(arena, e->plan, x->from.at[0]),
