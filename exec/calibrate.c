@@ -13,7 +13,7 @@
 #include "formats/program.h"
 #include "partition/cost_model.h"
 
-enum { ROUNDS = 11 };
+enum { ROUNDS = 20 };
 
 /* One program of a probe. */
 typedef struct {
@@ -77,39 +77,47 @@ static sm_status prepare(void *context, sm_error *err)
     return SM_OK;
 }
 
-/* The median of the slowest rank's times, after one run that fills the caches. */
-static sm_status time_briefly(const calibration *c, const trial *t, int64_t budget, int64_t *out,
-                              sm_error *err)
+/* By the slowest rank. */
+static sm_status time_once(const calibration *c, const trial *t, int64_t *out, sm_error *err)
 {
-    enum { MOST_RUNS = 15 };
-    int64_t times[MOST_RUNS];
-    int runs = 0;
+    sm_world_barrier(c->world);
+    int64_t start = sm_nanoseconds();
     SM_TRY(sm_executable_run(t->executable, err));
-    do {
-        sm_world_barrier(c->world);
-        int64_t start = sm_nanoseconds();
-        SM_TRY(sm_executable_run(t->executable, err));
-        times[runs] = sm_nanoseconds() - start;
-        sm_world_max(c->world, &times[runs], 1);
-        budget -= times[runs++];
-    } while (runs < MOST_RUNS && budget > 0);
-    *out = sm_median(times, runs);
+    *out = sm_nanoseconds() - start;
+    sm_world_max(c->world, out, 1);
     return SM_OK;
 }
 
-/* A machine's slow spells last longer than a probe. So the probes take turns, and a spell spoils a
- * few rounds of each, which the median passes over. */
+/* The median of as many runs as fit the budget. The first only fills the caches, unless it takes so
+ * long that they hardly matter. */
+static sm_status take_turn(const calibration *c, trial *t, int round, int64_t budget, sm_error *err)
+{
+    enum { MOST_RUNS = 9 };
+    int64_t times[MOST_RUNS];
+    int runs = 0;
+    SM_TRY(time_once(c, t, &t->nanoseconds[round], err));
+    if (round > 0 && t->nanoseconds[round] > 3 * budget)
+        return SM_OK;
+    do {
+        SM_TRY(time_once(c, t, &times[runs], err));
+        budget -= times[runs++];
+    } while (runs < MOST_RUNS && budget > 0);
+    t->nanoseconds[round] = sm_median(times, runs);
+    return SM_OK;
+}
+
+/* A machine's slow spells last longer than a probe. So the probes take turns, and each meets the
+ * same spells. Many figures are differences between probes, for which a trimmed mean is steadier
+ * than a median. */
 static sm_status measure(const calibration *c, bool quick, sm_error *err)
 {
-    enum { NANOSECONDS_PER_TURN = 12000000 };
+    enum { NANOSECONDS_PER_TURN = 3000000 };
     int rounds = quick ? 1 : ROUNDS;
-    trial *end = c->trials.at + c->trials.count;
     for (int round = 0; round < rounds; round++)
-        for (trial *t = c->trials.at; t < end; t++)
-            SM_TRY(
-                time_briefly(c, t, quick ? 0 : NANOSECONDS_PER_TURN, &t->nanoseconds[round], err));
-    for (trial *t = c->trials.at; t < end; t++)
-        t->seconds = (double)sm_median(t->nanoseconds, rounds) * 1e-9;
+        for (trial *t = c->trials.at; t < c->trials.at + c->trials.count; t++)
+            SM_TRY(take_turn(c, t, round, quick ? 0 : NANOSECONDS_PER_TURN, err));
+    for (trial *t = c->trials.at; t < c->trials.at + c->trials.count; t++)
+        t->seconds = sm_trimmed_mean(t->nanoseconds, rounds) * 1e-9;
     return SM_OK;
 }
 
@@ -136,6 +144,8 @@ static void fit(const calibration *c, const sm_probe *p)
         *p->figure = p->slowest > 0 ? sqrt(slow * fast) : (slow + fast) / 2;
         *(models_too_slow(c, p) ? &slow : &fast) = *p->figure;
     }
+    if (fast == p->fastest || slow == p->slowest)
+        *p->figure = fast == p->fastest ? fast : slow;
 }
 
 /* A probe depends a little on other figures too, so they are fitted in turn until they settle. */

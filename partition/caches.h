@@ -18,7 +18,11 @@ static inline bool sm_machine_has_caches(const sm_machine *machine)
 /* They start empty. */
 sm_caches *sm_caches_create(sm_arena *arena, const sm_plan *plan, const sm_machine *machine);
 
-/* Takes the ops in the order in which they run. */
-sm_memory_time sm_caches_serve(sm_caches *caches, const sm_load *load);
+/* Takes the ops in the order in which they run. `looped` is the share of the times when one
+ * follows its loop's previous trip band by band. */
+sm_memory_time sm_caches_serve(sm_caches *caches, const sm_load *load, double looped);
+
+/* No chain of ops goes on across control flow, or from one step to the next. */
+void sm_caches_end_chain(sm_caches *caches);
 
 #endif

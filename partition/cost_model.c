@@ -27,6 +27,7 @@ typedef struct {
     sm_caches *caches;
     sm_map link_costs;       /* by the two placements and the element size */
     SM_LIST(flight) flights; /* oldest first */
+    double looped;           /* the share of the trips of the loop at hand that overlap */
     sm_cost cost;
 } pricer;
 
@@ -46,14 +47,16 @@ static double arithmetic_seconds(const sm_machine *machine, const sm_node *node,
     double own_rate = machine->op_rates[node->op == SM_OP_REDUCE_TILE ? SM_OP_REDUCE : node->op];
     if (own_rate > 0)
         return (load->look_ups ? load->look_ups : load->flops * type_cost(node)) / own_rate;
-    double seconds = load->packed_elements * machine->packing_seconds;
+    bool narrow = node->operand_count && sm_type_size(node->operands[0]->shape.type) <= 2;
+    const sm_handling *handling = narrow ? &machine->narrow_handling : &machine->handling;
+    double seconds = load->packed_elements * handling->packing_seconds +
+                     load->stored_elements * handling->storing_seconds;
     for (int kind = 0; kind < SM_ARITHMETIC_KINDS; kind++)
         seconds += load->flops_in[kind] / machine->flops_per_second[kind];
     if (load->is_thin)
         seconds = fmax(seconds, load->flops / machine->thin_flops_per_second);
-    if (machine->near_cache_bytes > 0)
-        seconds += load->reread_bytes / type_cost(node) / machine->near_cache_bytes_per_second;
-    return seconds * type_cost(node);
+    return seconds * type_cost(node) + load->reread_bytes / machine->reread_bytes_per_second +
+           load->rows * machine->row_seconds + load->edges * machine->edge_seconds;
 }
 
 static double memory_seconds(const sm_machine *machine, const sm_load *load, sm_memory_time time)
@@ -67,21 +70,35 @@ static double overlapped(double a, double b, double overlap)
     return fmax(a, b) + (1 - overlap) * fmin(a, b);
 }
 
-static bool is_product(const sm_node *node)
+/* What the near cache would take in any case goes along with the arithmetic. */
+static double pass_seconds(const sm_machine *machine, const sm_load *load, double arithmetic,
+                           double memory)
 {
-    return node->op == SM_OP_DOT || node->op == SM_OP_RAGGED_DOT || node->op == SM_OP_CONVOLUTION;
+    double near = machine->near_cache_bytes > 0
+                      ? fmin(load->bytes / machine->near_cache_bytes_per_second, memory)
+                      : 0;
+    return fmax(memory, overlapped(fmax(arithmetic, near), memory - near, machine->memory_overlap));
+}
+
+/* A thin product is one stream of reads. Any other fetches its operands and stores its result in
+ * blocks, between which it may wait. */
+static double product_seconds(const sm_machine *machine, const sm_load *load, double arithmetic,
+                              sm_memory_time time)
+{
+    double storing = overlapped(arithmetic, time.writing, machine->product_overlap);
+    return fmax(time.reading + time.writing,
+                overlapped(storing, time.reading, load->is_thin ? 1 : machine->fetch_overlap));
 }
 
 static void price_kernel(const pricer *p, sm_op_cost *op)
 {
     const sm_machine *machine = p->machine;
     double arithmetic = arithmetic_seconds(machine, op->node, &op->load);
-    sm_memory_time time = sm_caches_serve(p->caches, &op->load);
+    sm_memory_time time = sm_caches_serve(p->caches, &op->load, p->looped);
     double memory = memory_seconds(machine, &op->load, time);
-    double working = overlapped(arithmetic, memory, machine->memory_overlap);
-    /* A product fetches its operands ahead, but may have to wait for its stores. */
-    if (is_product(op->node))
-        working = fmax(memory, overlapped(arithmetic, time.writing, machine->product_overlap));
+    double working = sm_node_is_product(op->node)
+                         ? product_seconds(machine, &op->load, arithmetic, time)
+                         : pass_seconds(machine, &op->load, arithmetic, memory);
     op->arithmetic_seconds = op->count * arithmetic;
     op->memory_seconds = op->count * memory;
     op->seconds = machine->op_seconds + working;
@@ -102,7 +119,11 @@ static void price_exchange(pricer *p, sm_op_cost *op)
     }
     const sm_link_cost *links = *slot;
     const sm_machine *machine = p->machine;
-    double copying = memory_seconds(machine, &op->load, sm_caches_serve(p->caches, &op->load));
+    double memory =
+        memory_seconds(machine, &op->load, sm_caches_serve(p->caches, &op->load, p->looped));
+    /* A link's rate includes reading and writing what crosses it, if that is in a cache. */
+    double copying = memory - op->load.crossing_bytes * fmin(memory / fmax(op->load.bytes, 1),
+                                                             1 / machine->cache_bytes_per_second);
     /* Exchanges that are joined share their messages, so only the last waits for them. */
     double latency = p->plan->flights[op->node->id].joins_next ? 0 : links->latency_seconds;
     double overlap = links->network_share * machine->network_overlap +
@@ -178,7 +199,7 @@ static sm_status pass_through_caches(void *context, sm_node *node, sm_error *err
     (void)err;
     const pricer *p = context;
     sm_load load = sm_node_load(p->scratch, p->plan, node);
-    sm_caches_serve(p->caches, &load);
+    sm_caches_serve(p->caches, &load, 0);
     return SM_OK;
 }
 
@@ -190,6 +211,24 @@ static double price_repeated(pricer *p, const sm_region *region, double count)
     return price_region(p, region, count);
 }
 
+/* Whether each trip can follow the one before band by band, which a total over all bands forbids.
+ */
+static bool trips_overlap(const pricer *p, const sm_region *body)
+{
+    for (int n = 0; n < body->nodes.count; n++) {
+        const sm_node *node = body->nodes.at[n];
+        if (sm_op_is_control(node->op) || node->cluster || node->op == SM_OP_SETTLE)
+            return false;
+        if (node->op == SM_OP_EXCHANGE)
+            continue;
+        sm_load load = sm_node_load(p->scratch, p->plan, node);
+        if (load.bytes > p->machine->near_cache_bytes &&
+            (node->op != SM_OP_FUSION || load.banding != SM_ALL_IN_BANDS))
+            return false;
+    }
+    return true;
+}
+
 /* A loop of unknown length counts as one trip, and so runs its condition twice. */
 static double price_while(pricer *p, const sm_node *node, double count)
 {
@@ -197,8 +236,12 @@ static double price_while(pricer *p, const sm_node *node, double count)
         double condition = price_region(p, node->regions[0], 2 * count);
         return condition + price_repeated(p, node->regions[1], count);
     }
-    double trips = fmin(count * (double)sm_attr_int(node, SM_ATTR_TRIP_COUNT), 0x1p63);
-    return price_repeated(p, node->regions[1], trips);
+    double trips = (double)sm_attr_int(node, SM_ATTR_TRIP_COUNT);
+    if (p->machine->looped_bytes_per_second > 0 && trips > 1 && trips_overlap(p, node->regions[1]))
+        p->looped = 1 - 1 / trips;
+    double seconds = price_repeated(p, node->regions[1], fmin(count * trips, 0x1p63));
+    p->looped = 0;
+    return seconds;
 }
 
 /* Where devices take different branches, all may run. */
@@ -224,9 +267,38 @@ static double price_conditional(pricer *p, const sm_node *node, double count)
     return total;
 }
 
+static bool meets_others(const pricer *p, const sm_op_cost *op)
+{
+    return op->load.bytes_sent && !p->plan->flights[op->node->id].joins_next;
+}
+
+/* Devices drift apart at random while they compute, so by the root of the time that they do, and an
+ * exchange waits for the last. The region's own ops are among those from `first` on. */
+static double add_waiting(const pricer *p, const sm_region *region, int first)
+{
+    double computing = 0, meetings = 0, total = 0;
+    sm_op_cost *ops = p->cost.ops.at;
+    for (int i = first; i < p->cost.ops.count; i++) {
+        if (ops[i].node->parent != region || ops[i].count == 0)
+            continue;
+        computing += ops[i].load.bytes_sent ? 0 : ops[i].seconds / ops[i].count;
+        meetings += meets_others(p, &ops[i]);
+    }
+    for (int i = first; i < p->cost.ops.count; i++) {
+        if (ops[i].node->parent != region || ops[i].count == 0 || !meets_others(p, &ops[i]))
+            continue;
+        double waiting = ops[i].count * sqrt(p->machine->drift_seconds * computing / meetings);
+        p->cost.node_seconds[ops[i].node->id] = ops[i].seconds += waiting;
+        total += waiting;
+    }
+    return total;
+}
+
 static double price_region(pricer *p, const sm_region *region, double count)
 {
     double seconds = 0;
+    int first = p->cost.ops.count;
+    sm_caches_end_chain(p->caches);
     for (int n = 0; n < region->nodes.count; n++) {
         const sm_node *node = region->nodes.at[n];
         if (node->op == SM_OP_WHILE)
@@ -237,7 +309,8 @@ static double price_region(pricer *p, const sm_region *region, double count)
             seconds += price_node(p, node, count);
         end_flights(p, node);
     }
-    return seconds;
+    sm_caches_end_chain(p->caches);
+    return seconds + add_waiting(p, region, first);
 }
 
 /* What the most time waits for. Time that is hidden by overlap does not count. */
@@ -257,11 +330,23 @@ static sm_resource find_bottleneck(const sm_cost *cost, const sm_machine *machin
     return worst;
 }
 
+/* Products of narrow types have peaks of their own. */
+static double seconds_at_peak(const sm_machine *machine, const sm_load *load)
+{
+    double seconds = 0;
+    for (sm_arithmetic kind = 0; kind < SM_ARITHMETIC_KINDS; kind++)
+        seconds += load->flops_in[kind] /
+                   machine->flops_per_second[kind <= SM_IN_BYTE_PRODUCTS ? kind : SM_IN_PRODUCTS];
+    return seconds;
+}
+
 static void add_up(pricer *p)
 {
     const sm_machine *machine = p->machine;
     sm_cost *cost = &p->cost;
-    for (const sm_op_cost *op = cost->ops.at; op && op < cost->ops.at + cost->ops.count; op++) {
+    double at_peak = 0;
+    for (int i = 0; i < cost->ops.count; i++) {
+        const sm_op_cost *op = &cost->ops.at[i];
         if (op->bound == SM_ON_HOST) {
             cost->host_seconds += op->seconds;
         } else if (op->load.bytes_sent) {
@@ -271,6 +356,7 @@ static void add_up(pricer *p)
             cost->compute_seconds += op->seconds;
             cost->arithmetic_seconds += op->arithmetic_seconds;
             cost->memory_seconds += op->memory_seconds;
+            at_peak += op->count * seconds_at_peak(machine, &op->load);
         }
     }
     cost->bottleneck = find_bottleneck(cost, machine);
@@ -278,10 +364,8 @@ static void add_up(pricer *p)
     cost->hidden_seconds += machine->communication_overlap * fmax(either - cost->hidden_seconds, 0);
     cost->step_seconds = cost->host_seconds + cost->compute_seconds + cost->communication_seconds -
                          cost->hidden_seconds;
-    double peak = fmax(machine->flops_per_second[SM_IN_PRODUCTS],
-                       machine->flops_per_second[SM_IN_NARROW_PRODUCTS]);
     if (cost->step_seconds > 0)
-        cost->utilization = fmin(p->plan->summary.flops / peak / cost->step_seconds, 1);
+        cost->utilization = fmin(at_peak / cost->step_seconds, 1);
 }
 
 sm_cost sm_plan_cost(sm_arena *arena, const sm_plan *plan, const sm_machine *machine)

@@ -80,6 +80,8 @@ static sm_arithmetic step_kind(sm_op op)
         [SM_OP_TAN] = true,   [SM_OP_TANH] = true,    [SM_OP_LOGISTIC] = true};
     if (op == SM_OP_DIVIDE || op == SM_OP_REMAINDER || op == SM_OP_SQRT || op == SM_OP_RSQRT)
         return SM_IN_DIVISIONS;
+    if (op == SM_OP_COMPARE || op == SM_OP_SELECT || op == SM_OP_CONVERT)
+        return SM_IN_CHOICES;
     return functions[op] ? SM_IN_FUNCTIONS : SM_IN_VECTORS;
 }
 
@@ -92,7 +94,7 @@ static void count_fusion(const sm_node *node, double elements, sm_load *load)
             load->flops_in[step_kind(op)] += elements;
     }
     for (int i = 0; i < node->result_count; i++)
-        load->flops_in[SM_IN_VECTORS] += sm_fusion_reduces(node, i) ? elements : 0;
+        load->flops_in[SM_IN_REDUCTIONS] += sm_fusion_reduces(node, i) ? elements : 0;
 }
 
 static bool is_pair_of(const sm_node *node, sm_attr_key key, int64_t value)
@@ -113,16 +115,28 @@ static bool suits_winograd(const sm_node *node, double inputs, double outputs)
            !sm_ints_has(precision, SM_PRECISION_HIGHEST);
 }
 
+static sm_arithmetic product_kind(sm_type type)
+{
+    if (type == SM_BF16)
+        return SM_IN_NARROW_PRODUCTS;
+    if (type == SM_S8 || type == SM_U8)
+        return SM_IN_BYTE_PRODUCTS;
+    return sm_type_size(type) <= 2 ? SM_IN_HALF_PRODUCTS : SM_IN_PRODUCTS;
+}
+
 /* Each element of the right operand meets every row, and each of the left one every column. */
 static void count_product(sm_arena *arena, const sm_node *node, sm_load *load)
 {
     enum { MOST_THIN = 8 };
     const sm_placement *left = node->operands[0]->placement, *right = node->operands[1]->placement;
     double flops = flops_by_rule(arena, node);
+    /* A convolution skips the holes of a dilated input. */
+    sm_ints dilations = sm_attr_list(node, SM_ATTR_BASE_DILATIONS);
+    for (int d = 0; d < dilations.count; d++)
+        flops /= (double)dilations.at[d];
     double rows = flops / 2 / fmax((double)right->largest, 1);
     double columns = flops / 2 / fmax((double)left->largest, 1);
-    sm_arithmetic kind =
-        sm_type_size(node->operands[0]->shape.type) <= 2 ? SM_IN_NARROW_PRODUCTS : SM_IN_PRODUCTS;
+    sm_arithmetic kind = product_kind(node->operands[0]->shape.type);
     if (node->op == SM_OP_CONVOLUTION) {
         const int64_t *features = sm_attr_list(node, SM_ATTR_KERNEL_DIMS).at;
         int64_t groups =
@@ -134,7 +148,10 @@ static void count_product(sm_arena *arena, const sm_node *node, sm_load *load)
     }
     load->flops_in[kind] = flops;
     load->is_thin = node->op != SM_OP_RAGGED_DOT && fmin(rows, columns) <= MOST_THIN;
-    load->packed_elements = load->is_thin ? 0 : (double)left->largest + (double)right->largest;
+    if (load->is_thin)
+        return;
+    load->packed_elements = (double)left->largest + (double)right->largest;
+    load->stored_elements = (double)node->results[0]->placement->largest;
 }
 
 static double count_look_ups(const sm_node *node)
@@ -186,13 +203,82 @@ static void count_arithmetic(sm_arena *arena, const sm_node *node, sm_load *load
         load->flops += load->flops_in[kind];
 }
 
+/* Rows and bands */
+
+static bool is_borrowed(const sm_storage *storage, const sm_value *value)
+{
+    sm_storage_kind kind = storage[value->id].kind;
+    return value->node && (kind == SM_VIEW || kind == SM_PATCHES);
+}
+
+static bool cuts_rows(const sm_node *node)
+{
+    int last = node->results[0]->shape.rank - 1;
+    if (node->op == SM_OP_PAD)
+        return sm_attr_list(node, SM_ATTR_PAD_LOW).at[last] > 0 ||
+               sm_attr_list(node, SM_ATTR_PAD_HIGH).at[last] > 0;
+    if (node->op == SM_OP_CONCATENATE)
+        return sm_attr_int(node, SM_ATTR_DIMENSION) == last;
+    return node->op == SM_OP_EXCHANGE &&
+           !sm_split_is_whole(node->operands[0]->placement->dim[last]) &&
+           node->operands[0]->placement->dim[last] != node->results[0]->placement->dim[last];
+}
+
+static bool has_edges(const sm_storage *storage, const sm_value *value)
+{
+    for (; storage[value->id].kind == SM_PATCHES; value = value->node->operands[0])
+        if (cuts_rows(value->node))
+            return true;
+    return false;
+}
+
+/* Whether its elements follow each other in memory, or are all the same one. */
+static bool is_one_run(const sm_storage *storage, const sm_value *value)
+{
+    const sm_node *node = value->node;
+    return storage[value->id].dense || !is_borrowed(storage, value) ||
+           (node->op == SM_OP_BROADCAST && node->operands[0]->placement->largest == 1);
+}
+
+static void count_rows(const sm_storage *storage, const sm_node *fusion, sm_load *load)
+{
+    const sm_placement *box = sm_node_largest_value(fusion)->placement;
+    if (box->rank == 0 || box->largest == 0)
+        return;
+    double rows = (double)box->largest / (double)box->dim[box->rank - 1]->longest;
+    int reduced = sm_attr_list(fusion, SM_ATTR_DIMENSIONS).count;
+    load->rows = reduced > 0 && reduced < box->rank ? rows : 0;
+    for (int i = 0; i < fusion->operand_count; i++) {
+        load->rows = is_one_run(storage, fusion->operands[i]) ? load->rows : rows;
+        load->edges += has_edges(storage, fusion->operands[i]) ? rows : 0;
+    }
+}
+
+static sm_banding banding_of(const sm_node *node, const sm_load *load)
+{
+    switch (node->op) {
+    case SM_OP_FUSION:
+    case SM_OP_REDUCE:
+        return load->transposed_bytes > 0 || sm_ints_has(sm_attr_list(node, SM_ATTR_DIMENSIONS), 0)
+                   ? SM_NO_BANDS
+                   : SM_ALL_IN_BANDS;
+    case SM_OP_DOT: /* or else each band would read all of one operand */
+        return sm_attr_list(node, SM_ATTR_LHS_BATCH).count ? SM_ALL_IN_BANDS : SM_RESULT_IN_BANDS;
+    case SM_OP_CONVOLUTION:
+    case SM_OP_REDUCE_WINDOW:
+        return SM_ALL_IN_BANDS;
+    default:
+        return SM_NO_BANDS;
+    }
+}
+
 /* Memory traffic */
 
 /* Whether the value is a view whose last dimension is not the last one in memory. */
 static bool is_transposed(const sm_storage *storage, const sm_value *value)
 {
     int last = value->shape.rank - 1;
-    for (; value->node && storage[value->id].kind == SM_VIEW; value = value->node->operands[0]) {
+    for (; is_borrowed(storage, value); value = value->node->operands[0]) {
         if (value->node->op == SM_OP_TRANSPOSE)
             last = (int)sm_attr_list(value->node, SM_ATTR_DIMENSIONS).at[last];
         else if (value->node->operands[0]->shape.rank != value->shape.rank)
@@ -277,26 +363,28 @@ static void count_bytes(sm_arena *arena, const sm_memory_plan *memory, const sm_
         touch(arena, node->results[i], (double)storage[node->results[i]->id].bytes, true, load);
 }
 
-/* What crosses a link is priced there. This is the rest: the part that stays on the device. */
+/* An exchange reads what it sends, writes what it receives, and copies the part that stays on the
+ * device, unless its users can read that where it is. */
 static void count_exchange(sm_arena *arena, const sm_plan *plan, const sm_node *node, sm_load *load)
 {
     const sm_storage *storage = plan->memory->storage;
     const sm_value *operand = node->operands[0], *result = node->results[0];
     const sm_traffic *traffic = traffic_of(plan, node);
-    load->bytes_sent = traffic->most_bytes;
-    if (storage[result->id].kind == SM_PATCHES)
-        return;
     double missing =
-        (double)sm_exchange_most_missing(plan->devices, operand->placement, result->placement);
-    double kept = sm_tile_bytes(result) - missing * sm_type_size(result->shape.type);
+        (double)sm_exchange_most_missing(plan->devices, operand->placement, result->placement) *
+        sm_type_size(result->shape.type);
+    double all = sm_tile_bytes(result), kept = fmax(all - missing, 0);
     if (traffic->pattern == SM_PATTERN_ALL_REDUCE)
-        kept /= traffic->group_size;
-    if (is_transposed(storage, operand)) {
-        load->transposed_bytes = sm_tile_bytes(operand);
-        kept = fmax(kept, load->transposed_bytes);
-    }
-    touch(arena, chief_root(storage, operand), kept, false, load);
-    touch(arena, result, kept, true, load);
+        kept = all / traffic->group_size;
+    double received = all - kept;
+    if (storage[result->id].kind == SM_PATCHES || storage[result->id].frame)
+        kept = 0;
+    double read = fmin(kept + (double)traffic->most_bytes, sm_tile_bytes(operand));
+    touch(arena, chief_root(storage, operand), read, false, load);
+    touch(arena, result, kept + received, true, load);
+    load->bytes_sent = traffic->most_bytes;
+    load->crossing_bytes = load->bytes_sent ? fmax(load->bytes - 2 * kept, 0) : 0;
+    load->transposed_bytes = is_transposed(storage, operand) ? read : 0;
 }
 
 sm_load sm_node_load(sm_arena *arena, const sm_plan *plan, const sm_node *node)
@@ -310,5 +398,8 @@ sm_load sm_node_load(sm_arena *arena, const sm_plan *plan, const sm_node *node)
     }
     count_arithmetic(arena, node, &load);
     count_bytes(arena, plan->memory, node, &load);
+    if (node->op == SM_OP_FUSION)
+        count_rows(plan->memory->storage, node, &load);
+    load.banding = banding_of(node, &load);
     return load;
 }

@@ -8,14 +8,22 @@
 /* Arithmetic that a machine does at different rates. */
 typedef enum {
     SM_IN_PRODUCTS,
-    SM_IN_NARROW_PRODUCTS, /* of 16 bits or fewer */
+    SM_IN_NARROW_PRODUCTS, /* of bf16 */
+    SM_IN_HALF_PRODUCTS,   /* of f16, and other types of 16 bits or fewer */
+    SM_IN_BYTE_PRODUCTS,   /* of 8-bit integers */
     SM_IN_SMALL_FILTERS,   /* 3 x 3 convolutions that suit Winograd's method */
-    SM_IN_VECTORS,         /* elementwise ops and reductions */
+    SM_IN_VECTORS,         /* elementwise ops but those below */
+    SM_IN_CHOICES,         /* comparisons, selections and conversions */
+    SM_IN_REDUCTIONS,      /* that are fused */
     SM_IN_DIVISIONS,       /* and square roots */
     SM_IN_FUNCTIONS,       /* exp, tanh and the like, each counted as one */
     SM_IN_SCALARS,         /* sorts, transforms and factorisations */
     SM_ARITHMETIC_KINDS
 } sm_arithmetic;
+
+/* Whether an op can work through its tensors in bands, so that a chain of such ops keeps each band
+ * in cache from end to end. */
+typedef enum { SM_NO_BANDS, SM_RESULT_IN_BANDS, SM_ALL_IN_BANDS } sm_banding;
 
 /* A pass over all or part of a value's memory. */
 typedef struct {
@@ -26,14 +34,18 @@ typedef struct {
 
 typedef struct {
     double flops, flops_in[SM_ARITHMETIC_KINDS];
-    double look_ups;        /* of a gather or scatter */
-    bool is_thin;           /* a product with so few rows or columns that packing does not pay */
-    double packed_elements; /* of any other product's operands */
+    double look_ups; /* of a gather or scatter */
+    bool is_thin;    /* a product with so few rows or columns that packing does not pay */
+    double packed_elements, stored_elements; /* of any other product's operands, and result */
+    double rows;  /* that a fusion must take one by one, to reduce or to follow a view */
+    double edges; /* rows of its operands that lie in several patches, as a stencil's do */
 
     double bytes;            /* read and written in the device's memory */
     double transposed_bytes; /* of those, read across their rows */
     double reread_bytes;     /* besides those, read again through other views, as in a stencil */
+    double crossing_bytes;   /* of an exchange's `bytes`, those that come or go over links */
     SM_LIST(sm_touch) touches;
+    sm_banding banding;
     int64_t bytes_sent;
 } sm_load;
 
@@ -52,6 +64,11 @@ const char *sm_node_kind(const sm_plan *plan, const sm_node *node);
 static inline bool sm_node_is_exchange(const sm_node *node)
 {
     return node->op == SM_OP_EXCHANGE || node->op == SM_OP_SETTLE;
+}
+
+static inline bool sm_node_is_product(const sm_node *node)
+{
+    return node->op == SM_OP_DOT || node->op == SM_OP_RAGGED_DOT || node->op == SM_OP_CONVOLUTION;
 }
 
 static inline double sm_tile_bytes(const sm_value *value)

@@ -1,4 +1,4 @@
-/* Medians. */
+/* Medians and trimmed means. */
 #include "base/median.h"
 
 #include <stdlib.h>
@@ -13,4 +13,14 @@ int64_t sm_median(int64_t *values, int count)
 {
     qsort(values, (size_t)count, sizeof *values, rising);
     return values[(count - 1) / 2];
+}
+
+double sm_trimmed_mean(int64_t *values, int count)
+{
+    qsort(values, (size_t)count, sizeof *values, rising);
+    double sum = 0;
+    int dropped = count / 5;
+    for (int i = dropped; i < count - dropped; i++)
+        sum += (double)values[i];
+    return sum / (count - 2 * dropped);
 }

@@ -44,7 +44,7 @@ sm_status sm_command_calibrate(int argc, char **argv, sm_arena *arena, sm_error 
     const sm_option options[] = {
         sm_threads_option(&request),
         sm_isa_option(&request),
-        {"--quick", NULL, "take a moment rather than ten seconds, for rough figures",
+        {"--quick", NULL, "take a moment rather than 10 to 20 s, for rough figures",
          .flag = &request.quick},
     };
     const sm_usage usage = {

@@ -157,6 +157,8 @@ test_kernels_are_priced_by_what_they_do() {
     local rates='flops_per_second: 9, small_filter_flops_per_second: 18'
     step_takes 512 'packing_seconds: 1, thin_flops_per_second: 1' \
         "x = f32[16,16] parameter(0) ROOT y = f32[16,16] $dot"
+    step_takes 4+1 'flops_per_second: 2048, memory_bytes_per_second: 1024, fetch_overlap: 0' \
+        "x = f32[16,16] parameter(0) ROOT y = f32[16,16] $dot"
     step_takes 256 "$rates" \
         "x = f32[1,3,3,16] parameter(0) w = f32[3,3,16,16] parameter(1) ROOT y = f32[1,1,1,16] $convolve"
     step_takes 96 "$rates" \
@@ -166,6 +168,101 @@ test_kernels_are_priced_by_what_they_do() {
     step_takes 5 'gathers_per_second: 1' 'x = f32[9,4] parameter(0) i = s32[5,1] parameter(1)
         ROOT y = f32[5,4] gather(x, i), offset_dims={1}, collapsed_slice_dims={0},
             start_index_map={0}, index_vector_dim=1, slice_sizes={1,4}'
+}
+
+test_products_are_priced_by_their_type() {
+    local type seconds rates='flops_per_second: 8192, narrow_flops_per_second: 4096,
+        half_flops_per_second: 2048, byte_flops_per_second: 1024, storing_seconds: (1 / 16),
+        narrow_storing_seconds: (1 / 8)'
+    while read -r type seconds; do
+        step_takes "$seconds" "$rates" "x = ${type}[16,16] parameter(0)
+            ROOT y = ${type}[16,16] dot(x, x), lhs_contracting_dims={1}, rhs_contracting_dims={0}"
+    done <<<$'f32 1+16\nbf16 2+32\nf16 4+32\ns8 8+32'
+    # Half of a dilated input is holes.
+    step_takes 12 'flops_per_second: 2' 'x = f32[1,4,1] parameter(0) w = f32[4,1,1] parameter(1)
+        ROOT y = f32[1,6,1] convolution(x, w), window={size=4 pad=1_1 lhs_dilate=2},
+            dim_labels=b0f_0io->b0f'
+}
+
+test_fusions_pay_for_rows_and_edges() {
+    local costs='row_seconds: 1, edge_seconds: 10' x='x = f32[5,8] parameter(0) zero = f32[] constant(0)'
+    step_takes 20 "$costs, vector_flops_per_second: 2" "$x ROOT y = f32[5,8] negate(x)"
+    step_takes 5+20 "$costs, reductions_per_second: 2" \
+        "$x ROOT y = f32[5] reduce(x, zero), dimensions={1}, to_apply=sum"
+    step_takes 5+50 "$costs" "$x p = f32[5,8] pad(x, zero), padding=0_0x1_-1 ROOT y = f32[5,8] add(x, p)"
+    step_takes 5 "$costs" "$x p = f32[5,8] pad(x, zero), padding=1_-1x0_0 ROOT y = f32[5,8] add(x, p)"
+}
+
+# Caches of 1 KiB hold nothing of these tensors of 16 KiB, and a pass over one takes 16 s.
+small_caches='memory_bytes_per_second: 1024, near_cache_bytes: 1024, near_cache_bytes_per_second: 1e30'
+
+test_chains_pass_their_data_along() {
+    local rest='zero = f32[] constant(0) s = f32[64] reduce(x, zero), dimensions={D}, to_apply=sum
+        all = f32[64,64] broadcast(s), dimensions={0} ROOT y = f32[64,64] divide(x, all)'
+    local rows="x = f32[64,64] parameter(0) ${rest/D/1}" columns="x = f32[64,64] parameter(0) ${rest/D/0}"
+    step_takes 48.5 "$small_caches" "$rows"
+    step_takes '16.25+16.25/4+16' "$small_caches, chained_bytes_per_second: 4096" "$rows"
+    step_takes 48.5 "$small_caches, chained_bytes_per_second: 4096" "$columns"
+}
+
+# Four trips write their state in place, after one copy of it.
+test_trips_pass_their_data_along() {
+    echo 'HloModule m
+        more { s = (s32[], f32[4096]) parameter(0) i = s32[] get-tuple-element(s), index=0
+            n = s32[] constant(4) ROOT go = pred[] compare(i, n), direction=LT }
+        trip { s = (s32[], f32[4096]) parameter(0) i = s32[] get-tuple-element(s), index=0
+            x = f32[4096] get-tuple-element(s), index=1 y = f32[4096] tanh(x) one = s32[] constant(1)
+            j = s32[] add(i, one) ROOT t = (s32[], f32[4096]) tuple(j, y) }
+        ENTRY main { x = f32[4096] parameter(0) i = s32[] constant(0) s = (s32[], f32[4096]) tuple(i, x)
+            w = (s32[], f32[4096]) while(s), condition=more, body=trip
+            ROOT y = f32[4096] get-tuple-element(w), index=1 }' >"$work/program.hlo"
+    local figures seconds
+    while IFS=';' read -r figures seconds; do
+        jq ". + {$small_caches, $figures}" tests/cli/slow.json >"$work/machine.json"
+        plan_has ".ops[] | select(.op == \"y\" and .kind == \"fusion\").seconds | near($seconds)" \
+            "$work/program.hlo" --machine "$work/machine.json"
+    done <<END
+write_cost: 2;4 * (16 + 32)
+write_cost: 2, rewrite_cost: 0.5;4 * (16 + 8)
+looped_bytes_per_second: 4096;32 + 3 * 8
+END
+}
+
+test_an_exchange_waits_for_the_last_device() {
+    step_takes '4+0.5+6' 'reductions_per_second: 1, link_bytes_per_second: 1e30, drift_seconds: 9' \
+        'zero = f32[] constant(0) x = f32[8] parameter(0), sharding={devices=[2]0,1}
+        ROOT s = f32[] reduce(x, zero), dimensions={0}, to_apply=sum'
+}
+
+test_machine_files_of_the_first_release_open() {
+    local keys=({,narrow_,small_filter_,vector_,scalar_}flops_per_second functions_per_second
+        {memory,transposed,cache,near_cache,link,network,host}_bytes_per_second op_seconds write_cost
+        {memory,cache,near_cache}_bytes {link,network,host}_latency_seconds devices_per_node wraparound
+        {memory,product,communication}_overlap)
+    jq -n '[$ARGS.positional[] | {(.): 1}] | add' --args "${keys[@]}" >"$work/machine.json"
+    plan_has '.summary.step_seconds > 0' "$mlp"/step.hlo --machine "$work/machine.json"
+}
+
+# The weights are cut for memory's sake, and each layer gathers its own.
+test_remedy_names_the_dimension_that_is_gathered() {
+    echo 'HloModule m ENTRY main { x = f32[512,8] parameter(0), sharding={devices=[2,1]0,1}
+        layers = f32[3,8,8] parameter(1), sharding={devices=[1,2,1]0,1} i = s32[] parameter(2)
+        zero = s32[] constant(0) one = f32[1,8,8] dynamic-slice(layers, i, zero, zero), dynamic_slice_sizes={1,8,8}
+        w = f32[8,8] reshape(one)
+        ROOT y = f32[512,8] dot(x, w), lhs_contracting_dims={1}, rhs_contracting_dims={0} }' >"$work/program.hlo"
+    plan_has '[.collectives[].remedy] == ["stop tiling dimension 1 of input layers"]' "$work/program.hlo"
+    sed -i 's/{devices=\[1,2,1\]0,1}/{replicated}/' "$work/program.hlo"
+    plan_has '.collectives == []' "$work/program.hlo"
+}
+
+test_results_of_one_fusion_have_their_own_names() {
+    echo 'HloModule m
+        sum { a = f32[] parameter(0) b = f32[] parameter(1) ROOT c = f32[] add(a, b) }
+        ENTRY main { x = f32[8,8] parameter(0) zero = f32[] constant(0) e = f32[8,8] exponential(x)
+            s = f32[8] reduce(e, zero), dimensions={1}, to_apply=sum
+            ROOT all = (f32[8,8], f32[8]) tuple(e, s) }' >"$work/program.hlo"
+    plan_has '[.ops[].kind] == ["fusion"] and ([.memory.largest[].value] | sort) == ["e", "input x", "s"]' \
+        "$work/program.hlo"
 }
 
 # Each sort reads 1 KiB and writes 1 KiB. Only the second one's operand is fresh.
