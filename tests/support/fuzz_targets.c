@@ -10,6 +10,7 @@
 #include "formats/tensor/crc.h"
 #include "formats/tensor/safetensors.h"
 #include "formats/tensorflow/checkpoint.h"
+#include "ir/builder.h"
 #include "partition/program.h"
 #include "partition/spec.h"
 #include "report/json_output.h"
@@ -19,6 +20,9 @@
 
 /* Past these, an input is read but not used, which keeps each try short. */
 enum { MOST_DEVICES = 64, MOST_NODES = 2000, MOST_TENSOR_BYTES = 1 << 20 };
+
+/* The JSON report is slow, so only inputs of every fourth size get one. */
+enum { JSON_PERIOD = 4 };
 
 typedef struct {
     sm_arena *arena;
@@ -62,20 +66,37 @@ static sm_status read_shape(const trial *t, const char *text, sm_shape *out)
 
 /* Programs */
 
+/* A faulty graph is never the input's fault. */
+static sm_status check_graph(const sm_graph *graph, sm_error *err)
+{
+    return sm_verify(graph, err) == SM_OK ? SM_OK : (err->code = SM_FAILED);
+}
+
+static sm_status check_if_simplified(void *context, const char *pass, const sm_graph *graph,
+                                     sm_error *err)
+{
+    (void)context;
+    return strstr(pass, "simplif") ? check_graph(graph, err) : SM_OK;
+}
+
 static sm_status plan_and_report(const trial *t, const sm_graph *program, const char *machine_name)
 {
     int devices;
+    SM_TRY(check_graph(program, t->err));
     SM_TRY(sm_count_devices(program, 0, 2, &devices, t->err));
     if (devices > MOST_DEVICES || program->node_count > MOST_NODES)
         return SM_OK;
     sm_plan *plan;
     sm_machine machine;
-    sm_plan_options options = {.device_count = devices, .evaluate = sm_kernel_evaluate};
+    sm_plan_options options = {
+        .device_count = devices, .evaluate = sm_kernel_evaluate, .dump = check_if_simplified};
     SM_TRY(sm_machine_load(t->arena, machine_name, &machine, t->err));
     SM_TRY(sm_plan_create(t->arena, program, &options, &plan, t->err));
     sm_analysis analysis = sm_analyse(t->arena, plan, &machine);
     sm_plan_report_text(t->nowhere, &analysis);
-    return SM_OK;
+    if (t->input.size % JSON_PERIOD)
+        return SM_OK;
+    return sm_json_print(t->nowhere, sm_plan_report_json(&analysis), t->err);
 }
 
 static sm_status try_with_options(const trial *t, const char *file, const sm_read_options *options)

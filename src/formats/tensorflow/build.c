@@ -48,6 +48,14 @@ void sm_tf_give(sm_tf_call *c, sm_value *value)
     SM_PUSH(c->im->scratch, c->out, (sm_tf_tensor){.value = value});
 }
 
+bool sm_tf_may_give(sm_tf_call *c, int64_t count)
+{
+    if (count < 1 || count > SM_MAX_TUPLE_SIZE)
+        sm_tf_fail(c, SM_BAD_INPUT, "it must have from 1 to the limit of %d outputs, not %" PRId64,
+                   SM_MAX_TUPLE_SIZE, count);
+    return !sm_tf_failed(c);
+}
+
 sm_type sm_tf_type(sm_tf_call *c, const char *attribute, sm_type otherwise)
 {
     const Sm__Tf__Value *value = sm_tf_attr(c->def, attribute);

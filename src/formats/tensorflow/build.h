@@ -30,6 +30,7 @@ static inline bool sm_tf_failed(const sm_tf_call *c)
 sm_tf_tensor sm_tf_input(sm_tf_call *c, int index);
 sm_value *sm_tf_in(sm_tf_call *c, int index); /* which must be numbers */
 void sm_tf_give(sm_tf_call *c, sm_value *value);
+bool sm_tf_may_give(sm_tf_call *c, int64_t count); /* fails if that is none or too many */
 sm_type sm_tf_type(sm_tf_call *c, const char *attribute, sm_type otherwise);
 
 /* A dimension, from one that may count from the end. */

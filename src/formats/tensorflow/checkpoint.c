@@ -11,7 +11,10 @@
 #include "formats/tensor/crc.h"
 #include "formats/tensorflow/proto.h"
 
-enum { FOOTER_BYTES = 48, TRAILER_BYTES = 5, MOST_SHARDS = 99999, MOST_KEY_BYTES = 1 << 16 };
+enum { FOOTER_BYTES = 48, TRAILER_BYTES = 5, MOST_SHARDS = 99999 };
+
+/* TensorFlow writes every 16th key in full, so its keys come to at most 16 times the file. */
+enum { MOST_KEY_GROWTH = 64 };
 
 typedef struct {
     sm_bytes value;
@@ -24,6 +27,7 @@ struct sm_checkpoint {
     sm_loc at; /* the index */
     sm_bytes content;
     uint64_t bytes_read; /* of blocks */
+    uint64_t key_bytes;
     sm_map entries;
     int shard_count;
     sm_tensor **shards; /* each a whole file, once it has been opened */
@@ -96,16 +100,18 @@ static sm_status read_block(sm_checkpoint *checkpoint, sm_bytes *handle, sm_byte
 }
 
 /* A key shares its start with the one before it, which `key` holds. */
-static sm_status take_entry(const sm_checkpoint *checkpoint, sm_bytes *block, sm_buffer *key,
+static sm_status take_entry(sm_checkpoint *checkpoint, sm_bytes *block, sm_buffer *key,
                             sm_bytes *value, sm_error *err)
 {
     uint64_t shared, fresh, value_size;
     sm_bytes suffix;
     if (!take_varint(block, &shared) || !take_varint(block, &fresh) ||
         !take_varint(block, &value_size) || !take_bytes(block, fresh, &suffix) ||
-        !take_bytes(block, value_size, value) || shared > key->size ||
-        shared + fresh > MOST_KEY_BYTES)
+        !take_bytes(block, value_size, value) || shared > key->size)
         return damaged(checkpoint, "an entry does not fit its block", err);
+    checkpoint->key_bytes += shared + fresh;
+    if (checkpoint->key_bytes > MOST_KEY_GROWTH * checkpoint->content.size)
+        return damaged(checkpoint, "its keys are far longer than the file", err);
     key->size = shared;
     sm_buffer_append(key, suffix.data, suffix.size);
     return SM_OK;

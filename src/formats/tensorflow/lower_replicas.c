@@ -257,8 +257,8 @@ static sm_value *split_output(sm_tf_call *c)
     bool over_replicas = is_over_replicas(c->def);
     int64_t count = sm_tf_attr_int(c->def, over_replicas ? "num_replicas" : "num_splits", 1);
     sm_value *x = sm_tf_in(c, 0);
-    SM_TF_REQUIRE(c, 0 < count && count <= SM_MAX_DEVICES, "it cannot have %" PRId64 " outputs",
-                  count);
+    if (!sm_tf_may_give(c, count))
+        return NULL;
     int replicas = c->in.at[0].replicas;
     SM_TF_REQUIRE(c, replicas <= 1 || (over_replicas && replicas == count),
                   "its input belongs to %d replicas, which it does not take apart", replicas);

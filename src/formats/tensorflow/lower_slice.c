@@ -130,7 +130,7 @@ static sm_value *strided_slice(sm_tf_call *c)
 static sm_value *split_evenly(sm_tf_call *c, sm_value *x, int axis, int64_t count)
 {
     sm_tf_size size = sm_tf_dim(c, x, axis);
-    SM_TF_REQUIRE(c, 0 < count && count <= SM_MAX_GROWTH && size.known % count == 0,
+    SM_TF_REQUIRE(c, sm_tf_may_give(c, count) && size.known % count == 0,
                   "dimension %d of %s cannot be split %" PRId64 " ways", axis, SM_TF_SHAPE(x),
                   count);
     sm_tf_size each = sm_tf_combine(c, SM_OP_DIVIDE, size, SM_TF_KNOWN(count));
@@ -169,8 +169,8 @@ static sm_value *split_by_sizes(sm_tf_call *c)
     sm_value *x = sm_tf_in(c, 0), *sizes = sm_tf_in(c, 1);
     int axis = sm_tf_axis(c, sm_tf_constant_int(c, 2, "the axis"), x->shape.rank);
     int64_t count = sizes->shape.dim[0];
-    SM_TF_REQUIRE(c, sizes->shape.rank == 1 && 0 < count && count <= SM_MAX_GROWTH,
-                  "%s is no list of sizes", SM_TF_SHAPE(sizes));
+    SM_TF_REQUIRE(c, sizes->shape.rank == 1 && sm_tf_may_give(c, count), "%s is no list of sizes",
+                  SM_TF_SHAPE(sizes));
     sm_tf_size whole = sm_tf_dim(c, x, axis), rest = whole, start = SM_TF_KNOWN(0);
     for (int64_t i = 0; i < count; i++)
         rest = minus(c, rest, sm_tf_combine(c, SM_OP_MAXIMUM, sm_tf_element(c, sizes, i), start));
