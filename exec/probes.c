@@ -512,8 +512,12 @@ static void add_link_probes(writer *w, sm_link *link, double *overlap, int along
     double share = 4 * mebibyte / (along ? places : nodes);
     add_rate(w, &link->bytes_per_second, moving(w, tiled, passed_on(w, along), 2 * mebibyte, 0));
     add_program(w, moving(w, tiled, gathered(w, along), share, 0));
-    if (overlap)
-        add_share(w, overlap, moving(w, tiled, gathered(w, along), 2 * share, product_side(w)));
+    if (!overlap)
+        return;
+    /* Whatever the link's speed, one of these should take about as long as the product. */
+    int side = 3 * product_side(w) / 2;
+    add_share(w, overlap, moving(w, tiled, passed_on(w, along), mebibyte, side));
+    add_program(w, moving(w, tiled, passed_on(w, along), 8 * mebibyte, side));
 }
 
 /* Many short spells of work, with a halo between them. */
