@@ -7,7 +7,8 @@
 
 typedef struct {
     sm_piece piece;
-    const sm_fold *fold; /* if set, it arrives as a streamed term of this */
+    /* If set, the piece has no memory: it leaves as the result of this, or arrives as a term. */
+    const sm_fold *fold;
 } sm_parcel;
 
 typedef SM_LIST(sm_parcel) sm_parcels;

@@ -2,6 +2,7 @@
 #include "collectives/fold.h"
 
 #include <stdalign.h>
+#include <string.h>
 
 enum { BLOCK_BYTES = 8192 };
 
@@ -63,10 +64,10 @@ static const char *combine(block *b, const sm_term *terms, int count, char *room
     return out;
 }
 
-static void fold_block(block *b, const sm_fold *fold)
+/* Into `place`, or if that is NULL, into a target that is not dense. */
+static void fold_block(block *b, const sm_fold *fold, char *place)
 {
     const sm_piece *target = &fold->target;
-    char *place = target->dense ? target->view->data + b->elements.start * target->size : NULL;
     char *out = place ? place : b->packed.bytes;
     bool in_lanes = target->view->type == b->combiner->lane;
     buffer room;
@@ -76,11 +77,13 @@ static void fold_block(block *b, const sm_fold *fold)
         b->combiner->narrow(b->combiner, b->count, out, total);
         total = out;
     }
-    if (total != place)
+    if (!place)
         sm_piece_write(target, b->elements, total);
+    else if (total != place)
+        memcpy(place, total, (size_t)(b->count * target->size));
 }
 
-void sm_fold_run(const sm_fold *fold, sm_span elements)
+static void fold_blocks(const sm_fold *fold, sm_span elements, char *to)
 {
     block b; /* an initialiser would clear its buffer */
     b.combiner = fold->combiner;
@@ -89,6 +92,18 @@ void sm_fold_run(const sm_fold *fold, sm_span elements)
     for (int64_t start = elements.start; start < elements.stop; start += most) {
         b.count = sm_min(most, elements.stop - start);
         b.elements = (sm_span){start, start + b.count};
-        fold_block(&b, fold);
+        fold_block(&b, fold, to ? to + (start - elements.start) * fold->target.size : NULL);
     }
+}
+
+void sm_fold_run(const sm_fold *fold, sm_span elements)
+{
+    const sm_piece *target = &fold->target;
+    fold_blocks(fold, elements,
+                target->dense ? target->view->data + elements.start * target->size : NULL);
+}
+
+void sm_fold_read(const sm_fold *fold, sm_span elements, void *to)
+{
+    fold_blocks(fold, elements, to);
 }

@@ -42,4 +42,7 @@ int64_t sm_subtree_middle(sm_span leaves);
 
 void sm_fold_run(const sm_fold *fold, sm_span elements);
 
+/* The same into contiguous memory, in place of the target's. */
+void sm_fold_read(const sm_fold *fold, sm_span elements, void *to);
+
 #endif

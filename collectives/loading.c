@@ -63,10 +63,20 @@ const sm_view *sm_loading_stage(sm_loading *loading, sm_type type, const sm_box 
     return &staged->view;
 }
 
+static void add_outgoing(sm_loading *l, int round, int peer, sm_parcel parcel)
+{
+    sm_cargo *cargo = cargo_with(l, round, peer);
+    SM_PUSH(l->arena, cargo->out, parcel);
+}
+
 void sm_loading_send(sm_loading *loading, int round, int peer, const sm_view *view)
 {
-    sm_cargo *cargo = cargo_with(loading, round, peer);
-    SM_PUSH(loading->arena, cargo->out, (sm_parcel){.piece = sm_piece_of(view)});
+    add_outgoing(loading, round, peer, (sm_parcel){.piece = sm_piece_of(view)});
+}
+
+void sm_loading_send_fold(sm_loading *loading, int round, int peer, const sm_fold *fold)
+{
+    add_outgoing(loading, round, peer, (sm_parcel){fold->target, fold});
 }
 
 static void add_incoming(sm_loading *l, int round, int peer, sm_parcel parcel)

@@ -17,6 +17,9 @@ const sm_view *sm_loading_stage(sm_loading *loading, sm_type type, const sm_box 
 void sm_loading_send(sm_loading *loading, int round, int peer, const sm_view *view);
 void sm_loading_receive(sm_loading *loading, int round, int peer, const sm_view *view);
 
+/* Sends a rank of this node the result of a fold of local terms, whose target has no memory. */
+void sm_loading_send_fold(sm_loading *loading, int round, int peer, const sm_fold *fold);
+
 /* A late copy reads what its round has brought. */
 void sm_loading_copy(sm_loading *loading, int round, bool late, const sm_view *to,
                      const sm_view *from);

@@ -44,7 +44,7 @@ typedef struct {
     sm_span leaves;
     int rank;
     int ready;           /* the first round of its phase that may read it */
-    const sm_view *view; /* NULL on other ranks */
+    const sm_view *view; /* NULL on other ranks, and if it is combined only as it is sent */
 } holding;
 
 struct sm_router {
@@ -233,15 +233,50 @@ static int choose_provider(const sm_router *r, const value *v, sm_span part, int
 
 static holding provide(sm_router *r, const value *v, sm_span leaves, int rank);
 
-static sm_term term_of(const sm_router *r, const value *v, const holding *part)
+/* A subtree's result with no memory. */
+static sm_piece outline_of(const sm_router *r, const value *v, sm_span leaves)
 {
-    const sm_view *view = part->view;
-    if (part->rank != r->world->rank) {
-        sm_type type = sm_span_length(part->leaves) == 1 ? v->load.type : v->load.combiner->partial;
-        sm_view model = sm_view_dense(type, &v->box, NULL);
-        view = SM_COPY(r->arena, &model, 1);
+    sm_type type = sm_span_length(leaves) == 1 ? v->load.type : v->load.combiner->partial;
+    sm_view model = sm_view_dense(type, &v->box, NULL);
+    return sm_piece_of(SM_COPY(r->arena, &model, 1));
+}
+
+static const sm_fold *fold_of(const sm_router *r, const value *v, sm_piece target,
+                              const holding *parts, int count)
+{
+    sm_fold fold = {target, v->load.combiner, SM_NEW(r->arena, sm_term, count), count};
+    for (int i = 0; i < count; i++)
+        fold.terms[i] = (sm_term){.leaves = parts[i].leaves,
+                                  .piece = parts[i].view ? sm_piece_of(parts[i].view)
+                                                         : outline_of(r, v, parts[i].leaves),
+                                  .sender = parts[i].rank};
+    return SM_COPY(r->arena, &fold, 1);
+}
+
+/* What one rank of the asker's node holds is combined on its way into the ring, with no staging. */
+static holding ask_for(sm_router *r, const value *v, sm_span part, int asker)
+{
+    int provider = choose_provider(r, v, part, asker);
+    if (sm_span_length(part) > 1 && is_on_rank(v, part, provider) &&
+        node_of(r, provider) == node_of(r, asker))
+        return (holding){.leaves = part, .rank = provider};
+    return provide(r, v, part, provider);
+}
+
+static void send_part(sm_router *r, const value *v, const holding *part, int round, int asker)
+{
+    if (part->view) {
+        sm_loading_send(r->loading, round, asker, part->view);
+        return;
     }
-    return (sm_term){.leaves = part->leaves, .piece = sm_piece_of(view), .sender = part->rank};
+    int count = (int)sm_span_length(part->leaves);
+    holding *leaves = SM_NEW(r->temporary, holding, count);
+    for (int i = 0; i < count; i++) {
+        int64_t leaf = part->leaves.start + i;
+        leaves[i] = provide(r, v, (sm_span){leaf, leaf + 1}, part->rank);
+    }
+    sm_loading_send_fold(r->loading, round, asker,
+                         fold_of(r, v, outline_of(r, v, part->leaves), leaves, count));
 }
 
 /* Has a rank combine a subtree into its `target`. Gives the round of the phase in which it does. */
@@ -251,21 +286,16 @@ static int combine(sm_router *r, const value *v, sm_span leaves, int rank, const
     holding *parts = SM_NEW(r->temporary, holding, c.parts.count);
     int ready = 0;
     for (int i = 0; i < c.parts.count; i++) {
-        parts[i] = provide(r, v, c.parts.at[i], choose_provider(r, v, c.parts.at[i], rank));
+        parts[i] = ask_for(r, v, c.parts.at[i], rank);
         ready = (int)sm_max(ready, parts[i].ready);
     }
     int round = v->load.phase * ROUNDS_PER_PHASE + ready;
-    if (rank != r->world->rank) {
-        for (int i = 0; i < c.parts.count; i++)
-            if (parts[i].rank == r->world->rank)
-                sm_loading_send(r->loading, round, rank, parts[i].view);
-        return ready;
-    }
-    sm_fold fold = {sm_piece_of(target), v->load.combiner, SM_NEW(r->arena, sm_term, c.parts.count),
-                    c.parts.count};
-    for (int i = 0; i < fold.count; i++)
-        fold.terms[i] = term_of(r, v, &parts[i]);
-    sm_loading_fold(r->loading, round, SM_COPY(r->arena, &fold, 1));
+    if (rank == r->world->rank)
+        sm_loading_fold(r->loading, round,
+                        fold_of(r, v, sm_piece_of(target), parts, c.parts.count));
+    for (int i = 0; rank != r->world->rank && i < c.parts.count; i++)
+        if (parts[i].rank == r->world->rank)
+            send_part(r, v, &parts[i], round, rank);
     return ready;
 }
 

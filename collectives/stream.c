@@ -82,7 +82,10 @@ static bool send_chunk(sm_stream *stream, lane *way)
     void *room = sm_ring_reserve(way->ring, part.bytes);
     if (!room)
         return false;
-    sm_piece_read(&parcel->piece, part.elements, room);
+    if (parcel->fold)
+        sm_fold_read(parcel->fold, part.elements, room);
+    else
+        sm_piece_read(&parcel->piece, part.elements, room);
     sm_ring_publish(way->ring, part.bytes);
     pass_chunk(stream, way, part);
     return true;

@@ -386,6 +386,24 @@ static void terms_are_combined_before_they_cross(void **state)
     assert_int_equal(ranks_that_use_the_network(test, sm_router_finish(p->router, "a sum")), 2);
 }
 
+/* With two devices on each rank. */
+static void a_sum_within_a_node_needs_no_staging(void **state)
+{
+    const fixture *test = *state;
+    int ranks = sm_world_size(test->world), rank = sm_world_rank(test->world);
+    sm_wiring wiring = test->world->wiring;
+    wiring.group = 0;
+    rewire(test, wiring);
+    sm_view view = sm_view_dense(SM_F32, &(sm_box){.rank = 1, .span = {{0, PAIR_ELEMENTS}}}, NULL);
+    sm_router *router =
+        sm_router_create(test->arena, test->world, (sm_device_map){2 * ranks, ranks});
+    sm_router_begin(router, (sm_load){SM_F32, &kinds[3].combiner, 0});
+    for (int from = 0; from < 2 * test->world->host_size; from++)
+        sm_router_add(router, &(sm_route){from, 0, 2 * test->world->host_size, view.box},
+                      from / 2 == rank ? &view : NULL, rank == 0 ? &view : NULL);
+    assert_int_equal(sm_channel_staging_bytes(sm_router_finish(router, "a sum")), 0);
+}
+
 static bool is_under_way(sm_world *world)
 {
     sm_world_enter(world);
@@ -438,6 +456,7 @@ int main(void)
         cmocka_unit_test(delivers_in_a_world_alone),
         cmocka_unit_test(data_for_a_node_crosses_once),
         cmocka_unit_test(terms_are_combined_before_they_cross),
+        cmocka_unit_test(a_sum_within_a_node_needs_no_staging),
         cmocka_unit_test(rounds_advance_without_a_wait),
     };
     return cmocka_run_group_tests(tests, start, finish);
