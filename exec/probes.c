@@ -172,6 +172,16 @@ static const char *product(const writer *w, const char *type, int m, int k, int 
                           strcmp(type, "s8") ? type : "s32", m, n));
 }
 
+/* The same with a right operand that is stored by columns. */
+static const char *turned_product(const writer *w, const char *type, int m, int k, int n)
+{
+    return once(w, sm_format(w->arena, "%s[%d,%d]", type, m, k),
+                sm_format(w->arena, "%s[%d,%d]", type, n, k),
+                sm_format(w->arena,
+                          "%s[%d,%d] dot(x, y), lhs_contracting_dims={1}, rhs_contracting_dims={1}",
+                          type, m, n));
+}
+
 /* Reads a tensor of that size, and writes another. */
 static const char *copying(const writer *w, double bytes)
 {
@@ -229,9 +239,9 @@ static void add_memory_probes(writer *w)
     const char *shape = vector_of(w, shrunk(w, bytes / 2));
     add_share(w, &m->memory_overlap,
               straight(w, shape, shape, steps(w, shape, 12, arithmetic_ops, true)));
-    /* Rows of a power of two compete for the caches' sets. */
-    add_rate(w, &m->transposed_bytes_per_second, transposing(w, 2560 / w->setting.shrink));
-    add_program(w, transposing(w, 2048 / w->setting.shrink));
+    /* Rows of whole pages compete for the caches' sets. */
+    add_rate(w, &m->transposed_bytes_per_second, transposing(w, 3000 / w->setting.shrink));
+    add_program(w, transposing(w, 3072 / w->setting.shrink));
 }
 
 /* Fusions */
@@ -343,6 +353,7 @@ static void add_handling_probes(writer *w, sm_handling *handling, const char *ty
     int length = 384 / w->setting.shrink, count = rows_in(small_bytes(w), 384);
     add_delay(w, &handling->packing_seconds, product(w, type, FEW, count, length));
     add_program(w, product(w, type, count, length, FEW));
+    add_program(w, turned_product(w, type, FEW, count, length));
     add_delay(w, &handling->storing_seconds, product(w, type, count, FEW, length));
 }
 
@@ -510,7 +521,9 @@ static void add_link_probes(writer *w, sm_link *link, double *overlap, int along
     add_delay(w, &link->latency_seconds, reducing(w, tiled, along, 1, 512));
     add_program(w, reducing(w, tiled, along, 256, 512));
     double share = 4 * mebibyte / (along ? places : nodes);
-    add_rate(w, &link->bytes_per_second, moving(w, tiled, passed_on(w, along), 2 * mebibyte, 0));
+    /* Within a node, what a link carries comes from memory too. A network may be slow. */
+    add_rate(w, &link->bytes_per_second,
+             moving(w, tiled, passed_on(w, along), (along ? 24 : 2) * mebibyte, 0));
     add_program(w, moving(w, tiled, gathered(w, along), share, 0));
     if (!overlap)
         return;
