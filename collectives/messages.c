@@ -132,6 +132,11 @@ static void post(sm_messages *messages, int index)
     MPI_Request *request = &messages->requests[index];
     MPI_Comm all = messages->world->all;
     char *data = (m->direct ? m->direct->data : messages->staging) + m->offset;
+    /* SimGrid 3.32 loses a message whose persistent send is started again before it is received. */
+    if (SM_SIMULATED && !m->incoming) {
+        MPI_Isend(data, m->bytes, MPI_BYTE, m->peer, messages->tag, all, request);
+        return;
+    }
     if (data != m->bound) {
         if (m->bound)
             MPI_Request_free(request);
