@@ -87,7 +87,7 @@ static int count_right(sm_session_t *session, int device)
 int main(int argc, char **argv)
 {
     int threading, rank, ranks;
-    MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &threading);
+    MPI_Init_thread(&argc, &argv, MPI_THREAD_SERIALIZED, &threading);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
 

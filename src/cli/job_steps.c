@@ -153,6 +153,7 @@ static sm_status take_step(stepper *s, int step, sm_error *err)
     sm_world_label(job->world, "the start of a step");
     SM_TRY(sm_world_agree(job->world, read_batch(s, step, err), err));
     sm_job_begin_recording(job, s->steps_done);
+    sm_world_label(job->world, "a loop's condition, a branch or host code");
     int64_t start = sm_nanoseconds();
     SM_TRY(sm_executable_run(job->executable, err));
     copy_all(&s->carries);

@@ -1,8 +1,9 @@
-"""Runs 4 GiB of inputs to 4 GiB of outputs on 4 ranks, through each format of tensor file, and
-fails if a rank's memory passes its planned peak by more than 10% plus 64 MiB, or a result is wrong.
+"""Runs 4 GiB of inputs to 4 GiB of outputs on 4 ranks, through each format of tensor file and
+through a checkpoint. Fails if a rank's memory passes its planned peak by more than 10% plus 64 MiB,
+or a result is wrong.
 
 One input is tiled by rows and one by columns, and the second changes its tiling on the way. It
-needs NumPy, about 10 GiB of memory, and 8 GiB of disk in $TMPDIR.
+needs NumPy, about 10 GiB of memory, and 12 GiB of disk in $TMPDIR.
 """
 
 import argparse
@@ -21,6 +22,8 @@ import numpy as np
 
 RANKS, COLUMNS, BLOCK_ROWS, MIB = 4, 16384, 256, 1 << 20
 NAMES = ("arr_0", "arr_1")
+SHARDMILL = os.environ.get("SHARDMILL", "build/shardmill")
+MPIRUN = shlex.split(os.environ.get("MPIRUN", "mpirun --oversubscribe --bind-to none"))
 
 PROGRAM = """HloModule large
 ENTRY main {
@@ -79,45 +82,57 @@ def outputs_of(path: Path) -> Iterator[IO[bytes]]:
 
 
 def is_right(path: Path, rows: int) -> bool:
-    return all(
-        file.read(block.nbytes) == (-block).tobytes()
-        for tensor, file in enumerate(outputs_of(path))
-        for block in blocks(rows, tensor)
-    )
+    for tensor, file in enumerate(outputs_of(path)):
+        if any(file.read(block.nbytes) != (-block).tobytes() for block in blocks(rows, tensor)):
+            print(f"{path.name}: {NAMES[tensor]} is wrong")
+            return False
+    return True
 
 
 def report_of(command: list[str]) -> dict:
     return dict(json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout))
 
 
+def fits(label: str, program: Path, *words: str | Path, carries: tuple[str, ...] = ()) -> bool:
+    plan = report_of([SHARDMILL, "plan", str(program), *carries, "--json", "-"])
+    run = [*MPIRUN, "-n", str(RANKS), SHARDMILL, "run", str(program), *carries, "--stats", "-"]
+    taken = report_of([*run, *map(str, words)])["max_rss_bytes"] / MIB
+    planned = plan["summary"]["peak_bytes_per_device"] / MIB
+    limit = 1.1 * planned + 64
+    print(f"{label}: planned {planned:.0f} MiB, largest rank {taken:.0f}, limit {limit:.0f}")
+    return bool(taken <= limit)
+
+
+def checks(folder: Path, rows: int) -> Iterator[bool]:
+    program = folder / "large.hlo"
+    program.write_text(PROGRAM.replace("SHAPE", f"s32[{rows},{COLUMNS}]"))
+    inputs, outputs = folder / "in.npz", folder / "out.npz"
+    for ending in (".npz", ".safetensors"):
+        inputs.unlink(missing_ok=True)
+        inputs, outputs = inputs.with_suffix(ending), outputs.with_suffix(ending)
+        write_inputs(inputs, rows)
+        yield fits(ending, program, "--inputs", inputs, "--outputs", outputs)
+        yield is_right(outputs, rows)
+        outputs.unlink()
+
+    # Three negations are as good as one.
+    carries, keep = ("--carry", "0:=0:"), ("--checkpoint", str(folder / "checkpoint"))
+    yield fits("checkpoint", program, *keep, "--inputs", inputs, "--steps", "2", carries=carries)
+    inputs.unlink()
+    outputs = outputs.with_suffix(".npz")
+    resume = ("--resume", "--steps", "3", "--outputs", str(outputs))
+    yield fits("resumed", program, *keep, *resume, carries=carries)
+    yield is_right(outputs, rows)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mib", type=int, default=4096, help="of inputs; a multiple of 32")
-    options = parser.parse_args()
-    rows = options.mib * MIB // (len(NAMES) * 4 * COLUMNS)
-    shardmill = os.environ.get("SHARDMILL", "build/shardmill")
-    mpirun = shlex.split(os.environ.get("MPIRUN", "mpirun --oversubscribe --bind-to none"))
-    passed = True
-    for ending in (".npz", ".safetensors"):
-        with tempfile.TemporaryDirectory() as scratch:
-            program, inputs, outputs = (
-                Path(scratch, name) for name in ("large.hlo", f"in{ending}", f"out{ending}")
-            )
-            program.write_text(PROGRAM.replace("SHAPE", f"s32[{rows},{COLUMNS}]"))
-            write_inputs(inputs, rows)
-            plan = report_of([shardmill, "plan", str(program), "--json", "-"])
-            run = [*mpirun, "-n", str(RANKS), shardmill, "run", str(program), "--stats", "-"]
-            stats = report_of([*run, "--inputs", str(inputs), "--outputs", str(outputs)])
-            right = is_right(outputs, rows)
-        planned = plan["summary"]["peak_bytes_per_device"] / MIB
-        taken, limit = stats["max_rss_bytes"] / MIB, 1.1 * planned + 64
-        print(
-            f"{ending}: planned {planned:.0f} MiB, largest rank {taken:.0f} MiB, "
-            f"limit {limit:.0f} MiB; the results are {'right' if right else 'WRONG'}",
-            flush=True,
-        )
-        passed &= right and taken <= limit
-    return 0 if passed else 1
+    rows = parser.parse_args().mib * MIB // (len(NAMES) * 4 * COLUMNS)
+    with tempfile.TemporaryDirectory() as scratch:
+        failures = list(checks(Path(scratch), rows)).count(False)
+    print(f"{failures} checks failed" if failures else "All ranks fit, and all results are right")
+    return 1 if failures else 0
 
 
 if __name__ == "__main__":
