@@ -12,6 +12,8 @@ help_as_roff() {
 overview=$(help_as_roff)
 cat <<END
 .TH SHARDMILL 1 "" "$("${shardmill[@]}" --version)" "User Commands"
+.nh
+.ad l
 .SH NAME
 shardmill \\- partition tensor programs over devices, and run them on MPI ranks
 .SH SYNOPSIS
@@ -29,22 +31,28 @@ A file name of \\- is standard output.
 END
 
 while read -r command; do
-    # An option's value is in capitals, and its description is not.
+    # An option's value is in capitals or digits, and its description is not.
     help_as_roff "$command" | sed -E '
         s/^Usage: shardmill (.*)/.SS "\1"/
         /^(Options:)?$/d
         /\\-\\-help /d
-        s/^  (\\-[^ ]+)( [A-Z][^ a-z]* )? *(.*)/.TP\n\\fB\1\\fI\2\\fR\n\\&\3/
+        s/^  (\\-[^ ]+)( [A-Z0-9][^ a-z]* )? *(.*)/.TP\n\\fB\1\\fI\2\\fR\n\\\&\3/
         s/ (\\fR)/\1/'
 done < <(sed -n 's/^  \([a-z]\+\) .*/\1/p' <<<"$overview")
 
 cat <<END
 .SH EXIT STATUS
 $(sed -n 's/^Exit status: //p' <<<"$overview")
+.SH SIGNALS
+With \\fB\\-\\-checkpoint\\fR, SIGTERM, SIGUSR1 or SIGINT on any rank has all of them
+finish the step, save, and exit with status 1.
 .SH EXAMPLES
 .nf
 shardmill plan step.mlir \\-\\-html plan.html
 mpirun \\-n 4 shardmill run step.mlir \\-\\-inputs in.npz \\-\\-outputs out.npz
+mpirun \\-n 4 shardmill run step.mlir \\-\\-inputs state.safetensors \\e
+    \\-\\-inputs batches.npz \\-\\-steps 1000 \\-\\-carry 1:7=0:6 \\-\\-log 0 \\e
+    \\-\\-checkpoint run.ckpt \\-\\-checkpoint\\-every 100 \\-\\-resume
 .fi
 .SH FILES
 These are under the prefix that shardmill is installed in.

@@ -97,15 +97,16 @@ the_man_page_and_completion_have_every_option() {
     local page command options
     # shellcheck source=packaging/completion/shardmill
     source "$prefix/share/bash-completion/completions/shardmill"
-    page=$(groff -man -ww -Tascii -P-cbou "$prefix/share/man/man1/shardmill.1" 2>"$work/warnings")
+    page=$(groff -man -ww -Tascii -rLL=200n -P-cbou "$prefix/share/man/man1/shardmill.1" 2>"$work/warnings")
     same '' "$(<"$work/warnings")"
     same 'plan' "$(offers p)"
     same $'grace\ngraviton3\ngraviton4' "$(offers plan --machine gra)"
     for command in $(offers '' | grep -v ^-); do
         options=$(shardmill "$command" --help | awk '$1 ~ /^--/ { print $1 }')
         same "$options" "$(offers "$command" -- | grep -vx -- --help)"
-        same "$options" "$(awk -v command="$command" '/^   [a-z]/ { inside = $1 == command }
-            inside && /^       --/ { print $1 }' <<<"$page")"
+        same "$(shardmill "$command" --help | grep '^  --' | tr -s ' \n' ' ')" \
+            "$(awk -v command="$command" '/^(   )?[A-Za-z]/ { inside = $1 == command; listing = 0 }
+                inside && /^       --/ { listing = 1 } listing' <<<"$page" | tr -s ' \n' ' ')"
     done
 }
 
