@@ -194,3 +194,9 @@ test_a_name_goes_before_those_in_a_file() {
     ends_with 2 'input 0 (state.a), which is f32[4,6] (nearest: a)' launch 0 "${job[@]}" --inputs $kept
     same "$(expected_log 4 4 | cut -f 2)" "$(log_of 2 "${job[@]}" --inputs state=$kept | cut -f 2)"
 }
+
+test_steps_of_a_tensorflow_graph_take_a_stack() {
+    local job=(launch 0 run tests/cli/steps.pbtxt --fetch grown --inputs "total=$ramp" --inputs "row=$ramp")
+    "${job[@]}" --steps 3 --carry grown=total | grep 'min 18, mean 37, max 56'
+    ends_with 2 'a stack of batches needs --steps' "${job[@]}"
+}

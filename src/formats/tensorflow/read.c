@@ -217,12 +217,14 @@ static sm_status settle_shape(sm_tf_importer *im, const sm_tf_def *def, const ch
         return SM_OK;
     sm_shape given = feed->shape;
     given.type = shape->type;
+    if (feed->from_file && ranked && given.rank == shape->rank + 1) /* a stack of batches */
+        memmove(given.dim, given.dim + 1, (size_t)--given.rank * sizeof *given.dim);
     bool fits = !ranked || given.rank == shape->rank;
     for (int d = 0; ranked && fits && d < given.rank; d++)
         fits = shape->dim[d] == SM_DYNAMIC || shape->dim[d] == given.dim[d];
     if (!fits)
         return REFUSE(im, SM_BAD_INPUT, "wrong shape: the input %s is %s, but is given as %s", name,
-                      sm_shape_text(shape).text, strchr(sm_shape_text(&given).text, '['));
+                      sm_shape_text(shape).text, strchr(sm_shape_text(&feed->shape).text, '['));
     *shape = given;
     return SM_OK;
 }
