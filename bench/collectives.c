@@ -16,6 +16,7 @@
 #include "base/clock.h"
 #include "base/median.h"
 #include "base/scanner.h"
+#include "collectives/adopt.h"
 #include "exec/steps.h"
 
 enum { MOST_BYTES = 64 << 20, BATCHES = 7, BATCH_NANOSECONDS = 2000000 };
@@ -221,13 +222,15 @@ int main(int argc, char **argv)
     sm_arena *arena = sm_arena_create();
     bench b = {0};
     sm_error err;
-    sm_status status = sm_world_start(arena, &b.world, &err);
+    MPI_Init(NULL, NULL); /* at its fastest, which is with no regard for threads */
+    sm_status status = sm_world_adopt(arena, MPI_COMM_WORLD, SM_OK, &b.world, &err);
     if (status == SM_OK)
         status = measure_all(arena, &b, argv[1], argc > 2 ? argv[2] : "", &err);
     if (status != SM_OK && b.rank == 0)
         fprintf(stderr, "collectives: %s\n", err.text);
     if (b.world)
         sm_world_finish(b.world);
+    MPI_Finalize();
     sm_arena_destroy(arena);
     return status != SM_OK;
 }

@@ -66,7 +66,7 @@ static void sleep_until_called(struct sm_courier *courier)
     end.tv_sec += end.tv_nsec / SECOND;
     end.tv_nsec %= SECOND;
     courier->asleep = true;
-    pthread_cond_clockwait(&courier->called, &mpi_lock, CLOCK_MONOTONIC, &end);
+    pthread_cond_timedwait(&courier->called, &mpi_lock, &end);
     courier->asleep = false;
 }
 
@@ -109,10 +109,14 @@ sm_status sm_courier_start(sm_world *world, sm_error *err)
 {
     if (world->courier || !world->any_thread || !has_several_nodes(world))
         return SM_OK;
-    struct sm_courier *courier = world->courier = malloc(sizeof *courier);
+    struct sm_courier *courier = world->courier = calloc(1, sizeof *courier);
     if (!courier)
         return sm_fail(err, SM_NO_MEMORY, SM_NOWHERE, "out of memory");
-    *courier = (struct sm_courier){.called = PTHREAD_COND_INITIALIZER};
+    pthread_condattr_t steady;
+    pthread_condattr_init(&steady);
+    pthread_condattr_setclock(&steady, CLOCK_MONOTONIC);
+    pthread_cond_init(&courier->called, &steady);
+    pthread_condattr_destroy(&steady);
 
     /* Signals are for the caller's threads. */
     sigset_t all, before;
@@ -122,6 +126,7 @@ sm_status sm_courier_start(sm_world *world, sm_error *err)
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (!failure)
         return SM_OK;
+    pthread_cond_destroy(&courier->called);
     free(courier);
     world->courier = NULL;
     return sm_fail(err, SM_FAILED, SM_NOWHERE, "cannot start a thread for messages: %s",
