@@ -108,25 +108,32 @@ static const char *wild_part(sm_arena *arena, const char *pattern, const char *n
 }
 
 /* If the wildcards stand for the same words on both sides, puts the inputs in the outputs' order.
- */
-static void align(sm_arena *arena, const sm_graph *graph, const char *left, const char *right,
-                  const sm_port_list *outputs, sm_port_list *inputs)
+ * If only some do, the order must agree with those. */
+static sm_status align(sm_arena *arena, const sm_graph *graph, const char *left, const char *right,
+                       const sm_port_list *outputs, sm_port_list *inputs, sm_error *err)
 {
     sm_map by_part = {.arena = arena};
     for (int *input = inputs->at; input < inputs->at + inputs->count; input++) {
         const char *part = wild_part(arena, right, graph->inputs.at[*input].name);
         *sm_map_slot(&by_part, part, strlen(part)) = input;
     }
-    int *aligned = SM_NEW(arena, int, inputs->count);
+    int *aligned = SM_NEW(arena, int, inputs->count), lone = -1;
+    bool moves = false;
     for (int i = 0; i < outputs->count; i++) {
         const char *part = wild_part(arena, left, graph->outputs.at[outputs->at[i]].name);
         void **input = sm_map_slot(&by_part, part, strlen(part));
-        if (!*input)
-            return;
-        aligned[i] = *(int *)*input;
+        lone = *input || lone >= 0 ? lone : outputs->at[i];
+        aligned[i] = *input ? *(int *)*input : inputs->at[i];
+        moves |= aligned[i] != inputs->at[i];
         *input = NULL;
     }
+    if (lone >= 0 && moves)
+        return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE,
+                       "no input is named like %s, and those that are named alike come in another "
+                       "order; give each its own --carry",
+                       sm_port_text(arena, graph, SM_OUTPUT_SIDE, lone));
     inputs->at = aligned;
+    return SM_OK;
 }
 
 static sm_status pair(sm_arena *arena, sm_graph *graph, int output, int input, sm_error *err)
@@ -164,7 +171,7 @@ sm_status sm_ports_carry(sm_arena *arena, sm_graph *graph, const char *word, sm_
                        outputs.count, outputs.count == 1 ? "" : "s", inputs.count,
                        inputs.count == 1 ? "" : "s");
     if (strpbrk(left, "*?") && strpbrk(right, "*?"))
-        align(arena, graph, left, right, &outputs, &inputs);
+        SM_TRY(align(arena, graph, left, right, &outputs, &inputs, err));
     for (int i = 0; i < outputs.count; i++)
         SM_TRY(pair(arena, graph, outputs.at[i], inputs.at[i], err));
     return SM_OK;

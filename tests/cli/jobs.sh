@@ -200,3 +200,12 @@ test_steps_of_a_tensorflow_graph_take_a_stack() {
     "${job[@]}" --steps 3 --carry grown=total | grep 'min 18, mean 37, max 56'
     ends_with 2 'a stack of batches needs --steps' "${job[@]}"
 }
+
+test_carried_patterns_pair_by_name() {
+    local job=(launch 0 run tests/cli/named.mlir --steps 3 --log result.a --log result.b) input
+    for input in 0 1 2; do
+        job+=(--inputs "$input=tests/data/tensors/rate.npy")
+    done
+    "${job[@]}" --carry 'result.*=state.*' | grep -x $'3\t3.5\t0.5'
+    ends_with 2 'no input is named like output 5 (other.z)' "${job[@]}" --carry 'other.*=state.*'
+}
