@@ -11,6 +11,13 @@
 
 enum { SMALL = 200, MEDIUM = 12000, LARGE = 300000, GARBAGE = 0xA5 };
 
+static sm_isa isa_for(int round)
+{
+    if (round % 3 == 2 && sm_isa_available(SM_ISA_AVX2))
+        return SM_ISA_AVX2;
+    return round % 3 ? sm_isa_best() : SM_ISA_PORTABLE;
+}
+
 void kernel_cases(void **state)
 {
     const kernel_suite *suite = *state;
@@ -21,7 +28,7 @@ void kernel_cases(void **state)
     for (int round = 0; round < fixture_rounds(suite->count); round++) {
         kernel_case c = {.arena = sm_arena_child(arena), .seed = (uint64_t)round, .round = round};
         c.budget = round % 100 == 9 ? LARGE : round % 8 == 3 ? MEDIUM : SMALL;
-        c.cpu = sm_cpu_plain(round % 3 ? sm_isa_best() : SM_ISA_PORTABLE);
+        c.cpu = sm_cpu_plain(isa_for(round));
         c.cpu.pool = c.budget == LARGE ? pool : NULL;
         c.graph = sm_graph_create(c.arena, "f");
         c.node = (sm_node){

@@ -33,6 +33,8 @@ static void fft(kernel_case *c)
 {
     static const sm_type types[2][2] = {{SM_C64, SM_C128}, {SM_F32, SM_F64}};
     int64_t type = kernel_draw(c, SM_FFT, SM_IRFFT), precise = kernel_draw(c, 0, 1);
+    c->cpu.l1_bytes = c->cpu.l2_bytes = 1
+                                        << kernel_draw(c, 9, 18); /* so that some lines are long */
     c->budget = sm_clamp(c->budget / 8, 400, 10000);
     sm_shape x = kernel_draw_shape(c, types[type == SM_RFFT][precise], 1);
     int count = (int)kernel_draw(c, 1, sm_min(x.rank, 3));
