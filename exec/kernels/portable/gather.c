@@ -21,6 +21,7 @@ static void copy_runs(void *context, const sm_runs *runs)
     char *to = call->results->data;
     const sm_runs r = *runs; /* a copy, which the stores cannot change */
     if (bytes == 4 && size == 4) {
+#pragma GCC unroll 4
         for (int i = 0; i < r.count; i++)
             memcpy(to + (r.windows_base + r.windows_at[i]) * 4,
                    from + (r.tensor_base + r.tensor_at[i]) * 4, 4);

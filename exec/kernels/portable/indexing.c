@@ -4,7 +4,7 @@
 #include "base/scalar.h"
 #include "exec/kernels/portable/views.h"
 
-enum { BATCH = 256 };
+enum { BATCH = 256, FEW_POSITIONS = 32 };
 
 /* The offset of a window that is not held. Adding any real offset leaves it below half of this. */
 #define MISSED (INT64_MIN / 2)
@@ -22,6 +22,41 @@ static void describe_positions(sm_indexing *indexing, sm_ints window_dims, const
         if (sm_span_length(windows->span[d]) > 1)
             indexing->inner = p;
         indexing->indices_dim[p] = p + (p >= indexing->vector_dim);
+    }
+}
+
+/* Positions go in any order for a gather. So do a scatter's along a batch dimension, as they meet
+ * different elements. */
+static bool can_go_inside(const sm_indexing *indexing, int rank, int p)
+{
+    for (int d = 0; d < rank; d++)
+        if (indexing->dim[d].batch == p)
+            return true;
+    return indexing->clamps;
+}
+
+/* Makes a long position dimension the last, if the inner one would give only small batches. */
+static void lengthen_batches(sm_indexing *indexing, int rank)
+{
+    const sm_indexing before = *indexing;
+    const sm_span *spans = before.positions.span;
+    const int last = before.positions.rank - 1;
+    int best = before.inner;
+    for (int p = best - 1; p >= 0 && sm_span_length(spans[best]) < FEW_POSITIONS; p--)
+        if (can_go_inside(&before, rank, p) &&
+            sm_span_length(spans[p]) > sm_span_length(spans[best]))
+            best = p;
+    if (best == before.inner || before.window_elements >= FEW_POSITIONS)
+        return;
+    indexing->inner = last;
+    for (int p = best; p <= last; p++) {
+        const int to = p == best ? last : p - 1;
+        indexing->positions.span[to] = spans[p];
+        indexing->windows_dim[to] = before.windows_dim[p];
+        indexing->indices_dim[to] = before.indices_dim[p];
+        for (int d = 0; d < rank; d++)
+            if (before.dim[d].batch == p)
+                indexing->dim[d].batch = to;
     }
 }
 
@@ -53,6 +88,7 @@ sm_indexing sm_indexing_describe(const sm_node *node, const sm_box *held, const 
         indexing.slides |= dim->component >= 0 && size > 1 &&
                            !(gathers && sm_span_length(held->span[d]) == tensor->dim[d]);
     }
+    lengthen_batches(&indexing, tensor->rank);
     return indexing;
 }
 
@@ -63,6 +99,8 @@ typedef struct {
     int64_t indices_at, indices_step; /* in elements */
     int64_t windows_step;
     int64_t tensor_base, windows_base, tensor_at[BATCH], windows_at[BATCH];
+    int in_step;                 /* how many of windows_at are just the multiples of windows_step */
+    bool misses;                 /* some of tensor_at may be MISSED */
     int64_t extent[SM_MAX_RANK]; /* of each window, along the tensor's dimensions */
 } position_batch;
 
@@ -89,6 +127,7 @@ static void open_batch(const sm_indexing *indexing, const sm_index_walk *walk, s
     count = sm_min(sm_min(count, sm_span_length(positions)), indexing->slides ? 1 : BATCH);
     memset(batch->tensor_at, 0, (size_t)count * sizeof *batch->tensor_at);
     batch->count = (int)count;
+    batch->misses = false;
 }
 
 static int64_t start_of(const sm_indexing *indexing, const sm_view *indices,
@@ -126,30 +165,71 @@ static bool locate_all(const sm_indexing *indexing, const sm_index_walk *walk, i
     return batch->extent[d] && (start == asked || indexing->clamps);
 }
 
+/* Where windows may start along one dimension. */
+typedef struct {
+    int64_t low, high; /* clamping to these changes no start that is to be skipped into another */
+    int64_t least;     /* the first start that is held */
+    uint64_t choices;
+    int64_t stride;
+} starts;
+
+/* Gives whether the window is missed. */
+static inline bool add_start(const starts *s, int64_t asked, int64_t *at)
+{
+    const int64_t place = sm_clamp(asked, s->low, s->high) - s->least;
+    const bool missed = (uint64_t)place >= s->choices;
+    *at = missed ? MISSED : *at + place * s->stride;
+    return missed;
+}
+
+/* Whether all lie from 0 to `last`, as they usually do. No difference is then negative. */
+static bool are_within(const int32_t *asked, int64_t step, int count, int64_t last)
+{
+    const uint32_t limit = (uint32_t)sm_min(last, INT32_MAX);
+    uint32_t signs = 0;
+#pragma GCC unroll 4
+    for (int i = 0; i < count; i++)
+        signs |= (uint32_t)asked[i * step] | (limit - (uint32_t)asked[i * step]);
+    return last >= 0 && signs <= INT32_MAX;
+}
+
 /* Adds a dimension in which each window has its own start, and is held whole or not at all. */
 static void locate_each(const sm_indexing *indexing, const sm_index_walk *walk, int d,
                         position_batch *batch)
 {
     const sm_indexed_dim *dim = &indexing->dim[d];
     const sm_view *indices = walk->indices;
-    sm_span held = walk->tensor->box.span[d], window = window_span(walk, dim);
-    const int64_t least = held.start - window.start, choices = held.stop - window.stop - least + 1;
-    const int64_t low = indexing->clamps ? 0 : -1, high = dim->last_start - low;
-    const int64_t stride = walk->tensor->stride[d], step = batch->indices_step;
-    const int32_t *direct = NULL;
-    const int64_t extension = indices->type == SM_U32 ? (int64_t)UINT32_MAX : -1;
-    if (dim->component >= 0 && (indices->type == SM_S32 || indices->type == SM_U32))
-        direct = (const int32_t *)indices->data + batch->indices_at +
-                 (dim->component ? dim->component * indices->stride[indexing->vector_dim] : 0);
+    const sm_span held = walk->tensor->box.span[d], window = window_span(walk, dim);
+    const int64_t low = indexing->clamps ? 0 : -1, step = batch->indices_step;
+    const starts s = {low, dim->last_start - low, held.start - window.start,
+                      (uint64_t)(sm_span_length(held) - sm_span_length(window) + 1),
+                      walk->tensor->stride[d]};
+    const int count = batch->count;
+    int64_t *at = batch->tensor_at;
+    bool misses = false;
     batch->extent[d] = sm_span_length(window);
-    for (int i = 0, count = batch->count; i < count; i++) {
-        int64_t asked =
-            direct ? direct[i * step] & extension : start_of(indexing, indices, dim, batch, i);
-        int64_t place = sm_clamp(asked, low, high) - least;
-        batch->tensor_at[i] += place * stride;
-        if ((uint64_t)place >= (uint64_t)choices)
-            batch->tensor_at[i] = MISSED;
+    if (dim->component >= 0 && (indices->type == SM_S32 || indices->type == SM_U32)) {
+        const int64_t extension = indices->type == SM_U32 ? (int64_t)UINT32_MAX : -1;
+        const int32_t *asked =
+            (const int32_t *)indices->data + batch->indices_at +
+            (dim->component ? dim->component * indices->stride[indexing->vector_dim] : 0);
+        if (s.least == 0 && s.choices == (uint64_t)dim->last_start + 1 &&
+            are_within(asked, step, count, dim->last_start)) {
+#pragma GCC unroll 4
+            for (int i = 0; i < count; i++)
+                at[i] += asked[i * step] * s.stride;
+            return;
+        }
+        for (int i = 0; i < count; i++)
+            misses |= add_start(&s, asked[i * step] & extension, &at[i]);
+    } else if (dim->component >= 0) {
+        for (int i = 0; i < count; i++)
+            misses |= add_start(&s, start_of(indexing, indices, dim, batch, i), &at[i]);
+    } else {
+        for (int64_t i = 0, first = batch->first[dim->batch]; i < count; i++)
+            misses |= add_start(&s, first + i, &at[i]);
     }
+    batch->misses |= misses;
 }
 
 /* Gives the number of windows that are left. */
@@ -163,7 +243,12 @@ static int locate(const sm_indexing *indexing, const sm_index_walk *walk, positi
             return 0;
     }
     const int64_t step = batch->windows_step;
-    int kept = 0;
+    if (!batch->misses) {
+        for (; batch->in_step < batch->count; batch->in_step++)
+            batch->windows_at[batch->in_step] = batch->in_step * step;
+        return batch->count;
+    }
+    int kept = batch->in_step = 0;
     for (int i = 0, count = batch->count; i < count; i++) {
         int64_t at = batch->tensor_at[i];
         batch->tensor_at[kept] = at;
@@ -209,6 +294,7 @@ void sm_indexing_walk(const sm_indexing *indexing, const sm_index_walk *walk, sm
     if (!indexing->window_elements || !sm_box_elements(&walk->tensor->box))
         return;
     position_batch batch;
+    batch.in_step = 0;
     for (; positions.start < positions.stop; positions.start += batch.count) {
         open_batch(indexing, walk, positions, &batch);
         visit_batch(indexing, walk, &batch);

@@ -21,7 +21,7 @@ typedef struct {
     int inner;   /* the last position dimension that is longer than 1, or -1 */
     int vector_dim;
     sm_indexed_dim dim[SM_MAX_RANK];
-    sm_box positions;
+    sm_box positions; /* its dimensions are in the order in which they are walked */
     int windows_dim[SM_MAX_RANK], indices_dim[SM_MAX_RANK]; /* for each position dimension */
     int64_t window_elements;
 } sm_indexing;

@@ -4,6 +4,7 @@
 #include "exec/kernels/loop.h"
 #include "exec/kernels/portable/kernels.h"
 #include "exec/kernels/portable/parallel.h"
+#include "exec/kernels/portable/small_moves.h"
 #include "exec/kernels/portable/views.h"
 
 enum { IOTA_BLOCK = 512 };
@@ -127,20 +128,12 @@ static void move_concatenate(const sm_call *call)
     }
 }
 
-/* Where a window of the given shape starts in the first operand. */
-static int64_t clamped_start(const sm_call *call, const sm_shape *window, int d)
-{
-    const sm_view *start = &call->operands[call->node->operand_count - window->rank + d];
-    return sm_clamp(sm_scalar_index(start->type, start->data), 0,
-                    call->node->operands[0]->shape.dim[d] - window->dim[d]);
-}
-
 static void move_dynamic_slice(const sm_call *call)
 {
     const sm_view *result = call->results;
     int64_t shift[SM_MAX_RANK] = {0};
     for (int d = 0; d < result->box.rank; d++)
-        shift[d] = -clamped_start(call, &call->node->results[0]->shape, d);
+        shift[d] = -sm_window_start(call, d);
     sm_box found = place(call->cpu, result, call->operands, shift);
     if (sm_box_equal(&found, &result->box))
         return;
@@ -157,7 +150,7 @@ static void move_dynamic_update(const sm_call *call)
     const sm_view *result = call->results;
     int64_t shift[SM_MAX_RANK] = {0};
     for (int d = 0; d < result->box.rank; d++)
-        shift[d] = clamped_start(call, &call->node->operands[1]->shape, d);
+        shift[d] = sm_window_start(call, d);
     if (result->data != call->operands[0].data)
         sm_transfer(call->cpu, result, call->operands);
     place(call->cpu, result, &call->operands[1], shift);
@@ -180,18 +173,18 @@ static void (*const movers[SM_OP_COUNT])(const sm_call *call) = {
 
 static void run_move(const void *state, const sm_call *call, void *scratch)
 {
-    (void)state, (void)scratch;
-    movers[call->node->op](call);
+    (void)scratch;
+    if (!state || !sm_run_small_move(state, call))
+        movers[call->node->op](call);
 }
 
 sm_status sm_prepare_move(sm_arena *arena, const sm_call *call, sm_kernel *out, sm_error *err)
 {
-    (void)arena;
     const sm_node *node = call->node;
     if (node->op == SM_OP_CONSTANT && !node->literal)
         return sm_fail_at(err, SM_BAD_INPUT, node->origin,
                           "the file leaves out this constant's values, so it can be planned but "
                           "not run; export it with as_text(\"hlo\") or as a proto");
-    *out = (sm_kernel){.run = run_move};
+    *out = (sm_kernel){.run = run_move, .state = sm_plan_small_move(arena, call)};
     return SM_OK;
 }

@@ -9,6 +9,8 @@
 
 enum {
     LONG_RUN = 16, /* a run this long is combined where it lies */
+    RUNS_AHEAD = 4,
+    PREFETCHED_BYTES = 1024,
     QUEUE = 256,
     MARKS = 4096
 };
@@ -80,12 +82,22 @@ static void enqueue(scatter_thread *t, int64_t target, int64_t update)
     t->update_at[t->queued++] = update;
 }
 
+static void prefetch_target(const scatter_thread *t, const sm_runs *runs, int i)
+{
+    const int64_t size = sm_type_size(t->combiner->types[0]);
+    const char *target = t->targets[0] + (runs->tensor_base + runs->tensor_at[i]) * size;
+    for (int64_t at = 0; at < sm_min(runs->length * size, PREFETCHED_BYTES); at += 64)
+        __builtin_prefetch(target + at);
+}
+
 static void combine_runs(void *context, const sm_runs *runs)
 {
     scatter_thread *t = context;
     if (runs->length >= LONG_RUN && t->queued)
         flush(t);
     for (int i = 0; i < runs->count; i++) {
+        if (runs->length >= LONG_RUN && i + RUNS_AHEAD < runs->count)
+            prefetch_target(t, runs, i + RUNS_AHEAD);
         sm_row target = {t->targets, runs->tensor_base + runs->tensor_at[i]};
         sm_row update = {t->updates, runs->windows_base + runs->windows_at[i]};
         if (runs->length >= LONG_RUN)
@@ -123,18 +135,17 @@ static inline void fold_element(sm_type type, sm_monoid monoid, void *target, co
         *(uint32_t *)target += *(const uint32_t *)update;
 }
 
+/* Two runs are the same or apart, so each element still takes its updates in order. */
 static inline __attribute__((always_inline)) void fold_each(sm_type type, sm_monoid monoid,
                                                             const scatter_thread *t, sm_runs runs)
 {
     char *targets = t->targets[0];
     const char *updates = t->updates[0];
-    for (int i = 0; i < runs.count; i++) {
-        int64_t to = runs.tensor_base + runs.tensor_at[i];
-        int64_t from = runs.windows_base + runs.windows_at[i];
-        fold_element(type, monoid, targets + to * 4, updates + from * 4);
-        for (int64_t j = 1; j < runs.length; j++)
-            fold_element(type, monoid, targets + (to + j) * 4, updates + (from + j) * 4);
-    }
+    for (int64_t j = 0; j < runs.length; j++)
+#pragma GCC unroll 4
+        for (int i = 0; i < runs.count; i++)
+            fold_element(type, monoid, targets + (runs.tensor_base + j + runs.tensor_at[i]) * 4,
+                         updates + (runs.windows_base + j + runs.windows_at[i]) * 4);
 }
 
 /* Histograms and segment sums hit the same few targets, which would keep the queue short. Each case
