@@ -373,6 +373,34 @@ static void f32_arithmetic_matches_its_definition(void **state)
     }
 }
 
+/* As in a generator of random bits: sums, and shifts by constants of which some make rotations. */
+static void shifts_match_their_definitions(void **state)
+{
+    static const sm_origin origin = {.name = "test"};
+    static const sm_op ops[] = {SM_OP_SHIFT_LEFT, SM_OP_SHIFT_RIGHT_LOGICAL, SM_OP_OR, SM_OP_ADD};
+    for (int i = 0; i < fixture_rounds(300); i++) {
+        fusion f = {.arena = sm_arena_child(*state), .seed = (uint64_t)(i + 1) << 38};
+        sm_builder builder = scalar_function(sm_graph_create(f.arena, "test"));
+        const sm_emitter e = {builder.graph, builder.region, &origin};
+        sm_value *values[14] = {scalar_parameter(&builder, SM_U32),
+                                scalar_parameter(&builder, SM_U32)};
+        for (int k = 2; k < SM_COUNT(values); k++) {
+            const int turn = (k - 2) % 4, in_pattern = draw(&f, 8) > 0;
+            sm_value *x = values[in_pattern ? k - 1 - (turn == 1) : draw(&f, k)];
+            sm_value *y = values[in_pattern && turn == 2 ? k - 2 : draw(&f, k)];
+            if (in_pattern && turn < 2)
+                y = sm_emit_splat(&e, &x->shape, (double)draw(&f, 36));
+            values[k] = sm_emit_binary(&e, ops[turn < 2 ? turn ^ (i & 1) : turn], x, y);
+        }
+        sm_region_add_result(e.graph, e.region, values[SM_COUNT(values) - 1]);
+        sm_region_add_result(e.graph, e.region, values[draw(&f, SM_COUNT(values))]);
+        f.function = builder.region;
+        draw_fusion(&f, 300);
+        check_fusion(&f);
+        sm_arena_destroy(f.arena);
+    }
+}
+
 static void large_boxes_match_their_definitions(void **state)
 {
     check_fusions(*state, 400, 5, 6000);
@@ -535,6 +563,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         arena_test(long_functions_match_their_definitions),
         arena_test(f32_arithmetic_matches_its_definition),
+        arena_test(shifts_match_their_definitions),
         arena_test(large_boxes_match_their_definitions),
         arena_test(crossed_and_scattered_operands_match),
         arena_test(threads_change_no_bit),

@@ -17,6 +17,7 @@ static const link_choice real_links[SM_STEP_CHAIN] = {
     [SM_OP_MINIMUM] = {{SM_LINK_MINIMUM, SM_LINK_MINIMUM}},
     [SM_OP_NEGATE] = {{SM_LINK_NEGATE}},
     [SM_OP_ABS] = {{SM_LINK_ABS}},
+    [SM_OP_SQRT] = {{SM_LINK_ROOT}},
     [SM_OP_EXP] = {{SM_LINK_FUNCTION}},
     [SM_OP_TANH] = {{SM_LINK_FUNCTION}},
     [SM_OP_LOGISTIC] = {{SM_LINK_FUNCTION}},
@@ -34,6 +35,8 @@ static const link_choice integer_links[SM_STEP_CHAIN] = {
     [SM_OP_AND] = {{SM_LINK_AND, SM_LINK_AND}},
     [SM_OP_OR] = {{SM_LINK_OR, SM_LINK_OR}},
     [SM_OP_XOR] = {{SM_LINK_XOR, SM_LINK_XOR}},
+    [SM_OP_SHIFT_LEFT] = {{SM_LINK_SHIFT_LEFT}},
+    [SM_OP_SHIFT_RIGHT_LOGICAL] = {{SM_LINK_SHIFT_RIGHT}},
     [SM_OP_SELECT] = {{SM_LINK_CHOOSE, SM_LINK_KEEP_IF, SM_LINK_KEEP_UNLESS}},
     [SM_STEP_COPY] = {{SM_LINK_STORE}},
 };
@@ -119,7 +122,7 @@ static bool is_square(const sm_step_context *s)
 static int hold_input(chain *c, const sm_step_context *s)
 {
     for (int i = 0; i < s->in_count; i++) {
-        if (s->step.in[i] != c->held)
+        if (s->step.in[i] != c->held || link_for(&s->step, i) == SM_LINK_END)
             continue;
         if (s->dies[i] && (count_reads(s, c->held) == 1 || is_square(s)))
             c->unsaved = false;
@@ -132,24 +135,50 @@ static int hold_input(chain *c, const sm_step_context *s)
     return 0;
 }
 
-/* Takes a product together with the step that adds or subtracts it and the held group. */
+/* Takes a product together with the step that adds or subtracts it and the held group. A masked
+ * value counts as a product, if it is added. */
 static bool join_product(chain *c, const sm_step_context *product, const sm_step_context *sum)
 {
     const sm_step *step = &sum->step;
     bool adds = step->code == SM_OP_ADD;
     int other = step->in[0] == product->step.out, own = !other;
-    if (product->step.code != SM_OP_MULTIPLY || step->type != SM_F32 ||
-        product->step.type != SM_F32 || (!adds && step->code != SM_OP_SUBTRACT))
+    bool masks = adds && link_for(&product->step, 0) == SM_LINK_AND;
+    if ((!masks && link_for(&product->step, 0) != SM_LINK_MULTIPLY) || step->type != SM_F32 ||
+        (!adds && step->code != SM_OP_SUBTRACT))
         return false;
     if (step->in[other] != c->held || step->in[own] != product->step.out || !sum->dies[own] ||
         c->held == product->step.out || count_reads(product, c->held) > 0)
         return false;
     hold_input(c, sum);
     sm_link_code subtraction = own ? SM_LINK_SUBTRACT_PRODUCT : SM_LINK_SUBTRACT_FROM_PRODUCT;
-    sm_link *link = append(c, adds ? SM_LINK_ADD_PRODUCT : subtraction);
+    sm_link *link = append(c, masks  ? SM_LINK_ADD_MASKED
+                              : adds ? SM_LINK_ADD_PRODUCT
+                                     : subtraction);
     link->y = operand(product, 0);
     link->z = operand(product, 1);
     now_holds(c, sum);
+    return true;
+}
+
+/* Takes three steps that shift one value both ways, each by a uniform amount, and join the parts.
+ */
+static bool join_rotation(chain *c, const sm_step_context *steps)
+{
+    const sm_step_context *join = &steps[2];
+    const int first_is_right = link_for(&steps[0].step, 0) == SM_LINK_SHIFT_RIGHT;
+    const sm_step_context *left = &steps[first_is_right], *right = &steps[!first_is_right];
+    const int x = steps[0].step.in[0];
+    if (link_for(&left->step, 0) != SM_LINK_SHIFT_LEFT ||
+        link_for(&right->step, 0) != SM_LINK_SHIFT_RIGHT ||
+        link_for(&join->step, 0) != SM_LINK_OR || !left->uniform[1] || !right->uniform[1] ||
+        steps[1].step.in[0] != x || steps[0].step.out == x || !join->dies[0] || !join->dies[1] ||
+        left->step.out == right->step.out || count_reads(join, left->step.out) != 1 ||
+        count_reads(join, right->step.out) != 1)
+        return false;
+    hold_input(c, &steps[1]);
+    *append(c, SM_LINK_ROTATE) =
+        (sm_link){.code = SM_LINK_ROTATE, .y = operand(left, 1), .z = operand(right, 1)};
+    now_holds(c, join);
     return true;
 }
 
@@ -248,7 +277,9 @@ static int fill_chain(chain *c, const sm_step_context *steps, int count)
         sm_link_code code = link_for(&steps[taken].step, 0);
         if (code == SM_LINK_END || (code == SM_LINK_SUM && c->total != NONE))
             break;
-        if (taken + 1 < count && join_product(c, &steps[taken], &steps[taken + 1]))
+        if (taken + 2 < count && join_rotation(c, &steps[taken]))
+            taken += 2;
+        else if (taken + 1 < count && join_product(c, &steps[taken], &steps[taken + 1]))
             taken++;
         else
             join_step(c, &steps[taken]);

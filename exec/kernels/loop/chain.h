@@ -33,6 +33,7 @@
     X(SUBTRACT_FROM_PRODUCT) \
     X(LOAD_SUM) /* y + z */ \
     X(ADD_BOTH) /* x + y + z */ \
+    X(ADD_MASKED) /* x + (y & z) */ \
     X(ADD_UNIFORM) /* In these, z is uniform and is loaded once. x + z */ \
     X(SUBTRACT_UNIFORM) \
     X(SCALE) \
@@ -44,6 +45,7 @@
     X(SQUARE) \
     X(NEGATE) \
     X(ABS) \
+    X(ROOT) \
     X(ROUND_BF16) \
     X(ROUND_BF16_RESULT) /* of arithmetic on bf16, in which a NaN has no low bits */ \
     X(FUNCTION) /* of maths.inc */ \
@@ -58,7 +60,10 @@
     X(ADD_INTEGER) \
     X(AND) \
     X(OR) \
-    X(XOR)
+    X(XOR) \
+    X(SHIFT_LEFT) /* x << y */ \
+    X(SHIFT_RIGHT) \
+    X(ROTATE) /* x << y | x >> z, where both are uniform */
 // clang-format on
 
 #define SM_LINK_ENUMERATOR(id) SM_LINK_##id,

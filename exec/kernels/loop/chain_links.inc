@@ -30,13 +30,14 @@ static vector_f32 NAME(const sm_link *first, char *const *slots, int64_t start, 
     MULTIPLY:              WITH_Y(4, x * Y) NEXT;
     DIVIDE:                WITH_Y(4, x / Y) NEXT;
     DIVIDE_INTO:           WITH_Y(4, Y / x) NEXT;
-    MAXIMUM:               WITH_Y(4, -vector_minimum(-x, -Y)) NEXT;
-    MINIMUM:               WITH_Y(4, vector_minimum(x, Y)) NEXT;
+    MAXIMUM:               WITH_Y(4, extreme_f32(x, Y, true)) NEXT;
+    MINIMUM:               WITH_Y(4, extreme_f32(x, Y, false)) NEXT;
     ADD_PRODUCT:           WITH_Y_Z(x + Y * Z) NEXT;
     SUBTRACT_PRODUCT:      WITH_Y_Z(x - Y * Z) NEXT;
     SUBTRACT_FROM_PRODUCT: WITH_Y_Z(Y * Z - x) NEXT;
     LOAD_SUM:              WITH_Y_Z(Y + Z) NEXT;
     ADD_BOTH:              WITH_Y_Z(x + Y + Z) NEXT;
+    ADD_MASKED:            WITH_Y_Z(x + (vector_f32)(BITS(Y) & BITS(Z))) NEXT;
     ADD_UNIFORM:           WITH_U(EACH_HELD(x + u)) NEXT;
     SUBTRACT_UNIFORM:      WITH_U(EACH_HELD(x - u)) NEXT;
     SCALE:                 WITH_U(EACH_HELD(x * u)) NEXT;
@@ -48,6 +49,7 @@ static vector_f32 NAME(const sm_link *first, char *const *slots, int64_t start, 
     SQUARE:                EACH_HELD(x * x) NEXT;
     NEGATE:                EACH_HELD(-x) NEXT;
     ABS:                   EACH_HELD(BITS(x) & 0x7fffffff) NEXT;
+    ROOT:                  EACH_HELD(square_roots(x)) NEXT;
     ROUND_BF16:            EACH_HELD(round_bf16(x)) NEXT;
     ROUND_BF16_RESULT:     EACH_HELD(round_bf16_number(x)) NEXT;
 
@@ -64,6 +66,15 @@ static vector_f32 NAME(const sm_link *first, char *const *slots, int64_t start, 
     AND:                   WITH_Y(4, BITS(x) & BITS(Y)) NEXT;
     OR:                    WITH_Y(4, BITS(x) | BITS(Y)) NEXT;
     XOR:                   WITH_Y(4, BITS(x) ^ BITS(Y)) NEXT;
+    SHIFT_LEFT:            WITH_Y(4, SHIFTED(BITS(x), <<, BITS(Y))) NEXT;
+    SHIFT_RIGHT:           WITH_Y(4, SHIFTED(BITS(x), >>, BITS(Y))) NEXT;
+    ROTATE: {
+        const uint32_t left = *(const uint32_t *)slots[link->y.slot];
+        const uint32_t right = *(const uint32_t *)slots[link->z.slot];
+        EACH_HELD((BITS(x) << left % 32 & -(uint32_t)(left < 32)) |
+                  (BITS(x) >> right % 32 & -(uint32_t)(right < 32)))
+        NEXT;
+    }
 
     FUNCTION:
         EACH_HELD(spilled.vectors[k] = x)

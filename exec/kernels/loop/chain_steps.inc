@@ -68,9 +68,9 @@ ALWAYS_INLINE vector_f32 store_lanes(const group *g, char *base, int k, vector_f
 
 ALWAYS_INLINE vector_f32 stream_lanes(const group *g, char *base, int k, vector_f32 x)
 {
-#ifdef STREAM_STORE
+#ifdef X86
     if (g->count == GROUP && (uintptr_t)base % VECTOR_BYTES == 0) {
-        STREAM_STORE((float *)base + g->offset[k], x);
+        X86(stream_ps)((float *)base + g->offset[k], x);
         return x;
     }
 #endif
@@ -91,10 +91,15 @@ ALWAYS_INLINE vector_f32 blend(vector_s32 mask, vector_f32 x, vector_f32 y)
     return (vector_f32)(((vector_s32)x & mask) | ((vector_s32)y & ~mask));
 }
 
-/* Where neither is greater, OR keeps a NaN and prefers -0. */
-ALWAYS_INLINE vector_f32 vector_minimum(vector_f32 x, vector_f32 y)
+ALWAYS_INLINE vector_f32 square_roots(vector_f32 x)
 {
-    return (vector_f32)(((vector_s32)x & ~(x > y)) | ((vector_s32)y & ~(y > x)));
+#ifdef X86
+    return X86(sqrt_ps)(x);
+#else
+    for (int lane = 0; lane < GROUP_LANES; lane++)
+        x[lane] = sqrtf(x[lane]);
+    return x;
+#endif
 }
 
 ALWAYS_INLINE vector_f32 round_bf16_number(vector_f32 x)
@@ -155,6 +160,7 @@ ALWAYS_INLINE vector_f32 sum_group(const group *g, const vector_f32 *held)
 #define Y load_lanes(&g, at, k)
 #define Z load_lanes(&g, z_at, k)
 #define BITS(vector) ((vector_u32)(vector))
+#define SHIFTED(x, direction, by) ((x)direction((by)&31) & BITS((by) < 32))
 
 // NOLINTBEGIN(bugprone-macro-parentheses): these are a statement and a label
 #define NEXT goto *labels[(++link)->code]

@@ -1,4 +1,5 @@
-/* Steps on complex numbers. Both widths compute in double precision. */
+/* The steps on complex numbers that complex_parts.inc lacks. Both widths compute in double
+ * precision. */
 #include <complex.h>
 #include <math.h>
 
@@ -123,8 +124,6 @@ ALWAYS_INLINE c128 binary(int op, c128 x, c128 y)
     switch (op) {
     case SM_OP_ADD:
         return x + y;
-    case SM_OP_SUBTRACT:
-        return x - y;
     case SM_OP_MULTIPLY:
         return multiply(x, y);
     case SM_OP_DIVIDE:
@@ -152,11 +151,6 @@ static bool compare(int code, c128 x, c128 y)
     return (code != SM_STEP_LT && x == y) || (code != SM_STEP_EQ && is_less(x, y));
 }
 
-static double real_valued(int op, c128 x)
-{
-    return op == SM_OP_ABS ? cabs(x) : op == SM_OP_IMAG ? cimag(x) : creal(x);
-}
-
 static c128 fold_row(int op, c128 total, const void *row, int64_t width, bool is_c64)
 {
     for (int64_t i = 0; i < width; i++)
@@ -171,14 +165,10 @@ static void run_c64(const sm_step *step, const sm_block *block)
         EACH_ROW(c64, (c64)fold_row(step->detail, total, row, width, true));
     else if (code >= SM_STEP_EQ)
         EACH_XY(uint32_t, c64, compare(code, x, y));
-    else if (code == SM_OP_SELECT)
-        EACH_CHOICE(c64);
     else if (code == SM_OP_CONVERT && step->detail == SM_C128)
         EACH_X(c128, c64, x);
     else if (unary_functions[code])
         EACH_X(c64, c64, unary_functions[code](x));
-    else if (sm_op_describe((sm_op)code)->operand_count == 1)
-        EACH_X(float, c64, real_valued(code, x));
     else
         EACH_XY(c64, c64, binary(code, x, y));
 }
@@ -196,8 +186,8 @@ static void run_c128(const sm_step *step, const sm_block *block)
         EACH_X(c64, c128, x);
     else if (unary_functions[code])
         EACH_X(c128, c128, unary_functions[code](x));
-    else if (sm_op_describe((sm_op)code)->operand_count == 1)
-        EACH_X(double, c128, real_valued(code, x));
+    else if (code == SM_OP_ABS)
+        EACH_X(double, c128, cabs(x));
     else
         EACH_XY(c128, c128, binary(code, x, y));
 }

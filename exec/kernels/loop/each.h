@@ -6,16 +6,8 @@
 #include <assert.h>
 #include <string.h>
 
+#include "exec/kernels/inline.h"
 #include "exec/kernels/loop/step.h"
-
-/* Under the sanitizers, the many copies that these make would take minutes to compile. */
-#ifdef __SANITIZE_ADDRESS__
-#define ALWAYS_INLINE static __attribute__((noinline, unused))
-#define UNROLLED
-#else
-#define ALWAYS_INLINE static inline __attribute__((always_inline))
-#define UNROLLED _Pragma("GCC unroll 16")
-#endif
 
 /* An output is an input exactly or not at all, so no iteration depends on another. */
 #ifdef __clang__

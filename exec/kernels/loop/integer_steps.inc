@@ -96,6 +96,31 @@ static void NAME(convert_signed)(const sm_step *step, const sm_block *block)
         NAME(convert_unsigned)(step, block);
 }
 
+/* For 32 bits: a quotient in double precision is never rounded up to the next whole number. The
+ * special cases are those of serial_steps.c. */
+ALWAYS_INLINE UNSIGNED NAME(quotient)(UNSIGNED x, UNSIGNED y, bool is_signed)
+{
+    const bool negates = is_signed && y == (UNSIGNED)-1;
+    const UNSIGNED safe = (y == 0) | negates ? 1 : y;
+    const UNSIGNED plain = is_signed ? (UNSIGNED)(SIGNED)((double)(SIGNED)x / (double)(SIGNED)safe)
+                                     : (UNSIGNED)((double)x / (double)safe);
+    return (negates ? -plain : plain) | -(UNSIGNED)(y == 0);
+}
+
+static void NAME(divide)(const sm_step *step, const sm_block *block)
+{
+    if (BITS > 32)
+        sm_run_serial_integer_step(step, block);
+    else if (step->code == SM_OP_DIVIDE && step->type == SM_S32)
+        EACH_XY(UNSIGNED, UNSIGNED, NAME(quotient)(x, y, true));
+    else if (step->code == SM_OP_DIVIDE)
+        EACH_XY(UNSIGNED, UNSIGNED, NAME(quotient)(x, y, false));
+    else if (step->type == SM_S32)
+        EACH_XY(UNSIGNED, UNSIGNED, x - NAME(quotient)(x, y, true) * y);
+    else
+        EACH_XY(UNSIGNED, UNSIGNED, x - NAME(quotient)(x, y, false) * y);
+}
+
 static void NAME(run_bitwise)(const sm_step *step, const sm_block *block)
 {
     const sm_precision_change change = {.detail = step->detail};
@@ -143,6 +168,10 @@ static void NAME(run_unsigned)(const sm_step *step, const sm_block *block)
         break;
     case SM_OP_MULTIPLY:
         EACH_XY(UNSIGNED, UNSIGNED, x * y);
+        break;
+    case SM_OP_DIVIDE:
+    case SM_OP_REMAINDER:
+        NAME(divide)(step, block);
         break;
     case SM_OP_NEGATE:
         EACH_X(UNSIGNED, UNSIGNED, -x);

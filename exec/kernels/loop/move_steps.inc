@@ -14,7 +14,8 @@ ALWAYS_INLINE vector_f32 repeat_element(const char *element, int size)
     return (vector_f32)pattern;
 }
 
-/* Each row is filled in whole vectors, of which the last may overlap the one before. */
+/* Each row is filled in whole vectors, of which the last may overlap the one before. A row that is
+ * shorter than a vector spills into the next ones, which are filled later. */
 ALWAYS_INLINE void spread(const sm_step *step, const sm_block *block, int size)
 {
     const char *from = (const char *)INPUT(0) + block->first_row * size;
@@ -23,6 +24,10 @@ ALWAYS_INLINE void spread(const sm_step *step, const sm_block *block, int size)
     const int64_t bytes = (step->detail ? sm_min(block->width, GROUP) : block->width) * size;
     for (int64_t r = 0; r < rows; r++, from += size, to += bytes) {
         const vector_f32 pattern = repeat_element(from, size);
+        if (bytes < VECTOR_BYTES && (rows - r) * bytes >= VECTOR_BYTES) {
+            *(unaligned_f32 *)to = pattern;
+            continue;
+        }
         if (bytes < VECTOR_BYTES) {
             for (int64_t at = 0; at < bytes; at += size)
                 memcpy(to + at, from, (size_t)size);
@@ -49,4 +54,11 @@ static void run_move(const sm_step *step, const sm_block *block)
         spread(step, block, 1);
     else
         spread(step, block, SM_MAX_ELEMENT_SIZE);
+}
+
+static void pick_even_words(void *to, const void *from, int64_t count)
+{
+    INDEPENDENT
+    for (int64_t i = 0; i < count; i++)
+        ((uint32_t *)to)[i] = ((const uint32_t *)from)[2 * i];
 }

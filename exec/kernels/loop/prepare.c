@@ -1,6 +1,4 @@
 /* Prepares a fusion or an elementwise op: its tiles, its program, its jobs and its scratch. */
-#include <string.h>
-
 #include "exec/kernels/loop.h"
 #include "exec/kernels/loop/prepared.h"
 
@@ -26,29 +24,27 @@ static void run_empty(const void *state, const sm_call *call, void *scratch)
     }
 }
 
-static bool same_layout(const sm_tiling *t, const sm_stream *a, const sm_stream *b)
+static bool overwrites_operand(const sm_call *call, const sm_view *result)
 {
-    return a->size == b->size &&
-           memcmp(a->stride, b->stride, (size_t)t->axis_count * sizeof *a->stride) == 0;
+    for (int i = 0; i < call->node->operand_count; i++)
+        if (call->operands[i].data == result->data)
+            return true;
+    return false;
 }
 
 /* Writing past the caches saves reading what is about to be overwritten. That gains nothing if the
- * results would have stayed there, or may be an operand's memory. */
-static bool should_stream(const sm_tiling *t, const sm_cpu *cpu)
+ * results would have stayed there, or are an operand's memory. */
+static bool should_stream(const sm_tiling *t, const sm_call *call)
 {
     int64_t bytes = 0;
-    for (const sm_stream *s = t->streams + t->operand_count; s < t->streams + t->stream_count;
-         s++) {
-        if (s->monoid != SM_NO_MONOID)
+    for (int s = t->operand_count; s < t->stream_count; s++) {
+        if (t->streams[s].monoid != SM_NO_MONOID)
             continue;
-        for (int i = 0; i < t->operand_count; i++)
-            if (same_layout(t, s, &t->streams[i]))
-                return false;
-        if (s->staged)
+        if (t->streams[s].staged || overwrites_operand(call, sm_call_view(call, s)))
             return false;
-        bytes += s->size;
+        bytes += t->streams[s].size;
     }
-    return bytes > 0 && t->elements >= cpu->l3_bytes / 2 / bytes;
+    return bytes > 0 && t->elements >= call->cpu->l3_bytes / 2 / bytes;
 }
 
 static sm_program compile(sm_arena *arena, sm_arena *temporary, const sm_call *call,
@@ -155,7 +151,7 @@ static sm_loop *create_loop(sm_arena *arena, const sm_call *call, bool in_parts)
     sm_arena *temporary = sm_arena_child(arena);
     loop->tiling = sm_tiling_arrange(arena, temporary, call, in_parts);
     loop->program = compile(arena, temporary, call, &loop->tiling,
-                            !in_parts && should_stream(&loop->tiling, call->cpu));
+                            !in_parts && should_stream(&loop->tiling, call));
     sm_arena_destroy(temporary);
 
     sm_tiling_cut(&loop->tiling, sm_program_block_limit(&loop->program, call->cpu->l1_bytes));

@@ -58,11 +58,12 @@ static void count_uses(assembler *a)
             a->uses[term_at(a, i)->in[j]]++;
 }
 
-/* A product of inputs and constants waits for its only user, so a chain need not put it aside. */
+/* A product or masking of inputs and constants waits for its only user, so a chain need not put it
+ * aside. */
 static bool waits_for_user(const assembler *a, int index)
 {
     const sm_term *term = term_at(a, index);
-    return term->code == SM_OP_MULTIPLY && a->uses[index] == 1 &&
+    return (term->code == SM_OP_MULTIPLY || term->code == SM_OP_AND) && a->uses[index] == 1 &&
            term_at(a, term->in[0])->in_count == 0 && term_at(a, term->in[1])->in_count == 0;
 }
 
@@ -270,7 +271,7 @@ static sm_steps emit_stage(assembler *a, sm_arena *arena, stage where)
         if (r->holder != NONE && a->facts[r->holder].last_use != FOREVER)
             r->holder = NONE;
     }
-    if (where == BLOCKS && !a->options->single)
+    if (where == BLOCKS)
         count = sm_chain_steps(arena, temporary, a->options->isa, made, count, steps);
     return (sm_steps){SM_COPY(arena, steps, count), count};
 }

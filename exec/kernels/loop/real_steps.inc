@@ -1,9 +1,15 @@
-/* Steps on one real type. Takes NAME, REAL, the SIGNED and UNSIGNED integers of its width, and the
- * names of functions in LIBM and SLEEF, and undefines them. */
+/* Steps on one real type. Takes NAME, REAL, its LANES, the SIGNED and UNSIGNED integers of its
+ * width, and the names of functions in LIBM, SLEEF and X86_REAL, and undefines them. */
 
 #define VECTOR NAME(vector)
-#define LANES ((int64_t)(sizeof(VECTOR) / sizeof(REAL)))
+#define MASK NAME(mask)
 #define IS_F32 (sizeof(REAL) == sizeof(float))
+
+typedef SIGNED MASK __attribute__((vector_size(VECTOR_BYTES)));
+
+#include "exec/kernels/shuffles.inc"
+
+#include "exec/kernels/loop/real_folds.inc"
 
 /* Both propagate NaN, and put -0 below +0. */
 ALWAYS_INLINE REAL NAME(maximum)(REAL x, REAL y)
@@ -21,78 +27,6 @@ ALWAYS_INLINE REAL NAME(round_away)(REAL x)
 {
     REAL whole = LIBM(trunc)(x);
     return LIBM(copysign)(LIBM(fabs)(whole) + (LIBM(fabs)(x - whole) >= 0.5F ? 1.0F : 0.0F), x);
-}
-
-/* Reductions */
-
-ALWAYS_INLINE VECTOR NAME(gather_vector)(bool multiply, VECTOR total, const REAL *from)
-{
-    VECTOR x;
-    memcpy(&x, from, sizeof x);
-    return multiply ? total * x : total + x;
-}
-
-ALWAYS_INLINE REAL NAME(join_lanes)(bool multiply, VECTOR x)
-{
-    REAL lanes[LANES];
-    memcpy(lanes, &x, sizeof lanes);
-    UNROLLED
-    for (int64_t half = LANES / 2; half > 0; half /= 2)
-        for (int64_t j = 0; j < half; j++)
-            lanes[j] = multiply ? lanes[j] * lanes[j + half] : lanes[j] + lanes[j + half];
-    return lanes[0];
-}
-
-/* The sum or product of a row. Four vectors gather it, to hide latency and to lose less. */
-ALWAYS_INLINE REAL NAME(gather_row)(bool multiply, const REAL *row, int64_t width)
-{
-    REAL total = multiply ? 1 : 0;
-    int64_t i = 0;
-    if (width >= LANES) {
-        VECTOR a = (VECTOR){0} + total, b = a, c = a, d = a;
-        for (; i + 4 * LANES <= width; i += 4 * LANES) {
-            a = NAME(gather_vector)(multiply, a, row + i);
-            b = NAME(gather_vector)(multiply, b, row + i + LANES);
-            c = NAME(gather_vector)(multiply, c, row + i + 2 * LANES);
-            d = NAME(gather_vector)(multiply, d, row + i + 3 * LANES);
-        }
-        for (; i + LANES <= width; i += LANES)
-            a = NAME(gather_vector)(multiply, a, row + i);
-        total = NAME(join_lanes)(multiply, multiply ? (a * b) * (c * d) : (a + b) + (c + d));
-    }
-    for (int64_t left = width % LANES; left > 0; left--)
-        total = multiply ? total * row[width - left] : total + row[width - left];
-    return total;
-}
-
-/* Its own inverse. */
-ALWAYS_INLINE SIGNED NAME(order_key)(SIGNED bits)
-{
-    return bits ^ (SIGNED)((UNSIGNED)(bits >> (sizeof bits * 8 - 1)) >> 1);
-}
-
-/* In the total order a NaN lies at one end or the other, so finding both ends finds it. */
-ALWAYS_INLINE REAL NAME(extreme_of_row)(bool greatest, REAL start, const REAL *row, int64_t width)
-{
-    SIGNED low = NAME(order_key)((SIGNED)NAME(bits)(start)), high = low;
-    for (int64_t i = 0; i < width; i++) {
-        SIGNED key = NAME(order_key)((SIGNED)NAME(bits)(row[i]));
-        low = key < low ? key : low;
-        high = key > high ? key : high;
-    }
-    REAL wanted = NAME(from_bits)((UNSIGNED)NAME(order_key)(greatest ? high : low));
-    REAL other = NAME(from_bits)((UNSIGNED)NAME(order_key)(greatest ? low : high));
-    return isnan(other) ? other : wanted;
-}
-
-static void NAME(fold)(const sm_step *step, const sm_block *block)
-{
-    if (step->detail == SM_OP_ADD)
-        EACH_ROW(REAL, total + NAME(gather_row)(false, row, width));
-    else if (step->detail == SM_OP_MULTIPLY)
-        EACH_ROW(REAL, total * NAME(gather_row)(true, row, width));
-    else
-        EACH_ROW(REAL, NAME(extreme_of_row)(step->detail == SM_OP_MAXIMUM, total, row, width));
 }
 
 /* Conversions */
@@ -380,6 +314,8 @@ static void NAME(run_real)(const sm_step *step, const sm_block *block)
     }
 }
 
+#undef MASK
+#undef X86_REAL
 #undef UNARY
 #undef BINARY
 #undef VECTOR

@@ -5,6 +5,8 @@
 #include "exec/kernels/loop/plane.h"
 #include "exec/kernels/loop/prepared.h"
 
+enum { LINE = 64, ALIGNED_ROW = 768 };
+
 typedef struct {
     const sm_loop *loop;
     const sm_call *call;
@@ -134,30 +136,43 @@ static void run_flat_tile(const walker *w)
     sm_steps_run(w->loop->program.blocks, &block);
 }
 
+/* The columns before the first result reaches a cache line, and a line more so that they fill a
+ * vector; or 0 if the row is too short to repay a block. A sum's order must not depend on this. */
+static int64_t columns_to_align(const walker *w)
+{
+    const sm_tiling *t = &w->loop->tiling;
+    const uintptr_t address = (uintptr_t)w->slots[t->operand_count];
+    if (w->columns < ALIGNED_ROW || t->reduces || address % LINE == 0)
+        return 0;
+    return (2 * LINE - (int64_t)(address % LINE)) / t->streams[t->operand_count].size;
+}
+
 /* The slots point at the tile's start. */
 static void run_rows(const walker *w)
 {
     const sm_program *program = &w->loop->program;
     const sm_access *accesses = w->loop->accesses;
     const int64_t limit = w->loop->tiling.block, columns = w->columns;
-    const int64_t last_column = (columns - 1) / limit * limit;
     const int streams = w->loop->tiling.stream_count;
     char **slots = w->slots;
     sm_block block = {.rows = 1, .slots = slots};
     for (;;) {
         block.count = block.width = sm_min(limit, columns);
         sm_steps_run(program->row, &block);
-        for (int64_t column = 0; column < last_column; column += limit) {
+        int64_t column = 0, lead = columns_to_align(w);
+        for (int64_t count = lead ? sm_min(lead, limit) : limit; column + count < columns;
+             column += count, count = limit) {
+            block.count = block.width = count;
             sm_steps_run(program->blocks, &block);
             for (int s = 0; s < streams; s++)
-                slots[s] += limit * accesses[s].column_step;
+                slots[s] += count * accesses[s].column_step;
         }
-        block.count = block.width = columns - last_column;
+        block.count = block.width = columns - column;
         sm_steps_run(program->blocks, &block);
         if (++block.first_row == w->rows)
             break;
         for (int s = 0; s < streams; s++)
-            slots[s] += accesses[s].row_step - last_column * accesses[s].column_step;
+            slots[s] += accesses[s].row_step - column * accesses[s].column_step;
     }
 }
 

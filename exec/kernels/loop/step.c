@@ -37,8 +37,9 @@ static sm_step_runner *find_runner(const sm_step_set *set, int code, sm_type typ
     case SM_F64:
         return set->f64;
     case SM_C64:
+        return set->c64;
     case SM_C128:
-        return sm_run_complex_step;
+        return set->c128;
     default:
         return set->resize;
     }

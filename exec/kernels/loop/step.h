@@ -71,7 +71,9 @@ enum { SM_TRANSPOSE_SIDE = 16 };
 
 /* One instruction set's runners. Each passes the codes that it lacks on to a more general one. */
 typedef struct {
-    sm_step_runner *s32, *u32, *s64, *u64, *f32, *f64, *resize, *move, *chain;
+    sm_step_runner *s32, *u32, *s64, *u64, *f32, *f64, *c64, *c128, *resize, *move, *chain;
+    /* Copies every other 32-bit element. */
+    void (*pick_even)(void *to, const void *from, int64_t count);
     /* Fills rows of 32-bit elements from columns, with at least SM_TRANSPOSE_SIDE of each. Steps
      * are in bytes. */
     void (*transpose)(char *to, int64_t row_step, const char *from, int64_t column_step,

@@ -2,7 +2,7 @@
  *
  * STEP_SET              the name of its sm_step_set
  * VECTOR_BYTES          the width of a register
- * STREAM_STORE          if there is one, a store of an aligned vector that bypasses the caches
+ * X86                   on x86, the name of an intrinsic for that width
  * SLEEF_F32, SLEEF_F64  SLEEF's name for a function, unless the C library is to be used. The "finz"
  *                       variants are those whose lanes do not affect each other. */
 #if !defined(__clang__) && !defined(__SANITIZE_ADDRESS__)
@@ -46,6 +46,8 @@
 #define UNSIGNED uint32_t
 #define LIBM(name) name##f
 #define SLEEF SLEEF_F32
+#define X86_REAL(name) X86(name##_ps)
+#define LANES (VECTOR_BYTES / 4)
 #include "exec/kernels/loop/real_steps.inc"
 
 #define NAME(name) name##_f64
@@ -54,7 +56,17 @@
 #define UNSIGNED uint64_t
 #define LIBM(name) name
 #define SLEEF SLEEF_F64
+#define X86_REAL(name) X86(name##_pd)
+#define LANES (VECTOR_BYTES / 8)
 #include "exec/kernels/loop/real_steps.inc" // NOLINT(readability-duplicate-include)
+
+#define NAME(name) name##_c64
+#define REAL float
+#include "exec/kernels/loop/complex_parts.inc"
+
+#define NAME(name) name##_c128
+#define REAL double
+#include "exec/kernels/loop/complex_parts.inc" // NOLINT(readability-duplicate-include)
 
 #include "exec/kernels/loop/chain_steps.inc"
 
@@ -65,8 +77,11 @@ const sm_step_set STEP_SET = {
     .u64 = run_unsigned_64,
     .f32 = run_real_f32,
     .f64 = run_real_f64,
+    .c64 = run_c64,
+    .c128 = run_c128,
     .resize = run_resize,
     .move = run_move,
     .chain = run_chain,
+    .pick_even = pick_even_words,
     .transpose = transpose_words,
 };

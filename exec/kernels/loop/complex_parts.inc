@@ -1,0 +1,62 @@
+/* The commonest steps on one complex type, spelt out on its parts so that they become vector code.
+ * Products are made in double precision. Takes NAME and REAL, and undefines them. */
+
+/* `real` and `imaginary` are expressions in x = a + bi and y = c + di. */
+#define EACH_PAIR(real, imaginary)                                     \
+    do {                                                               \
+        INDEPENDENT                                                    \
+        for (int64_t i = 0; i < 2 * count; i += 2) {                   \
+            const REAL a = x[i], b = x[i + 1], c = y[i], d = y[i + 1]; \
+            out[i] = (REAL)(real);                                     \
+            out[i + 1] = (REAL)(imaginary);                            \
+        }                                                              \
+    } while (0)
+
+static void NAME(combine)(int op, REAL *out, const REAL *x, const REAL *y, int64_t count)
+{
+    if (op == SM_OP_ADD)
+        EACH_PAIR(a + c, b + d);
+    else if (op == SM_OP_SUBTRACT)
+        EACH_PAIR(a - c, b - d);
+    else
+        EACH_PAIR((double)a * c - (double)b * d, (double)a * d + (double)b * c);
+}
+
+static void NAME(take_part)(REAL *out, const REAL *part, int64_t count)
+{
+    INDEPENDENT
+    for (int64_t i = 0; i < count; i++)
+        out[i] = part[2 * i];
+}
+
+/* The square of an f32 is exact in double precision. An infinite part wins over a NaN. */
+static void NAME(measure)(REAL *out, const REAL *x, int64_t count)
+{
+    INDEPENDENT
+    for (int64_t i = 0; i < count; i++) {
+        const double a = x[2 * i], b = x[2 * i + 1];
+        const REAL size = (REAL)sqrt(a * a + b * b);
+        out[i] = (a * a == INFINITY) | (b * b == INFINITY) ? INFINITY : size;
+    }
+}
+
+static void NAME(run)(const sm_step *step, const sm_block *block)
+{
+    const int op = step->code;
+    const bool single = sizeof(REAL) == sizeof(float);
+    if (op == SM_OP_ADD || op == SM_OP_SUBTRACT || op == SM_OP_MULTIPLY)
+        NAME(combine)(op, OUTPUT, INPUT(0), INPUT(1), block->count);
+    else if (op == SM_OP_IMAG ||
+             (op == SM_OP_CONVERT && step->detail == (single ? SM_F32 : SM_F64)))
+        NAME(take_part)(OUTPUT, (const REAL *)INPUT(0) + (op == SM_OP_IMAG), block->count);
+    else if (op == SM_OP_ABS && single)
+        NAME(measure)(OUTPUT, INPUT(0), block->count);
+    else if (op == SM_OP_SELECT && single)
+        run_real_f64(step, block);
+    else
+        sm_run_complex_step(step, block);
+}
+
+#undef EACH_PAIR
+#undef NAME
+#undef REAL
