@@ -25,7 +25,7 @@ typedef struct {
 } model;
 
 struct sm_bands {
-    int (*dim)[SM_MAX_RANK];
+    sm_loop_dims *dim;
     int stream_count;
     sm_box tile, box; /* over the loops that are cut; all but the last go one index at a time */
     int64_t length;   /* along the last */
@@ -50,18 +50,15 @@ static const sm_value *value_of(const sm_node *node, int stream)
 
 /* Loops */
 
-static void find_fusion_loops(const sm_node *node, sm_band_loops *loops)
+static void find_elementwise_loops(const sm_node *node, sm_band_loops *loops)
 {
-    loops->lead = value_of(node, 0);
+    loops->lead = value_of(node, node->op == SM_OP_COPY);
     sm_ints reduced = sm_attr_list(node, SM_ATTR_DIMENSIONS);
     while (loops->count < loops->lead->shape.rank && !sm_ints_has(reduced, loops->count))
         loops->count++;
-    for (int s = 0; s < stream_count(node); s++) {
-        for (int d = 0; d < loops->count; d++)
-            loops->dim[s][d] = d;
+    for (int s = 0; s < stream_count(node); s++)
         loops->bytes = sm_max(loops->bytes, loops->lead->placement->largest *
                                                 sm_type_size(value_of(node, s)->shape.type));
-    }
 }
 
 /* Adds the loop over the result's next dimension, if all that follow it do so index by index. */
@@ -93,6 +90,7 @@ static void find_ruled_loops(sm_arena *arena, const sm_node *node, sm_band_loops
 {
     const sm_rule *rule = sm_rule_of(arena, node);
     loops->lead = node->results[0];
+    loops->dim = SM_NEW(arena, sm_loop_dims, stream_count(node));
     while (loops->count < loops->lead->shape.rank && add_ruled_loop(node, rule, loops))
         continue;
     for (int s = 0; loops->count && s < stream_count(node); s++)
@@ -109,9 +107,9 @@ static int64_t most_convolution_bands(const sm_node *node, const sm_cpu *cpu)
 
 sm_band_loops sm_find_band_loops(sm_arena *arena, const sm_node *node, const sm_cpu *cpu)
 {
-    sm_band_loops loops = {.dim = sm_alloc(arena, (size_t)stream_count(node), sizeof *loops.dim)};
-    if (node->op == SM_OP_FUSION)
-        find_fusion_loops(node, &loops);
+    sm_band_loops loops = {0};
+    if (node->op == SM_OP_FUSION || node->op == SM_OP_COPY)
+        find_elementwise_loops(node, &loops);
     else if (node->op == SM_OP_DOT || node->op == SM_OP_CONVOLUTION || node->op == SM_OP_REDUCE ||
              node->op == SM_OP_REDUCE_WINDOW)
         find_ruled_loops(arena, node, &loops);
@@ -199,6 +197,17 @@ typedef struct {
     char *scratch;
 } errand;
 
+/* Most of a view is room for dimensions that it lacks. */
+static void copy_layout(sm_view *to, const sm_view *from)
+{
+    to->type = from->type;
+    to->box.rank = from->box.rank;
+    for (int d = 0; d < from->box.rank; d++) {
+        to->box.span[d] = from->box.span[d];
+        to->stride[d] = from->stride[d];
+    }
+}
+
 static void run_band(void *context, int64_t index, int thread)
 {
     const errand *e = context;
@@ -208,7 +217,7 @@ static void run_band(void *context, int64_t index, int thread)
     const model *m = locate(b, e->first + index, offset);
     sm_view *views = (sm_view *)scratch;
     for (int s = 0; s < b->stream_count; s++) {
-        views[s] = m->views[s];
+        copy_layout(&views[s], &m->views[s]);
         views[s].data = data_at(b, e->call, s, offset);
     }
     const sm_call call = call_on(b, e->call, views);
@@ -304,11 +313,20 @@ static sm_status prepare_models(sm_arena *arena, sm_bands *b, const sm_task *tas
     return SM_OK;
 }
 
+static sm_loop_dims *copy_dimensions(sm_arena *arena, const sm_band_loops *loops, int streams)
+{
+    sm_loop_dims *dim = SM_NEW(arena, sm_loop_dims, streams);
+    for (int s = 0; s < streams; s++)
+        for (int d = 0; d < loops->count; d++)
+            dim[s][d] = loops->dim ? loops->dim[s][d] : d;
+    return dim;
+}
+
 sm_status sm_cut_bands(sm_arena *arena, const sm_band_loops *loops, sm_task *task, sm_error *err)
 {
     const sm_call *call = &task->call;
     const sm_node *node = call->node;
-    sm_bands cut = {.dim = loops->dim,
+    sm_bands cut = {.dim = copy_dimensions(arena, loops, stream_count(node)),
                     .stream_count = stream_count(node),
                     .tile = sm_placement_box(loops->lead->placement, task->device),
                     .cpu = *call->cpu,
@@ -322,7 +340,6 @@ sm_status sm_cut_bands(sm_arena *arena, const sm_band_loops *loops, sm_task *tas
     if (!suits(&cut, call))
         return SM_OK;
     sm_bands *b = SM_COPY(arena, &cut, 1);
-    b->dim = SM_COPY(arena, loops->dim, b->stream_count);
     /* Threads share each band only if bands are few and long. */
     int threads = sm_pool_threads(call->cpu->pool);
     if (b->count >= BANDS_PER_THREAD * (int64_t)threads ||

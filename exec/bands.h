@@ -6,13 +6,16 @@
 
 #include "exec/steps.h"
 
+/* The dimension of a tensor that follows each loop, or -1. */
+typedef int sm_loop_dims[SM_MAX_RANK];
+
 /* The loops along which a node can be cut with no work repeated. */
 typedef struct {
     const sm_value *lead; /* its first `count` dimensions are the loops */
     int count;
-    int (*dim)[SM_MAX_RANK]; /* for each operand and then result, and each loop; or -1 */
-    int64_t bytes;           /* of the largest tensor that moves along them */
-    int64_t shares;          /* how many bands would suit the cache */
+    sm_loop_dims *dim; /* for each operand and then result; NULL if all are as the lead is */
+    int64_t bytes;     /* of the largest tensor that moves along them */
+    int64_t shares;    /* how many bands would suit the cache */
 } sm_band_loops;
 
 sm_band_loops sm_find_band_loops(sm_arena *arena, const sm_node *node, const sm_cpu *cpu);

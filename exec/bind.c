@@ -2,6 +2,7 @@
 #include "exec/binder.h"
 #include "exec/host/cluster.h"
 #include "exec/kernels/loop.h"
+#include "exec/margins.h"
 
 static const sm_gate *gate_for(const sm_binder *b, sm_block *block, const sm_axis *axis)
 {
@@ -16,10 +17,9 @@ static const sm_gate *gate_for(const sm_binder *b, sm_block *block, const sm_axi
 }
 
 /* `parts` holds the operands and then the results. */
-static sm_status add_task(const sm_binder *b, sm_step *step, int device, const sm_patch *parts,
-                          sm_prepare *prepare, sm_error *err)
+static sm_status add_task(const sm_binder *b, sm_step *step, const sm_node *node, int device,
+                          const sm_patch *parts, sm_prepare *prepare, sm_error *err)
 {
-    const sm_node *node = step->node;
     int count = node->operand_count + node->result_count;
     sm_view *views = SM_NEW(b->arena, sm_view, count);
     for (int i = 0; i < count; i++)
@@ -40,13 +40,14 @@ typedef struct {
     sm_step *step;
     int device;
     sm_box tile;
+    sm_patched_fusion fusion;
     sm_patch *chosen; /* the operands, and then the results */
     bool accumulates; /* the cells that are wanted are those that add to a reduction */
 } cutter;
 
 static sm_status add_cell(const cutter *c, const sm_box *cell, sm_error *err)
 {
-    const sm_node *node = c->step->node;
+    const sm_node *node = c->fusion.node;
     sm_ints reduced = sm_attr_list(node, SM_ATTR_DIMENSIONS);
     sm_box kept = {0};
     bool accumulates = false;
@@ -63,17 +64,17 @@ static sm_status add_cell(const cutter *c, const sm_box *cell, sm_error *err)
     for (int i = 0; i < count; i++)
         parts[i] =
             sm_patch_crop(&c->chosen[i], c->chosen[i].view.box.rank < cell->rank ? &kept : cell);
-    return add_task(c->binder, c->step, c->device, parts,
+    return add_task(c->binder, c->step, node, c->device, parts,
                     accumulates ? sm_prepare_further_loop : sm_kernel_prepare, err);
 }
 
 /* Adds a task for each part of `cell` in which the operands from `next` on are one patch each. */
 static sm_status add_cells(const cutter *c, int next, const sm_box *cell, sm_error *err)
 {
-    const sm_node *node = c->step->node;
+    const sm_node *node = c->fusion.node;
     if (next == node->operand_count)
         return add_cell(c, cell, err);
-    const sm_patches *patches = sm_patches_of(c->binder, node->operands[next], c->device);
+    const sm_patches *patches = &c->fusion.operands[next];
     for (int i = 0; i < patches->count; i++) {
         c->chosen[next] = patches->at[i];
         sm_box part = sm_box_intersect(cell, &patches->at[i].view.box);
@@ -88,14 +89,20 @@ static sm_status bind_in_cells(const sm_binder *b, sm_step *step, int device, sm
                                sm_error *err)
 {
     const sm_node *node = step->node;
-    cutter c = {b,     step, device, sm_placement_box(node->operands[0]->placement, device),
-                parts, false};
+    cutter c = {.binder = b,
+                .step = step,
+                .device = device,
+                .tile = sm_placement_box(node->operands[0]->placement, device)};
     if (!sm_box_elements(&c.tile)) {
         for (int i = 0; i < node->operand_count; i++)
             parts[i] =
                 (sm_patch){sm_view_dense(node->operands[i]->shape.type, &c.tile, NULL), NULL};
-        return add_task(b, step, device, parts, sm_kernel_prepare, err);
+        return add_task(b, step, node, device, parts, sm_kernel_prepare, err);
     }
+    c.fusion = sm_mask_margins(b, node, device, &c.tile);
+    c.chosen = SM_NEW(b->temporary, sm_patch, c.fusion.node->operand_count + node->result_count);
+    for (int i = 0; i < node->result_count; i++)
+        c.chosen[c.fusion.node->operand_count + i] = parts[node->operand_count + i];
     SM_TRY(add_cells(&c, 0, &c.tile, err));
     c.accumulates = true;
     return sm_attr_list(node, SM_ATTR_DIMENSIONS).count ? add_cells(&c, 0, &c.tile, err) : SM_OK;
@@ -137,7 +144,7 @@ static sm_status bind_on_device(const sm_binder *b, sm_step *step, int device, s
         parts[i] = *sm_patches_of(b, node->operands[i], device)->at;
     }
     bool copied_in_place = node->op == SM_OP_COPY && parts->slot == results->slot;
-    return copied_in_place ? SM_OK : add_task(b, step, device, parts, sm_kernel_prepare, err);
+    return copied_in_place ? SM_OK : add_task(b, step, node, device, parts, sm_kernel_prepare, err);
 }
 
 static sm_predicate bind_predicate(const sm_binder *b, const sm_value *value)

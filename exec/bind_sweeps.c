@@ -148,7 +148,7 @@ static bool can_overlap_trips(const chooser *c, const sm_step *loop)
         return false;
     for (int i = 0; i < c->block->steps.count; i++) {
         const sm_node *node = node_at(c, i);
-        bool cuts = node->op == SM_OP_FUSION && is_worth_cutting(c, i);
+        bool cuts = (node->op == SM_OP_FUSION || node->op == SM_OP_COPY) && is_worth_cutting(c, i);
         if (only_computes(node) ? !cuts && !is_small(c, i) : !sm_node_is_exchange(node))
             return false;
     }
@@ -195,9 +195,10 @@ static sm_status sweep_block(const sm_binder *b, sm_block *block, sm_step *loop,
     const chooser c = {b, block, SM_NEW(b->temporary, sm_band_loops, count),
                        SM_NEW(b->temporary, bool, count)};
     for (int i = 0; i < count; i++)
-        c.loops[i] = only_computes(node_at(&c, i))
-                         ? sm_find_band_loops(b->temporary, node_at(&c, i), &b->executable->cpu)
-                         : (sm_band_loops){0};
+        c.loops[i] =
+            only_computes(node_at(&c, i)) && sm_node_runs(b->executable->plan, node_at(&c, i))
+                ? sm_find_band_loops(b->temporary, node_at(&c, i), &b->executable->cpu)
+                : (sm_band_loops){0};
     for (int first = 0, end; first < count; first = end) {
         end = is_worth_cutting(&c, first) ? mark_chain(&c, first) : first + 1;
         if (end > first + 1)

@@ -44,6 +44,20 @@ static bool can_interleave(const sm_call *product, const sm_call *fusion)
     return reads;
 }
 
+/* Each other tensor of its size would come from memory in short rows, and push the product's blocks
+ * out of the caches. A pass of their own is quicker for them. */
+static bool works_in_place(const sm_call *fusion, const sm_view *product)
+{
+    const int64_t elements = sm_box_elements(&product->box);
+    for (int s = 0; s < fusion->node->operand_count + fusion->node->result_count; s++) {
+        const sm_view *view = sm_call_view(fusion, s);
+        if (!coincide(view, product) &&
+            sm_span_length(sm_view_extent(view)) >= elements * sm_type_size(view->type))
+            return false;
+    }
+    return true;
+}
+
 bool sm_can_fuse(const sm_task *product, const sm_task *fusion)
 {
     const sm_node *first = product->call.node, *second = fusion->call.node;
@@ -55,6 +69,7 @@ bool sm_can_fuse(const sm_task *product, const sm_task *fusion)
     return sm_box_equal(box, &fusion->call.results->box) && box->rank > 0 &&
            sm_span_length(box->span[box->rank - 1]) >=
                product->call.cpu->l1_bytes / CACHE_PER_ROW_ELEMENT &&
+           works_in_place(&fusion->call, product->call.results) &&
            can_interleave(&product->call, &fusion->call);
 }
 

@@ -1,5 +1,5 @@
-/* A fusion that takes each block of a product's result as it is finished: a bias, an activation, a
- * residual or a cast. */
+/* A fusion that takes each block of a product's result as it is finished: a bias, a scale or an
+ * activation. */
 #ifndef SM_EXEC_EPILOGUE_H
 #define SM_EXEC_EPILOGUE_H
 
@@ -7,7 +7,7 @@
 
 typedef struct sm_fused sm_fused;
 
-/* Whether that gives the same as running one task and then the other. */
+/* Whether that is quicker than running one task and then the other, and gives the same. */
 bool sm_can_fuse(const sm_task *product, const sm_task *fusion);
 
 const sm_fused *sm_fuse_tasks(const sm_binder *b, const sm_task *product, const sm_task *fusion);

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <sys/mman.h>
 
-#include "exec/binder.h"
+#include "exec/margins.h"
 
 enum { HUGE_PAGE_BYTES = 2 << 20, PAGE_BYTES = 4096 };
 
@@ -17,13 +17,14 @@ static void unmap(void *resource)
     munmap(m->start, m->size);
 }
 
-/* Zeroed pages that cost nothing until they are touched, and are huge where they can be. */
+/* Zeroed pages that cost nothing until they are touched, and are huge where they can be. A margin
+ * on either side may be read. */
 static sm_status reserve(sm_arena *arena, int64_t count, int64_t bytes, char **out, sm_error *err)
 {
     int64_t total;
     mapping m = {MAP_FAILED, 0};
     if (sm_checked_mul(count, bytes, &total) && total < INT64_MAX / 2) {
-        m.size = (size_t)total + PAGE_BYTES;
+        m.size = (size_t)total + 2 * (size_t)SM_MARGIN_BYTES;
         m.start = mmap(NULL, m.size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     }
     if (m.start == MAP_FAILED)
@@ -34,7 +35,7 @@ static sm_status reserve(sm_arena *arena, int64_t count, int64_t bytes, char **o
     if (total >= HUGE_PAGE_BYTES)
         madvise(m.start, m.size, MADV_HUGEPAGE);
     sm_arena_defer(arena, unmap, SM_COPY(arena, &m, 1));
-    *out = m.start;
+    *out = (char *)m.start + SM_MARGIN_BYTES;
     return SM_OK;
 }
 

@@ -1,5 +1,6 @@
 /* Walks each region backwards. A node joins the group of its earliest user if it can, which is
- * always in time for its other users; a group runs where its last node stood. */
+ * always in time for its other users; a group runs where its last node stood. Failing that, it
+ * joins a group that reads the same data. */
 #include "partition/fuse.h"
 
 #include <assert.h>
@@ -7,7 +8,7 @@
 
 #include "partition/storage.h"
 
-enum { LARGEST_GROUP = 160 };
+enum { LARGEST_GROUP = 160, MOST_REDONE = 3 };
 
 typedef struct {
     SM_LIST(sm_node *) nodes; /* last first */
@@ -34,6 +35,7 @@ typedef struct {
     sm_arena *arena;
     sm_devices *devices;
     sm_graph *plan;
+    const sm_uses *uses;
     value_facts *facts;
     int largest_group;
 } fuser;
@@ -86,14 +88,36 @@ static bool is_quicker_to_redo(const sm_value *value)
            (sm_type_size(from) > 1 || sm_type_kind(from) != SM_KIND_REAL);
 }
 
+/* A square, or one quick op with a constant, that several fusions need and nothing else. They read
+ * its operand instead, which a gradient often keeps anyway. */
+static bool need_not_be_stored(const fuser *f, const sm_value *value)
+{
+    const sm_node *node = value->node;
+    if (!node ||
+        !(node->op == SM_OP_ADD || node->op == SM_OP_SUBTRACT || node->op == SM_OP_MULTIPLY))
+        return false;
+    const bool first = splat_of(node->operands[0]), second = splat_of(node->operands[1]);
+    if (first == second && (first || node->operands[0] != node->operands[1]))
+        return false;
+    const sm_uses *uses = &f->uses[value->id];
+    for (int u = 0; u < uses->count; u++) {
+        const sm_node *user = uses->at[u].node;
+        if (!user || !sm_op_describe(user->op)->elementwise || user->parent != node->parent)
+            return false;
+    }
+    return uses->count > 1;
+}
+
 /* The node that a fusion repeats instead of reading an operand, or NULL. A reduction needs some
  * operand, since its own result does not show the boxes that it runs over. */
 static const sm_node *inlined(const fuser *f, const sm_node *user, const sm_value *operand,
-                              bool nested)
+                              int depth)
 {
     if (splat_of(operand))
         return reduction_of(user) ? NULL : splat_of(operand);
-    return f->largest_group > 1 && !nested && is_quicker_to_redo(operand) ? operand->node : NULL;
+    bool redone = (depth == 0 && is_quicker_to_redo(operand)) ||
+                  (depth < MOST_REDONE && need_not_be_stored(f, operand));
+    return f->largest_group > 1 && redone ? operand->node : NULL;
 }
 
 static void note_use(const fuser *f, const walk *w, const sm_value *value, group *user)
@@ -113,12 +137,12 @@ static void note_use(const fuser *f, const walk *w, const sm_value *value, group
     facts->used = true;
 }
 
-static void note_operands(const fuser *f, const walk *w, const sm_node *node, group *g, bool nested)
+static void note_operands(const fuser *f, const walk *w, const sm_node *node, group *g, int depth)
 {
     for (int i = 0; i < read_count(node); i++) {
-        const sm_node *repeated = g ? inlined(f, node, node->operands[i], nested) : NULL;
+        const sm_node *repeated = g ? inlined(f, node, node->operands[i], depth) : NULL;
         if (repeated)
-            note_operands(f, w, repeated, g, true);
+            note_operands(f, w, repeated, g, depth + 1);
         else
             note_use(f, w, node->operands[i], g);
     }
@@ -173,12 +197,45 @@ static bool can_join(const fuser *f, const walk *w, const sm_node *node, const g
     return can_feed_reduction(f, node, last) && same_boxes(placement, last->operands[0]->placement);
 }
 
+static bool reduces_alike(const fuser *f, const sm_node *node, const group *g)
+{
+    const sm_node *last = g->nodes.at[0];
+    const sm_ints own = sm_attr_list(node, SM_ATTR_DIMENSIONS);
+    const sm_ints others = sm_attr_list(last, SM_ATTR_DIMENSIONS);
+    for (int i = 0; i < own.count; i++)
+        if (!sm_ints_has(others, own.at[i]))
+            return false;
+    return reduction_of(last) && own.count == others.count && g->nodes.count < f->largest_group &&
+           sm_can_reduce_patches(node->results[0]->shape.type) &&
+           node->results[0]->placement->manual == last->results[0]->placement->manual &&
+           same_boxes(node->operands[0]->placement, last->operands[0]->placement);
+}
+
+/* A later group that reads one of the node's operands too, and runs before its result is needed.
+ * Nothing heavy lies between them, which might have hidden an exchange or freed the operands. */
+static group *find_sibling(const fuser *f, const walk *w, const sm_node *node)
+{
+    for (int i = 0; i < read_count(node); i++) {
+        const sm_value *operand = node->operands[i];
+        group *g = f->facts[operand->id].first_user;
+        if (g && operand->region == w->region && operand->shape.rank > 0 &&
+            !(operand->node && operand->node->op == SM_OP_BROADCAST) && !splat_of(operand) &&
+            g->heavy_after == w->heavy_after &&
+            g->position < f->facts[node->results[0]->id].first_use &&
+            (reduction_of(node) ? reduces_alike(f, node, g) : can_join(f, w, node, g)))
+            return g;
+    }
+    return NULL;
+}
+
 static group *find_group(const fuser *f, const walk *w, sm_node *node)
 {
     if (!sm_op_describe(node->op)->elementwise && !reduction_of(node))
         return NULL;
     group *g = f->facts[node->results[0]->id].first_user;
-    if (!can_join(f, w, node, g)) {
+    if (!can_join(f, w, node, g))
+        g = find_sibling(f, w, node);
+    if (!g) {
         g = SM_NEW(f->arena, group, 1);
         *g = (group){.position = w->position, .heavy_after = w->heavy_after};
     }
@@ -193,29 +250,29 @@ typedef struct {
     SM_LIST(int64_t) monoids;
 } fusion;
 
-static sm_value *scalar_of(const fuser *f, fusion *out, const sm_node *node, bool nested);
+static sm_value *scalar_of(const fuser *f, fusion *out, const sm_node *node, int depth);
 
 static sm_value *scalar_operand(const fuser *f, fusion *out, const sm_node *user, sm_value *value,
-                                bool nested)
+                                int depth)
 {
     value_facts *facts = &f->facts[value->id];
     if (facts->scalar_in == out->group)
         return facts->scalar;
     facts->scalar_in = out->group;
-    const sm_node *repeated = inlined(f, user, value, nested);
+    const sm_node *repeated = inlined(f, user, value, depth);
     if (repeated)
-        return facts->scalar = scalar_of(f, out, repeated, true);
+        return facts->scalar = scalar_of(f, out, repeated, depth + 1);
     SM_PUSH(f->plan->arena, out->operands, value);
     const sm_shape shape = {.type = value->shape.type};
     return facts->scalar = sm_region_add_parameter(f->plan, out->function, &shape);
 }
 
 /* Adds a node to the function. For a reduction, gives the element that it takes. */
-static sm_value *scalar_of(const fuser *f, fusion *out, const sm_node *node, bool nested)
+static sm_value *scalar_of(const fuser *f, fusion *out, const sm_node *node, int depth)
 {
     sm_value *operands[3] = {0};
     for (int i = 0; i < read_count(node); i++)
-        operands[i] = scalar_operand(f, out, node, node->operands[i], nested);
+        operands[i] = scalar_operand(f, out, node, node->operands[i], depth);
     if (reduction_of(node))
         return operands[0];
     sm_node model = *node;
@@ -227,7 +284,7 @@ static sm_value *scalar_of(const fuser *f, fusion *out, const sm_node *node, boo
 static void add_member(const fuser *f, fusion *out, const sm_node *node)
 {
     value_facts *facts = &f->facts[node->results[0]->id];
-    facts->scalar = scalar_of(f, out, node, false);
+    facts->scalar = scalar_of(f, out, node, 0);
     facts->scalar_in = out->group;
     if (facts->several_users || facts->first_user != out->group) {
         sm_region_add_result(f->plan, out->function, facts->scalar);
@@ -285,7 +342,7 @@ static void fuse_region(const fuser *f, const walk *outer, sm_region *region)
             continue;
         }
         groups[w.position] = find_group(f, &w, node);
-        note_operands(f, &w, node, groups[w.position], false);
+        note_operands(f, &w, node, groups[w.position], 0);
         for (int r = 0; sm_op_is_control(node->op) && r < node->region_count; r++)
             fuse_region(f, &w, node->regions[r]);
         w.heavy_after +=
@@ -303,7 +360,11 @@ static void fuse_region(const fuser *f, const walk *outer, sm_region *region)
 void sm_fuse(sm_devices *devices, sm_graph *plan, bool merge)
 {
     sm_arena *temporary = sm_arena_child(plan->arena);
-    const fuser f = {temporary, devices, plan, SM_NEW(temporary, value_facts, plan->value_count),
+    const fuser f = {temporary,
+                     devices,
+                     plan,
+                     sm_find_uses(temporary, plan),
+                     SM_NEW(temporary, value_facts, plan->value_count),
                      merge ? LARGEST_GROUP : 1};
     fuse_region(&f, NULL, plan->body);
     sm_arena_destroy(temporary);

@@ -17,6 +17,7 @@ static const char reducers[] =
 /* What a block and those within it do out of the program's order. */
 typedef struct {
     int steps_back, trips_back, epilogues;
+    int cells; /* tasks of fusions */
 } census;
 
 typedef struct {
@@ -43,6 +44,7 @@ static void count_block(const sm_block *block, census *found)
 {
     for (int i = 0; i < block->steps.count; i++) {
         const sm_step *step = block->steps.at[i];
+        found->cells += step->node->op == SM_OP_FUSION ? step->tasks.count : 0;
         count_sweep(step->sweep, found);
         count_sweep(step->trip_sweep, found);
         for (int r = 0; step->blocks && r < step->node->region_count; r++)
@@ -188,7 +190,8 @@ static void trips_of_a_stencil_overlap(void **state)
 
 static void a_stencil_may_keep_two_states(void **state)
 {
-    check_loop(*state, ROWS, 7, "d = f32[190,21] subtract(near, v)\n" DAMPED("d"));
+    const char *body = "d = f32[190,21] subtract(near, v)\n" DAMPED("d");
+    assert_true(check_loop(*state, ROWS, 7, body).found.trips_back > 0);
 }
 
 static void a_trip_waits_for_a_sum_over_the_last(void **state)
@@ -276,6 +279,69 @@ static void a_transpose_stores_only_what_it_receives(void **state)
     assert_true(check(*state, "", entry, 1024).plan->summary.temp_bytes < 20 * 36 * 4);
 }
 
+/* What lies beside a row in memory is never zero here, so a missing mask would show. */
+static void margins_of_zeros_make_no_cells(void **state)
+{
+    const char *entry = "x = f32[48,30] parameter(0)" ROWS "zero = f32[] constant(0)\n"
+                        "west = f32[48,30] pad(x, zero), padding=0_0x2_-2\n"
+                        "east = f32[48,30] pad(x, zero), padding=0_0x-1_1\n"
+                        "s = f32[48,30] add(x, west)\n ROOT y = f32[48,30] subtract(s, east)" ROWS;
+    const outcome o = check(*state, "", entry, 1 << 20);
+    const outcome x = check(*state, "", "ROOT x = f32[48,30] parameter(0)" ROWS, 1 << 20);
+    assert_int_equal(o.found.cells, 4);
+    for (int64_t i = 0; i < o.elements; i++)
+        assert_true(o.output[i] == x.output[i] + (i % 30 >= 2 ? x.output[i - 2] : 0) -
+                                       (i % 30 < 29 ? x.output[i + 1] : 0));
+}
+
+static void sums_over_one_tensor_share_a_pass(void **state)
+{
+    const char *entry = "x = f32[48,30] parameter(0)" ROWS "zero = f32[] constant(0)\n"
+                        "a = f32[48] reduce(x, zero), dimensions={1}, to_apply=add\n"
+                        "xx = f32[48,30] multiply(x, x)\n"
+                        "b = f32[48] reduce(xx, zero), dimensions={1}, to_apply=add\n"
+                        "ROOT y = f32[48] subtract(a, b)\n";
+    const sm_plan *plan = check(*state, reducers, entry, 1024).plan;
+    assert_int_equal(count_nodes(plan->graph->body, SM_OP_FUSION), 2);
+}
+
+/* As the gradient of an activation does. Only the product's operand is stored. */
+static void a_square_is_redone_and_not_stored(void **state)
+{
+    const char *entry =
+        "x = f32[32,32] parameter(0)" ROWS "w = f32[32,32] parameter(1)" WHOLE
+        "xx = f32[32,32] multiply(x, x)\n h = f32[32,32] tanh(xx)\n"
+        "p = f32[32,32] dot(h, w), lhs_contracting_dims={1}, rhs_contracting_dims={0}\n"
+        "ROOT y = f32[32,32] multiply(p, xx)" ROWS;
+    const sm_region *body = check(*state, "", entry, 1024).plan->graph->body;
+    assert_int_equal(count_nodes(body, SM_OP_FUSION), 2);
+    for (int n = 0; n < body->nodes.count; n++)
+        assert_int_equal(body->nodes.at[n]->result_count, 1);
+}
+
+#define PAIR "(s32[], f32[128,128], f32[128,128])"
+
+static void a_short_loop_of_elementwise_ops_is_one_fusion(void **state)
+{
+    const char *before =
+        "\nmore { s = " PAIR " parameter(0)\n i = s32[] get-tuple-element(s), index=0\n"
+        "n = s32[] constant(5)\n ROOT c = pred[] compare(i, n), direction=LT }\n"
+        "step { s = " PAIR " parameter(0)\n i = s32[] get-tuple-element(s), index=0\n"
+        "a = f32[128,128] get-tuple-element(s), index=1\n one = s32[] constant(1)\n"
+        "b = f32[128,128] get-tuple-element(s), index=2\n j = s32[] add(i, one)\n"
+        "c = f32[128,128] add(a, b)\n ROOT t = " PAIR " tuple(j, b, c) }";
+    const char *entry = "x = f32[128,128] parameter(0)" ROWS "i = s32[] constant(0)\n"
+                        "t = " PAIR " tuple(i, x, x)\n"
+                        "w = " PAIR " while(t), condition=more, body=step\n"
+                        "ROOT y = f32[128,128] get-tuple-element(w), index=2" ROWS;
+    const outcome o = check(*state, before, entry, 1 << 20);
+    const outcome x = check(*state, "", "ROOT x = f32[128,128] parameter(0)" ROWS, 1 << 20);
+    assert_int_equal(o.found.cells, 4);
+    assert_int_equal(count_nodes(o.plan->graph->body, SM_OP_WHILE), 0);
+    for (int64_t i = 0; i < o.elements; i++)
+        assert_float_equal(o.output[i], 13 * x.output[i], 1e-5F);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {arena_test(trips_of_a_stencil_overlap),
@@ -285,6 +351,10 @@ int main(void)
                                        arena_test(attention_goes_band_by_band),
                                        arena_test(a_bias_and_an_activation_follow_a_product),
                                        arena_test(a_halo_is_filled_in_around_its_tile),
-                                       arena_test(a_transpose_stores_only_what_it_receives)};
+                                       arena_test(a_transpose_stores_only_what_it_receives),
+                                       arena_test(margins_of_zeros_make_no_cells),
+                                       arena_test(sums_over_one_tensor_share_a_pass),
+                                       arena_test(a_square_is_redone_and_not_stored),
+                                       arena_test(a_short_loop_of_elementwise_ops_is_one_fusion)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,5 +1,8 @@
-/* Loops and conditionals: drops what they need not carry, and inlines those that choose nothing. */
+/* Loops and conditionals: drops what they need not carry, and inlines those that choose nothing
+ * or are better fused. */
 #include "ir/simplify/simplifier.h"
+
+enum { MOST_UNROLLED_TRIPS = 8, MOST_UNROLLED_NODES = 128, LARGE_ELEMENTS = 1 << 14 };
 
 static bool *live_results(const sm_simplifier *s, const sm_node *node)
 {
@@ -9,11 +12,8 @@ static bool *live_results(const sm_simplifier *s, const sm_node *node)
     return live;
 }
 
-static void inline_region(sm_simplifier *s, const sm_node *node, const sm_region *region)
+static void inline_branch(sm_simplifier *s, const sm_node *node, const sm_region *region)
 {
-    for (int i = 0; i < region->parameters.count; i++)
-        if (s->live.values[node->results[i]->id])
-            sm_set_image(s, region->parameters.at[i], sm_image_of(s, node->operands[i]));
     sm_copy_nodes(s, region);
     for (int i = 0; i < node->result_count; i++)
         if (s->live.values[node->results[i]->id])
@@ -56,21 +56,54 @@ static void capture(sm_simplifier *s, const sm_node *loop, int index)
     sm_set_image(s, loop->results[index], value);
 }
 
-static bool runs_at_most_once(const sm_simplifier *s, const sm_node *loop, bool has_effects)
+/* Whether a trip is a few elementwise ops on large tensors, as a round of a hash function is. Trips
+ * that are written out then fuse into one pass. */
+static bool only_maps_elements(const sm_region *body)
 {
-    return s->rewrites && !has_effects && sm_attr_present(loop, SM_ATTR_TRIP_COUNT) &&
-           sm_attr_int(loop, SM_ATTR_TRIP_COUNT) <= 1 && sm_node_is_static(loop);
+    bool any_large = false;
+    for (int n = 0; n < body->nodes.count; n++) {
+        const sm_node *node = body->nodes.at[n];
+        const bool moves = node->op == SM_OP_SLICE || node->op == SM_OP_RESHAPE ||
+                           node->op == SM_OP_CONCATENATE || node->op == SM_OP_CONSTANT;
+        if (!moves && node->op != SM_OP_BROADCAST && !sm_op_describe(node->op)->elementwise)
+            return false;
+        if (!sm_node_is_static(node))
+            return false;
+        const bool large = sm_shape_elements(&node->results[0]->shape) >= LARGE_ELEMENTS;
+        if (large && moves)
+            return false;
+        any_large |= large;
+    }
+    return any_large && body->nodes.count <= MOST_UNROLLED_NODES;
+}
+
+static bool should_unroll(const sm_simplifier *s, const sm_node *loop, bool has_effects)
+{
+    if (!s->rewrites || has_effects || !sm_attr_present(loop, SM_ATTR_TRIP_COUNT) ||
+        !sm_node_is_static(loop))
+        return false;
+    const int64_t trips = sm_attr_int(loop, SM_ATTR_TRIP_COUNT);
+    return trips <= 1 || (trips <= MOST_UNROLLED_TRIPS && only_maps_elements(loop->regions[1]));
 }
 
 static void unroll(sm_simplifier *s, const sm_node *loop)
 {
-    if (sm_attr_int(loop, SM_ATTR_TRIP_COUNT)) {
-        inline_region(s, loop, loop->regions[1]);
-        return;
+    const sm_region *body = loop->regions[1];
+    const bool *live = live_results(s, loop);
+    sm_value **state = SM_NEW(s->scratch, sm_value *, loop->result_count);
+    for (int i = 0; i < loop->result_count; i++)
+        state[i] = live[i] ? sm_image_of(s, loop->operands[i]) : NULL;
+    for (int64_t trip = 0; trip < sm_attr_int(loop, SM_ATTR_TRIP_COUNT); trip++) {
+        for (int i = 0; i < loop->result_count; i++)
+            if (live[i])
+                sm_set_image(s, body->parameters.at[i], state[i]);
+        sm_copy_nodes(s, body);
+        for (int i = 0; i < loop->result_count; i++)
+            state[i] = live[i] ? sm_image_of(s, body->results.at[i]) : NULL;
     }
     for (int i = 0; i < loop->result_count; i++)
-        if (s->live.values[loop->results[i]->id])
-            sm_set_image(s, loop->results[i], sm_image_of(s, loop->operands[i]));
+        if (live[i])
+            sm_set_image(s, loop->results[i], state[i]);
 }
 
 /* Notes what the simplified regions reveal, for the next pass to act on. */
@@ -82,7 +115,7 @@ static void inspect_loop(sm_simplifier *s, sm_node *loop, bool has_effects)
         loop->attrs = SM_COPY(s->graph->arena, &count, 1);
         loop->attr_count = 1;
     }
-    s->another_pass |= runs_at_most_once(s, loop, has_effects);
+    s->another_pass |= should_unroll(s, loop, has_effects);
     for (int i = 0; i < loop->result_count; i++)
         s->another_pass |= is_invariant(loop, i);
 }
@@ -90,7 +123,7 @@ static void inspect_loop(sm_simplifier *s, sm_node *loop, bool has_effects)
 void sm_copy_while(sm_simplifier *s, const sm_node *node)
 {
     bool has_effects = s->live.effects[node->id];
-    if (runs_at_most_once(s, node, has_effects)) {
+    if (should_unroll(s, node, has_effects)) {
         unroll(s, node);
         return;
     }
@@ -130,7 +163,7 @@ void sm_copy_conditional(sm_simplifier *s, const sm_node *node)
     sm_value *index = sm_image_of(s, node->operands[0]);
     int64_t last = node->region_count - 1, branch = 0;
     if (s->rewrites && sm_node_is_static(node) && (!last || sm_known_integer(index, &branch))) {
-        inline_region(s, node, node->regions[branch < 0 || branch > last ? last : branch]);
+        inline_branch(s, node, node->regions[branch < 0 || branch > last ? last : branch]);
         return;
     }
     const bool *kept = live_results(s, node);
