@@ -18,6 +18,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 EQUAL, EXCUSED, WRONG = "equal", "differ where data decides the control flow", "wrong"
 
 
@@ -26,11 +28,17 @@ class Program:
     folder: Path
     file: str
     options: list[str]
+    shapes: list[str]  # options that tell `plan` what `run` reads off the data
 
     def report(self, command: list[str], *options: str) -> Any:
         words = [*command, self.file, *self.options, *options]
         done = subprocess.run(words, cwd=self.folder, check=True, capture_output=True, text=True)
         return json.loads(done.stdout)
+
+
+def shape_options(inputs: Path) -> list[str]:
+    with np.load(inputs) as tensors:
+        return [f"--shape={name}={','.join(map(str, t.shape))}" for name, t in tensors.items()]
 
 
 def find_programs(folders: list[Path], forms: str) -> list[Program]:
@@ -39,20 +47,22 @@ def find_programs(folders: list[Path], forms: str) -> list[Program]:
         case = json.loads(path.read_text())
         options = ["--devices", str(case["devices"]), *case.get("args", [])]
         files = [] if case.get("plan_only") else fnmatch.filter(case["programs"], forms)
-        programs += [Program(path.parent, file, options) for file in files]
+        may_be_open = {"graph.pb", "graph.pbtxt", "saved_model"} & set(files)
+        shapes = shape_options(path.with_name("inputs.npz")) if may_be_open else []
+        programs += [Program(path.parent, file, options, shapes) for file in files]
     return programs
 
 
 def has_branches(program: Program, shardmill: str) -> bool:
     with tempfile.TemporaryDirectory() as dump:
-        program.report([shardmill, "plan"], "--dump", dump, "--json", "-")
+        program.report([shardmill, "plan"], *program.shapes, "--dump", dump, "--json", "-")
         return " conditional" in max(Path(dump).iterdir()).read_text()
 
 
 def judge(program: Program, shardmill: str, launch: list[str]) -> str:
     name = program.folder / program.file
     try:
-        summary = program.report([shardmill, "plan"], "--json", "-")["summary"]
+        summary = program.report([shardmill, "plan"], *program.shapes, "--json", "-")["summary"]
         run = [*launch, shardmill, "run"]
         stats = program.report(run, "--inputs", "inputs.npz", "--stats", "-")
     except subprocess.CalledProcessError as failure:
