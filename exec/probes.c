@@ -71,6 +71,13 @@ static double shrunk(const writer *w, double amount)
     return amount / w->setting.shrink / w->setting.shrink;
 }
 
+/* No more than would fit the memory that many times. */
+static double affordable(const writer *w, double bytes, int times)
+{
+    double memory = w->machine->memory_bytes;
+    return memory > 0 ? fmin(bytes, memory / times) : bytes;
+}
+
 /* The bytes of a tensor of which a few fit the near cache. */
 static double small_bytes(const writer *w)
 {
@@ -80,7 +87,7 @@ static double small_bytes(const writer *w)
 /* And of one that is far too large for it. */
 static double large_bytes(const writer *w)
 {
-    return shrunk(w, fmax(16 * w->machine->near_cache_bytes, 24 * mebibyte));
+    return shrunk(w, affordable(w, fmax(16 * w->machine->near_cache_bytes, 24 * mebibyte), 100));
 }
 
 /* How many rows of that many f32 make up those bytes. */
@@ -224,8 +231,7 @@ static void add_memory_probes(writer *w)
 {
     sm_machine *m = w->machine;
     double cached = fmax(m->cache_bytes, m->near_cache_bytes);
-    double ample =
-        fmin(fmax(8 * cached, 64 * mebibyte), fmin(256 * mebibyte, m->memory_bytes / 32));
+    double ample = affordable(w, fmin(fmax(8 * cached, 64 * mebibyte), 256 * mebibyte), 32);
     double bytes = fmax(shrunk(w, ample), 2 * cached);
     /* A vector times a matrix only reads. */
     add_rate(w, &m->memory_bytes_per_second, product(w, "f32", 1, rows_in(bytes, 4000), 4000));
@@ -240,8 +246,9 @@ static void add_memory_probes(writer *w)
     add_share(w, &m->memory_overlap,
               straight(w, shape, shape, steps(w, shape, 12, arithmetic_ops, true)));
     /* Rows of whole pages compete for the caches' sets. */
-    add_rate(w, &m->transposed_bytes_per_second, transposing(w, 3000 / w->setting.shrink));
-    add_program(w, transposing(w, 3072 / w->setting.shrink));
+    int side = (int)sqrt(1.5 * large_bytes(w) / 4);
+    add_rate(w, &m->transposed_bytes_per_second, transposing(w, side / 8 * 8 - 8));
+    add_program(w, transposing(w, side < 1024 ? side : side / 1024 * 1024));
 }
 
 /* Fusions */
@@ -500,7 +507,7 @@ static const char *moving(const writer *w, const char *from, const char *to, dou
                           int beside)
 {
     const char *shape = sm_format(w->arena, "f32[%d,%d,%d]", w->setting.nodes, w->setting.places,
-                                  rows_in(shrunk(w, bytes), 1));
+                                  rows_in(bytes, 1));
     const char *square = sm_format(w->arena, "f32[%d,%d]", beside, beside);
     return sm_format(w->arena,
                      "ENTRY main { x = %s parameter(0), sharding=%s\n"
@@ -520,17 +527,18 @@ static void add_link_probes(writer *w, sm_link *link, double *overlap, int along
         sm_format(w->arena, "{devices=[%d,%d,1]<=[%d]}", nodes, places, nodes * places);
     add_delay(w, &link->latency_seconds, reducing(w, tiled, along, 1, 512));
     add_program(w, reducing(w, tiled, along, 256, 512));
-    double share = 4 * mebibyte / (along ? places : nodes);
+    double share = shrunk(w, 4 * mebibyte) / (along ? places : nodes);
     /* Within a node, what a link carries comes from memory too. A network may be slow. */
-    add_rate(w, &link->bytes_per_second,
-             moving(w, tiled, passed_on(w, along), (along ? 24 : 2) * mebibyte, 0));
+    add_rate(
+        w, &link->bytes_per_second,
+        moving(w, tiled, passed_on(w, along), along ? large_bytes(w) : shrunk(w, 2 * mebibyte), 0));
     add_program(w, moving(w, tiled, gathered(w, along), share, 0));
     if (!overlap)
         return;
     /* Whatever the link's speed, one of these should take about as long as the product. */
     int side = 3 * product_side(w) / 2;
-    add_share(w, overlap, moving(w, tiled, passed_on(w, along), mebibyte, side));
-    add_program(w, moving(w, tiled, passed_on(w, along), 8 * mebibyte, side));
+    add_share(w, overlap, moving(w, tiled, passed_on(w, along), shrunk(w, mebibyte), side));
+    add_program(w, moving(w, tiled, passed_on(w, along), shrunk(w, 8 * mebibyte), side));
 }
 
 /* Many short spells of work, with a halo between them. */
