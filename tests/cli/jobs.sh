@@ -110,11 +110,15 @@ check_resumed() {
     same 'c d' "$(cd "$work" && shopt -s dotglob && echo *)"
 }
 
+# Only the second rank gets the signal.
 test_checkpoint_on_sigterm() {
-    local status=0
-    rm -f "$scratch/printed"
+    local status=0 alone=("${shardmill[@]}")
+    # shellcheck disable=SC2016
+    shardmill=("${launcher[@]}" -n 2 sh -c 'echo $$ >"$0$OMPI_COMM_WORLD_RANK"; exec "$@"'
+        "$scratch/rank" "${alone[@]}")
     start_endless_job "test -s $scratch/printed"
-    kill -TERM "$job_id"
+    shardmill=("${alone[@]}")
+    kill -TERM "$(<"$scratch/rank1")"
     wait "$job_id" || status=$?
     same 1 $status
     grep -aq "\"step\":\"$(tail -n 1 "$scratch/printed" | cut -f 1)\"" "$work/c"
