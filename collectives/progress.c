@@ -97,17 +97,9 @@ static void *carry(void *argument)
     return NULL;
 }
 
-static bool has_several_nodes(const sm_world *world)
-{
-    for (int rank = 0; rank < world->size; rank++)
-        if (world->node_of[rank] != 0)
-            return true;
-    return false;
-}
-
 sm_status sm_courier_start(sm_world *world, sm_error *err)
 {
-    if (world->courier || !world->any_thread || !has_several_nodes(world))
+    if (world->courier || !world->any_thread || !sm_world_has_network(world))
         return SM_OK;
     struct sm_courier *courier = world->courier = calloc(1, sizeof *courier);
     if (!courier)

@@ -175,6 +175,14 @@ int sm_world_size(const sm_world *world)
     return world->size;
 }
 
+bool sm_world_has_network(const sm_world *world)
+{
+    for (int rank = 0; rank < world->size; rank++)
+        if (world->node_of[rank] != 0)
+            return true;
+    return false;
+}
+
 sm_status sm_world_agree(sm_world *world, sm_status status, sm_error *err)
 {
     int64_t precedence = status == SM_OK ? 0 : world->size - world->rank;

@@ -21,9 +21,10 @@ void sm_world_finish(sm_world *world);
 /* A world of one rank that never touches MPI. */
 sm_world *sm_world_alone(sm_arena *arena);
 
-/* These two are local. */
+/* These three are local. */
 int sm_world_rank(const sm_world *world);
 int sm_world_size(const sm_world *world);
+bool sm_world_has_network(const sm_world *world); /* whether some ranks share no memory */
 
 /* Gives every rank the status and error of the lowest rank that failed, or SM_OK. Call it after any
  * step that can fail on some ranks only, so that none is left waiting. */

@@ -21,15 +21,25 @@ static bool moves_data(const sm_node *node)
     return sm_node_is_exchange(node) || node->op == SM_OP_SEND || node->op == SM_OP_RECEIVE;
 }
 
+/* Within a node, nothing moves while kernels run. An exchange that does not fit in the rings would
+ * only copy its operand later, when that has left the cache. */
+static bool is_better_at_once(const sm_executable *x, const sm_step *step)
+{
+    enum { LARGE_BYTES = 1 << 20 };
+    return step->traffic && step->traffic->most_bytes > LARGE_BYTES &&
+           step->node->operands[0]->node && !sm_world_has_network(x->world);
+}
+
 static void start(splitter *s, sm_step *step)
 {
     const sm_binder *b = s->binder;
     const sm_plan *plan = b->executable->plan;
     const sm_node *until = plan->flights[step->node->id].until;
+    if (!until || is_better_at_once(b->executable, step))
+        until = step->node;
     flight *f = SM_NEW(b->temporary, flight, 1);
-    *f = (flight){step,
-                  {.id = s->all.count, .first = s->block->steps.count},
-                  plan->memory->steps[(until ? until : step->node)->id]};
+    *f = (flight){
+        step, {.id = s->all.count, .first = s->block->steps.count}, plan->memory->steps[until->id]};
     if (step->channel)
         f->staging.bytes = sm_round_up(sm_channel_staging_bytes(step->channel), 64);
     step->phase = SM_START;
