@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
+import rare_ops
 import tensorflow_seeds
 
 SHARED = Path("../shared")
@@ -53,6 +54,7 @@ def strings_in_tests(pattern: str) -> Iterator[bytes]:
 
 
 def hlo_text() -> Iterator[bytes]:
+    yield from rare_ops.hlo()
     for text in (path.read_bytes() for path in files("*.hlo")):
         yield text
         bare = re.sub(rb", metadata=\{[^}]*\}|(?s:\nFileNames.*?\n\n\n)", b"", text)
@@ -64,6 +66,7 @@ def hlo_text() -> Iterator[bytes]:
 
 
 def stablehlo() -> Iterator[bytes]:
+    yield from rare_ops.stablehlo()
     for path in files("*.mlir"):
         yield path.read_bytes()
         yield re.sub(rb"(?m)^#loc.*\n| loc\(#loc\d*\)", b"", path.read_bytes())
@@ -72,6 +75,10 @@ def stablehlo() -> Iterator[bytes]:
 
 def tensorflow() -> Iterator[bytes]:
     yield from tensorflow_seeds.graphs()
+    yield (
+        b"x[4,5]\n"
+        + Path("tests/programs/tf_saved_model/program.model/saved_model.pb").read_bytes()
+    )
     for path in files("graph.pb", "*.pbtxt", "saved_model.pb"):
         case, options = path.with_name("case.json"), path.with_name("options.txt")
         words = json.loads(case.read_text()).get("args", []) if case.exists() else []

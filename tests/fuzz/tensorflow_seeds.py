@@ -28,7 +28,8 @@ INPUTS = """
     img dims pads; img four img; four taps img; img img img; four img; mat zeros dims dims;
     ids one real real; img vec vec vec vec; var; var mat; var ids mat; var real mat;
     var var real mat real; var var var real real real real real real mat; list; list dims;
-    list one dims; list one vec; yes; pads vec; ids ids mat mat; mat mat one
+    list one dims; list one vec; yes; pads vec; ids ids mat mat; mat mat one;
+    blank dims; blank one dims; blank one vec
 """
 
 
@@ -67,6 +68,7 @@ SOURCES = {
     "pads": known("pads", "INT32", "int_val: [1, 1, 0, 0]", 2, 2),
     "open": fed("o", "FLOAT", 4) + node("open", "Unique", "o"),
     "list": fed("l", "FLOAT", 4, 4) + node("list", "TensorListFromTensor", "l"),
+    "blank": known("n", "INT32", "int_val: 3") + node("blank", "TensorListReserve", "n n"),
     "var": fed("v", "FLOAT", 4, 4)
     + node("handle", "VarHandleOp")
     + node("set", "AssignVariableOp", "handle v")
