@@ -253,23 +253,32 @@ static void add_memory_probes(writer *w)
 
 /* Fusions */
 
-/* Lines that make `next` by reducing each row of a matrix, and taking the result to all of the row.
- */
-static const char *normalising(const writer *w, int rows, int length, const char *reducer)
+/* Lines that make `next` by reducing each row of a matrix and taking the result to all of the row,
+ * that many times over. */
+static const char *normalising(const writer *w, int rows, int length, const char *reducer,
+                               int times)
 {
-    const char *shape = sm_format(w->arena, "f32[%d,%d]", rows, length);
-    return sm_format(w->arena,
-                     "start = f32[] constant(%s)\n p = %s multiply(x, y)\n"
-                     "each = f32[%d] reduce(p, start), dimensions={1}, to_apply=%s\n"
-                     "all = %s broadcast(each), dimensions={0}\n next = %s minimum(x, all)",
-                     strcmp(reducer, "sum") ? "-inf" : "0", shape, rows, reducer, shape, shape);
+    const char *shape = sm_format(w->arena, "f32[%d,%d]", rows, length), *last = "x";
+    sm_buffer body = {.arena = w->arena};
+    sm_buffer_print(&body, "start = f32[] constant(%s)\n", strcmp(reducer, "sum") ? "-inf" : "0");
+    for (int i = 0; i < times; i++) {
+        const char *name = i == times - 1 ? "next" : sm_format(w->arena, "v%d", i);
+        sm_buffer_print(&body,
+                        "p%d = %s multiply(%s, y)\n"
+                        "each%d = f32[%d] reduce(p%d, start), dimensions={1}, to_apply=%s\n"
+                        "all%d = %s broadcast(each%d), dimensions={0}\n"
+                        "%s = %s minimum(%s, all%d)\n",
+                        i, shape, last, i, rows, i, reducer, i, shape, i, name, shape, last, i);
+        last = name;
+    }
+    return body.data;
 }
 
 static const char *reducing_rows(const writer *w, int length, const char *reducer)
 {
     int rows = rows_in(small_bytes(w), length);
     return looped(w, sm_format(w->arena, "f32[%d,%d]", rows, length), "{replicated}", 24,
-                  normalising(w, rows, length, reducer));
+                  normalising(w, rows, length, reducer, 1));
 }
 
 static const char *choosing(const writer *w)
@@ -335,7 +344,7 @@ static void add_reuse_probes(writer *w)
     int rows = rows_in(large_bytes(w) / 2, 1024);
     const char *shape = sm_format(w->arena, "f32[%d,1024]", rows);
     add_rate(w, &w->machine->chained_bytes_per_second,
-             straight(w, shape, shape, normalising(w, rows, 1024, "sum")));
+             straight(w, shape, shape, normalising(w, rows, 1024, "sum", 3)));
     add_rate(w, &w->machine->looped_bytes_per_second,
              blurring(w, large_bytes(w), 1536, 12, "{replicated}"));
 }

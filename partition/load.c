@@ -85,13 +85,24 @@ static sm_arithmetic step_kind(sm_op op)
     return functions[op] ? SM_IN_FUNCTIONS : SM_IN_VECTORS;
 }
 
+/* A multiplication by a constant, which the step that uses it takes along. */
+static bool only_scales(const sm_node *step)
+{
+    for (int i = 0; step->op == SM_OP_MULTIPLY && i < step->operand_count; i++)
+        if (step->operands[i]->node && step->operands[i]->node->op == SM_OP_CONSTANT)
+            return true;
+    return false;
+}
+
 static void count_fusion(const sm_node *node, double elements, sm_load *load)
 {
     const sm_region *function = node->regions[0];
     for (int n = 0; n < function->nodes.count; n++) {
-        sm_op op = function->nodes.at[n]->op;
-        if (op != SM_OP_CONSTANT)
-            load->flops_in[step_kind(op)] += elements;
+        const sm_node *step = function->nodes.at[n];
+        if (only_scales(step))
+            load->flops += elements;
+        else if (step->op != SM_OP_CONSTANT)
+            load->flops_in[step_kind(step->op)] += elements;
     }
     for (int i = 0; i < node->result_count; i++)
         load->flops_in[SM_IN_REDUCTIONS] += sm_fusion_reduces(node, i) ? elements : 0;

@@ -33,9 +33,10 @@ typedef struct {
 } sm_touch;
 
 typedef struct {
-    double flops, flops_in[SM_ARITHMETIC_KINDS];
-    double look_ups; /* of a gather or scatter */
-    bool is_thin;    /* a product with so few rows or columns that packing does not pay */
+    double flops;
+    double flops_in[SM_ARITHMETIC_KINDS]; /* those of them that take time of their own */
+    double look_ups;                      /* of a gather or scatter */
+    bool is_thin; /* a product with so few rows or columns that packing does not pay */
     double packed_elements, stored_elements; /* of any other product's operands, and result */
     double rows;  /* that a fusion must take one by one, to reduce or to follow a view */
     double edges; /* rows of its operands that lie in several patches, as a stencil's do */

@@ -187,6 +187,9 @@ test_products_are_priced_by_their_type() {
 test_fusions_pay_for_rows_and_edges() {
     local costs='row_seconds: 1, edge_seconds: 10' x='x = f32[5,8] parameter(0) zero = f32[] constant(0)'
     step_takes 20 "$costs, vector_flops_per_second: 2" "$x ROOT y = f32[5,8] negate(x)"
+    step_takes 20 'vector_flops_per_second: 2' "$x three = f32[] constant(3)
+        all = f32[5,8] broadcast(three), dimensions={} p = f32[5,8] multiply(x, all) ROOT y = f32[5,8] add(x, p)"
+    jq -e '.ops[0].flops == 80' "$work/plan.json"
     step_takes 5+20 "$costs, reductions_per_second: 2" \
         "$x ROOT y = f32[5] reduce(x, zero), dimensions={1}, to_apply=sum"
     step_takes 5+50 "$costs" "$x p = f32[5,8] pad(x, zero), padding=0_0x1_-1 ROOT y = f32[5,8] add(x, p)"
