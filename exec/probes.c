@@ -347,6 +347,7 @@ static void add_reuse_probes(writer *w)
              straight(w, shape, shape, normalising(w, rows, 1024, "sum", 3)));
     add_rate(w, &w->machine->looped_bytes_per_second,
              blurring(w, large_bytes(w), 1536, 12, "{replicated}"));
+    add_program(w, blurring(w, large_bytes(w) / 4, 1536, 24, "{replicated}"));
 }
 
 /* Products */

@@ -222,8 +222,9 @@ static bool trips_overlap(const pricer *p, const sm_region *body)
         if (node->op == SM_OP_EXCHANGE)
             continue;
         sm_load load = sm_node_load(p->scratch, p->plan, node);
+        bool is_pass = node->op == SM_OP_FUSION || node->op == SM_OP_COPY;
         if (load.bytes > p->machine->near_cache_bytes &&
-            (node->op != SM_OP_FUSION || load.banding != SM_ALL_IN_BANDS))
+            !(is_pass && load.banding == SM_ALL_IN_BANDS))
             return false;
     }
     return true;

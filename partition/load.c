@@ -268,6 +268,7 @@ static void count_rows(const sm_storage *storage, const sm_node *fusion, sm_load
 static sm_banding banding_of(const sm_node *node, const sm_load *load)
 {
     switch (node->op) {
+    case SM_OP_COPY:
     case SM_OP_FUSION:
     case SM_OP_REDUCE:
         return load->transposed_bytes > 0 || sm_ints_has(sm_attr_list(node, SM_ATTR_DIMENSIONS), 0)
