@@ -50,8 +50,10 @@ def main() -> None:
         options = ["--machine", machine, "--json", "-"]
         plans = [report_of([args.shardmill, "plan", str(p), *options]) for p in programs]
 
-    print("\n| Program | Predicted, ms | Measured, ms | Error | Bottleneck |")
-    print("|---|---|---|---|---|")
+    print(
+        "\n| Program | Predicted, ms | Measured, ms | Range of the runs, ms | Error | Bottleneck |"
+    )
+    print("|---|---|---|---|---|---|")
     close = 0
     for program, plan, times in zip(programs, plans, zip(*rounds, strict=True), strict=True):
         predicted, measured = plan["summary"]["step_seconds"], statistics.median(times)
@@ -59,6 +61,7 @@ def main() -> None:
         close += abs(error) <= TOLERANCE
         print(
             f"| {program.parent.name} | {predicted * 1e3:.1f} | {measured * 1e3:.1f} "
+            f"| {min(times) * 1e3:.1f} to {max(times) * 1e3:.1f} "
             f"| {error:+.0%} | {plan['modelled']['bottleneck']} |"
         )
     print(f"\n{close} of {len(programs)} are within {TOLERANCE:.0%}")
