@@ -203,6 +203,8 @@ sm_status sm_calibrate(sm_arena *arena, sm_world *world, const sm_topology *topo
         out->cache_bytes_per_second = out->memory_bytes_per_second;
     if (out->near_cache_bytes == 0)
         out->near_cache_bytes_per_second = out->cache_bytes_per_second;
+    /* Memory may explain all of a probe's time, but no link is faster than the near cache. */
+    out->link.bytes_per_second = fmin(out->link.bytes_per_second, out->near_cache_bytes_per_second);
     out->link = places > 1 ? out->link : out->network;
     out->network = nodes > 1 ? out->network : out->link;
     out->host = out->network; /* host code runs on one of the ranks */
