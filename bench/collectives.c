@@ -6,6 +6,7 @@
  * other. The kernels are then taken out of its steps, which leaves the exchange to be timed. MPI
  * works in the same memory, and must give the same result. A time is the median of several batches,
  * for which the two take turns. A size is that of a rank's larger buffer. */
+#include <assert.h>
 #include <jansson.h>
 #include <math.h>
 #include <mpi.h>
@@ -155,6 +156,7 @@ static sm_status measure(sm_arena *parent, const bench *b, trial t, timing *out,
 {
     sm_arena *arena = sm_arena_child(parent);
     SM_TRY(sm_world_agree(b->world, bind_trial(arena, b, &t, err), err));
+    assert(t.input.data);
     SM_TRY(sm_world_agree(b->world, check_trial(arena, b, &t, err), err));
     *out = time_trial(b, &t);
     sm_arena_destroy(arena);
