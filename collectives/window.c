@@ -12,6 +12,7 @@ enum {
     NODE_BYTES = 32 << 20, /* for all rings: half of the /dev/shm that a container gets */
     LEAST_RING_BYTES = 1 << 10,
     MOST_CHUNK_BYTES = 64 << 10,
+    PREFETCHED_BYTES = 512,
     CHUNK_ALIGNMENT = 64
 };
 
@@ -146,8 +147,12 @@ void sm_ring_publish(sm_ring *ring, int64_t bytes)
     atomic_store_explicit(&ring->header->written, ring->position, memory_order_release);
 }
 
+/* The chunk's first lines are asked for together with the position, and not a round trip later. */
 void *sm_ring_peek(sm_ring *ring, int64_t bytes)
 {
+    const char *chunk = ring->data + wrap(ring, chunk_start(ring, bytes));
+    for (int64_t at = 0; at < sm_min(bytes, PREFETCHED_BYTES); at += CHUNK_ALIGNMENT)
+        __builtin_prefetch(chunk + at);
     return next_chunk(ring, bytes, &ring->header->written, 0);
 }
 
