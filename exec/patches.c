@@ -172,18 +172,24 @@ static sm_patch single_patch(const sm_binder *b, const sm_value *value, int devi
 {
     if (kind == SM_VIEW)
         return viewed(b, value, device, box);
-    if (kind == SM_STORED) {
-        sm_slot *slot = sm_slot_of(b->executable, value, device);
-        if (value->node && !slot->committed)
-            sm_commit_memory(slot->data, sm_placement_elements(value->placement, device) *
-                                             sm_type_size(value->shape.type));
-        slot->committed = true;
-        return (sm_patch){sm_stored_view(b->executable, value, device), slot};
-    }
+    if (kind == SM_STORED)
+        return (sm_patch){sm_stored_view(b->executable, value, device),
+                          sm_slot_of(b->executable, value, device)};
     sm_box whole = sm_box_whole(&value->shape);
     sm_patch literal = {sm_view_dense(value->shape.type, &whole, (void *)value->node->literal),
                         NULL};
     return sm_patch_crop(&literal, box);
+}
+
+/* An input's pages are left to whoever fills them. */
+static void commit(const sm_executable *x, const sm_value *value, int device)
+{
+    sm_slot *slot = sm_slot_of(x, value, device);
+    int64_t tile =
+        sm_placement_elements(value->placement, device) * sm_type_size(value->shape.type);
+    if (value->node && !slot->committed)
+        sm_commit_memory(slot->data, sm_min(tile, x->plan->memory->storage[value->id].bytes));
+    slot->committed = true;
 }
 
 void sm_locate(const sm_binder *b, const sm_value *value)
@@ -193,6 +199,8 @@ void sm_locate(const sm_binder *b, const sm_value *value)
     for (int device = x->first_device; sm_owns_device(x, device); device++) {
         sm_box box = sm_placement_box(value->placement, device);
         sm_patches *patches = sm_patches_of(b, value, device);
+        if (x->plan->memory->buffer_of[value->id])
+            commit(x, value, device);
         if (kind != SM_PATCHES) {
             sm_patch patch = single_patch(b, value, device, kind, &box);
             *patches = (sm_patches){SM_COPY(b->temporary, &patch, 1), 1, 1};

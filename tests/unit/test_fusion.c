@@ -386,7 +386,8 @@ static void shifts_match_their_definitions(void **state)
                                 scalar_parameter(&builder, SM_U32)};
         for (int k = 2; k < SM_COUNT(values); k++) {
             const int turn = (k - 2) % 4, in_pattern = draw(&f, 8) > 0;
-            sm_value *x = values[in_pattern ? k - 1 - (turn == 1) : draw(&f, k)];
+            const int back = turn < 2 ? turn + 1 + i / 2 % 2 : 1; /* perhaps past the sum */
+            sm_value *x = values[in_pattern ? k - back : draw(&f, k)];
             sm_value *y = values[in_pattern && turn == 2 ? k - 2 : draw(&f, k)];
             if (in_pattern && turn < 2)
                 y = sm_emit_splat(&e, &x->shape, (double)draw(&f, 36));

@@ -205,6 +205,21 @@ static void pool(kernel_case *c)
         kernel_check(c, reduce_window_element);
 }
 
+/* Small windows over pixels of many channels, which go in one pass if they are f32. */
+static void pool_wide_pixels(kernel_case *c)
+{
+    c->dense = true;
+    sm_shape x = {reducer_draw(c, 1), 3, {kernel_draw(c, 1, 7), kernel_draw(c, 1, 12), 1}};
+    x.dim[2] = kernel_draw(c, 16, 90);
+    reducer_add_operands(c, x);
+    reducer_add_operands(c, (sm_shape){.type = x.type});
+    add_window(c, x, 4);
+    if (!kernel_build(c, SM_OP_REDUCE_WINDOW, NULL, 0))
+        return;
+    c->box.span[2] = (sm_span){0, c->node.results[0]->shape.dim[2]};
+    kernel_check(c, reduce_window_element);
+}
+
 /* Sends a window's source to the first of its largest elements, if it touches the result's box. */
 static void scatter_window(kernel_case *c, const int64_t *window)
 {
@@ -259,13 +274,10 @@ static void select_and_scatter(kernel_case *c)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        kernel_test(reduce, 800),
-        kernel_test(reduce_tile, 500),
-        kernel_test(reduce_lines, 500),
-        kernel_test(cumulative, 600),
-        kernel_test(reduce_window, 800),
-        kernel_test(pool, 800),
-        kernel_test(select_and_scatter, 500),
+        kernel_test(reduce, 800),           kernel_test(reduce_tile, 500),
+        kernel_test(reduce_lines, 500),     kernel_test(cumulative, 600),
+        kernel_test(reduce_window, 800),    kernel_test(pool, 800),
+        kernel_test(pool_wide_pixels, 500), kernel_test(select_and_scatter, 500),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

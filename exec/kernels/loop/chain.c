@@ -182,6 +182,19 @@ static bool join_rotation(chain *c, const sm_step_context *steps)
     return true;
 }
 
+/* Takes a sum of integers without losing the held group, if that is what the next step wants. */
+static bool join_aside(chain *c, const sm_step_context *sum, const sm_step_context *next)
+{
+    const int other = sum->step.in[0] == c->held;
+    if (link_for(&sum->step, 0) != SM_LINK_ADD_INTEGER || count_reads(sum, c->held) != 1 ||
+        sum->step.out == c->held || count_reads(next, c->held) == 0 ||
+        count_reads(next, sum->step.out) > 0)
+        return false;
+    *append(c, SM_LINK_ADD_ASIDE) =
+        (sm_link){.code = SM_LINK_ADD_ASIDE, .y = operand(sum, other), .z = {sum->step.out, -1}};
+    return true;
+}
+
 static void join_step(chain *c, const sm_step_context *s)
 {
     const sm_step *step = &s->step;
@@ -281,7 +294,7 @@ static int fill_chain(chain *c, const sm_step_context *steps, int count)
             taken += 2;
         else if (taken + 1 < count && join_product(c, &steps[taken], &steps[taken + 1]))
             taken++;
-        else
+        else if (taken + 1 == count || !join_aside(c, &steps[taken], &steps[taken + 1]))
             join_step(c, &steps[taken]);
     }
     save(c);

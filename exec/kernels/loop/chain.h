@@ -58,6 +58,7 @@
     X(KEEP_IF) /* y ? x : z */ \
     X(KEEP_UNLESS) /* y ? z : x */ \
     X(ADD_INTEGER) \
+    X(ADD_ASIDE) /* stores the integers x + y into z, and keeps x */ \
     X(AND) \
     X(OR) \
     X(XOR) \

@@ -63,6 +63,13 @@ static vector_f32 NAME(const sm_link *first, char *const *slots, int64_t start, 
     KEEP_UNLESS:           WITH_Y_Z(blend(BITS(Y) == 0, x, Z)) NEXT;
 
     ADD_INTEGER:           WITH_Y(4, BITS(x) + BITS(Y)) NEXT;
+    ADD_ASIDE: {
+        vector_f32 sums[GROUP_VECTORS];
+        WITH_Y(4, (sums[k] = (vector_f32)(BITS(x) + BITS(Y)), x))
+        char *const z_at = locate(&g, link->z, 4);
+        EACH_HELD((store_lanes(&g, z_at, k, sums[k]), x))
+        NEXT;
+    }
     AND:                   WITH_Y(4, BITS(x) & BITS(Y)) NEXT;
     OR:                    WITH_Y(4, BITS(x) | BITS(Y)) NEXT;
     XOR:                   WITH_Y(4, BITS(x) ^ BITS(Y)) NEXT;

@@ -67,11 +67,23 @@ struct sm_step {
     const sm_link *links;
 };
 
-enum { SM_TRANSPOSE_SIDE = 16 };
+enum { SM_TRANSPOSE_SIDE = 16, SM_FEWEST_CHANNELS = 16 };
+
+/* A run of pooling windows over f32 pixels of at least SM_FEWEST_CHANNELS. */
+typedef struct {
+    sm_monoid monoid; /* a sum, maximum or minimum */
+    float initial;
+    const float *const *taps; /* the pixels under the first window */
+    int tap_count;
+    int64_t count, channels;
+    int64_t step; /* in elements, from a window to the next */
+} sm_windows;
 
 /* One instruction set's runners. Each passes the codes that it lacks on to a more general one. */
 typedef struct {
+    int group; /* the elements that a chain holds */
     sm_step_runner *s32, *u32, *s64, *u64, *f32, *f64, *c64, *c128, *resize, *move, *chain;
+    void (*pool)(float *to, const sm_windows *windows);
     /* Copies every other 32-bit element. */
     void (*pick_even)(void *to, const void *from, int64_t count);
     /* Fills rows of 32-bit elements from columns, with at least SM_TRANSPOSE_SIDE of each. Steps

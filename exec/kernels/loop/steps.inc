@@ -28,7 +28,6 @@
 #include "exec/kernels/loop/maths.inc"
 #include "exec/kernels/loop/move_steps.inc"
 #include "exec/kernels/loop/resize_steps.inc"
-#include "exec/kernels/loop/transpose.inc"
 
 #define NAME(name) name##_32
 #define SIGNED int32_t
@@ -69,8 +68,11 @@
 #include "exec/kernels/loop/complex_parts.inc" // NOLINT(readability-duplicate-include)
 
 #include "exec/kernels/loop/chain_steps.inc"
+#include "exec/kernels/loop/pool.inc"
+#include "exec/kernels/loop/transpose.inc"
 
 const sm_step_set STEP_SET = {
+    .group = GROUP,
     .s32 = run_signed_32,
     .u32 = run_unsigned_32,
     .s64 = run_signed_64,
@@ -82,6 +84,7 @@ const sm_step_set STEP_SET = {
     .resize = run_resize,
     .move = run_move,
     .chain = run_chain,
+    .pool = pool_windows,
     .pick_even = pick_even_words,
     .transpose = transpose_words,
 };

@@ -13,7 +13,7 @@ enum {
     MOST_ROWS = 64,
     PLAIN_TILE = 16384,
     BUFFERED_TILE = 2048,
-    CROSSED_ROWS = 256,
+    CROSSED_ROWS = 512,
     CROSSED_COLUMNS = 128,
     SCATTERED_TILE = 64,
     VECTOR_GROUP = 64
@@ -195,14 +195,17 @@ static bool needs_staging(const sm_tiling *t, const sm_stream *stream, bool flat
            (flat && stream->stride[SM_ROWS] != stream->size * t->axes[SM_COLUMNS].length);
 }
 
-/* A row that is the same for all rows is staged only once, so it costs nothing. */
-static bool is_flat(const sm_tiling *t)
+/* A row that is the same for all rows is staged only once, so it costs nothing. Nor does repeating
+ * an element over a row that is no longer than a chain's group. */
+static bool is_flat(const sm_tiling *t, int64_t group)
 {
     int64_t limit = SHORT_DENSE_ROW;
-    for (const sm_stream *s = t->streams; s < t->streams + t->stream_count; s++)
-        if (s->pace == SM_PER_ROW ||
-            (s->stride[SM_ROWS] && needs_staging(t, s, true) && !needs_staging(t, s, false)))
+    for (const sm_stream *s = t->streams; s < t->streams + t->stream_count; s++) {
+        if (s->pace == SM_PER_ROW)
+            limit = sm_min(limit, sm_max(group, SHORT_ROW));
+        else if (s->stride[SM_ROWS] && needs_staging(t, s, true) && !needs_staging(t, s, false))
             limit = SHORT_ROW;
+    }
     return t->axes[SM_ROWS].length > 1 && t->axes[SM_COLUMNS].length <= limit;
 }
 
@@ -230,7 +233,7 @@ sm_tiling sm_tiling_arrange(sm_arena *arena, sm_arena *temporary, const sm_call 
 
     for (int s = 0; s < t.stream_count; s++)
         t.streams[s].pace = find_pace(&t, &t.streams[s]);
-    t.flat = !in_parts && is_flat(&t);
+    t.flat = !in_parts && is_flat(&t, sm_step_set_of(call->cpu->isa)->group);
     for (int s = 0; s < t.stream_count; s++)
         t.streams[s].staged = needs_staging(&t, &t.streams[s], t.flat);
     return t;

@@ -2,16 +2,19 @@
  *
  * A line is the last dimension that has a window, with the dimensions after it as the channels of
  * each pixel. First the lines under a window's other taps are folded into one. That is then folded
- * with itself shifted, which takes log2(size) passes, and every stride-th pixel is kept. */
+ * with itself shifted, which takes log2(size) passes, and every stride-th pixel is kept.
+ *
+ * Small windows over wide f32 pixels need no stages, and go in one pass. */
 #include <assert.h>
 
 #include "base/scalar.h"
+#include "exec/kernels/loop/step.h"
 #include "exec/kernels/portable/function.h"
 #include "exec/kernels/portable/parallel.h"
 #include "exec/kernels/portable/views.h"
 #include "exec/kernels/portable/window.h"
 
-enum { PIECE_ELEMENTS = 2048, LONGEST_WINDOW = 1 << 18, SHORTEST_LINE = 16 };
+enum { PIECE_ELEMENTS = 2048, LONGEST_WINDOW = 1 << 18, SHORTEST_LINE = 16, FEW_TAPS = 27 };
 enum { POWER, NEXT_POWER, TOTAL, INITIAL, IDENTITY, BUFFERS };
 
 typedef struct {
@@ -45,34 +48,58 @@ static int64_t pixels_under(const sm_window_dim *w, int64_t windows)
     return (windows - 1) * w->stride + (w->size - 1) * w->dilation + 1;
 }
 
+/* The taps that fall from 0 to `length`, of a window that starts at `first`. */
+static sm_span taps_within(const sm_window_dim *w, int64_t first, int64_t length)
+{
+    sm_span inside = {-first, length - first};
+    if (w->dilation > 1)
+        inside = (sm_span){sm_ceil_div(inside.start, w->dilation),
+                           sm_ceil_div(inside.stop, w->dilation)};
+    return sm_span_intersect(inside, (sm_span){0, w->size});
+}
+
+/* The lines under one window. */
+typedef struct {
+    sm_box taps;    /* those that meet the operand, in the dimensions before the line's */
+    int64_t origin; /* in elements: where the first one's line starts */
+} line_set;
+
+static line_set lines_under(const pooling *plan, const sm_view *x, const int64_t *index)
+{
+    line_set lines;
+    lines.taps.rank = plan->along;
+    lines.origin = 0;
+    for (int d = 0; d < plan->along; d++) {
+        const sm_window_dim *w = &plan->dims[d];
+        int64_t first = index[d] * w->stride - w->low - x->box.span[d].start;
+        lines.taps.span[d] = taps_within(w, first, sm_span_length(x->box.span[d]));
+        if (sm_span_length(lines.taps.span[d]))
+            lines.origin += (first + lines.taps.span[d].start * w->dilation) * x->stride[d];
+    }
+    return lines;
+}
+
+static const char *pixel_at(const pooling *plan, const sm_view *x, const line_set *lines,
+                            const int64_t *tap, int64_t pixel)
+{
+    int64_t at = lines->origin + (pixel - x->box.span[plan->along].start) * x->stride[plan->along];
+    for (int d = 0; d < plan->along; d++)
+        at += (tap[d] - lines->taps.span[d].start) * plan->dims[d].dilation * x->stride[d];
+    return x->data + at * sm_type_size(x->type);
+}
+
 /* Folds the `held` pixels of the lines under the window at `index` into `to`. Gives false if there
  * are no such lines. */
 static bool fold_lines(const pooler *p, const int64_t *index, sm_span held, char *to)
 {
     const pooling *plan = p->plan;
     const sm_view *x = p->call->operands;
+    const line_set lines = lines_under(plan, x, index);
     sm_type type = plan->reducer.types[0];
-    int64_t origin = (held.start - x->box.span[plan->along].start) * x->stride[plan->along];
-    int64_t tap[SM_MAX_RANK], pixels = sm_span_length(held), size = sm_type_size(x->type);
-    sm_box taps;
-    taps.rank = plan->along;
-    for (int d = 0; d < plan->along; d++) {
-        const sm_window_dim *w = &plan->dims[d];
-        int64_t first = index[d] * w->stride - w->low - x->box.span[d].start;
-        sm_span inside = {-first, sm_span_length(x->box.span[d]) - first};
-        if (w->dilation > 1)
-            inside = (sm_span){sm_ceil_div(inside.start, w->dilation),
-                               sm_ceil_div(inside.stop, w->dilation)};
-        taps.span[d] = sm_span_intersect(inside, (sm_span){0, w->size});
-        if (!sm_span_length(taps.span[d]))
-            return false;
-        origin += (first + taps.span[d].start * w->dilation) * x->stride[d];
-    }
+    int64_t tap[SM_MAX_RANK], pixels = sm_span_length(held);
     const char *total = NULL;
-    for (bool more = sm_box_first(&taps, tap); more; more = sm_box_next(&taps, tap)) {
-        const char *line = x->data + origin * size;
-        for (int d = 0; d < plan->along; d++)
-            line += (tap[d] - taps.span[d].start) * plan->dims[d].dilation * x->stride[d] * size;
+    for (bool more = sm_box_first(&lines.taps, tap); more; more = sm_box_next(&lines.taps, tap)) {
+        const char *line = pixel_at(plan, x, &lines, tap, held.start);
         if (type != x->type) {
             char *converted = total ? p->buffer[NEXT_POWER] : to;
             sm_convert_elements(plan->reducer.isa, type, converted, x->type, line,
@@ -85,7 +112,7 @@ static bool fold_lines(const pooler *p, const int64_t *index, sm_span held, char
     }
     if (total && total != to)
         memcpy(to, total, (size_t)(pixels * plan->pixel_bytes));
-    return true;
+    return total != NULL;
 }
 
 /* Fills the POWER buffer with the folded line under `windows`, and the identity where it ends. */
@@ -143,6 +170,15 @@ static void keep_every(int64_t size, char *to, const char *from, int64_t stride,
             sm_move_bytes(to + i * size, from + i * stride * size, size);
 }
 
+static char *result_at(const pooling *plan, const sm_view *result, const int64_t *index,
+                       int64_t window)
+{
+    int64_t offset = (window - result->box.span[plan->along].start) * plan->channels;
+    for (int d = 0; d < plan->along; d++)
+        offset += (index[d] - result->box.span[d].start) * result->stride[d];
+    return result->data + offset * sm_type_size(result->type);
+}
+
 static void pool_piece(const pooler *p, const int64_t *index)
 {
     const pooling *plan = p->plan;
@@ -157,10 +193,7 @@ static void pool_piece(const pooler *p, const int64_t *index)
         keep_every(plan->pixel_bytes, kept, totals, stride, count);
         totals = kept;
     }
-    int64_t offset = (first - all.start) * plan->channels;
-    for (int d = 0; d < plan->along; d++)
-        offset += (index[d] - result->box.span[d].start) * result->stride[d];
-    char *target = result->data + offset * sm_type_size(result->type);
+    char *target = result_at(plan, result, index, first);
     sm_type type = plan->reducer.types[0];
     combine(p, count, type == result->type ? target : totals, p->buffer[INITIAL], totals);
     if (type != result->type)
@@ -186,6 +219,62 @@ static void pool_pieces(const void *state, const sm_call *call, sm_span items, c
     sm_box_index_at(&plan->pieces, items.start, index);
     for (int64_t i = items.start; i < items.stop; i++, sm_box_next(&plan->pieces, index))
         pool_piece(&p, index);
+}
+
+/* Takes the windows from `first` on that lie wholly in the line, or else just that one. Gives their
+ * number. */
+static int64_t pool_run(const pooling *plan, const sm_call *call, const int64_t *index,
+                        const line_set *lines, int64_t first)
+{
+    const sm_view *x = call->operands;
+    const sm_window_dim *w = &plan->dims[plan->along];
+    const sm_span held = x->box.span[plan->along];
+    const int64_t start = first * w->stride - w->low;
+    const sm_span along = taps_within(w, start - held.start, sm_span_length(held));
+    const float *taps[FEW_TAPS];
+    sm_windows run = {plan->reducer.monoid,
+                      *(const float *)call->operands[1].data,
+                      taps,
+                      0,
+                      1,
+                      plan->channels,
+                      w->stride * plan->channels};
+    if (sm_span_length(along) == w->size)
+        run.count = sm_min((held.stop - start - pixels_under(w, 1)) / w->stride + 1,
+                           call->results->box.span[plan->along].stop - first);
+    int64_t tap[SM_MAX_RANK];
+    for (bool more = sm_box_first(&lines->taps, tap); more; more = sm_box_next(&lines->taps, tap))
+        for (int64_t t = along.start; t < along.stop; t++)
+            taps[run.tap_count++] =
+                (const float *)pixel_at(plan, x, lines, tap, start + t * w->dilation);
+    sm_step_set_of(call->cpu->isa)
+        ->pool((float *)result_at(plan, call->results, index, first), &run);
+    return run.count;
+}
+
+static void pool_lines(const void *state, const sm_call *call, sm_span items, char *scratch)
+{
+    (void)scratch;
+    const pooling *plan = state;
+    const sm_span all = call->results->box.span[plan->along];
+    int64_t index[SM_MAX_RANK];
+    sm_box_index_at(&plan->pieces, items.start, index);
+    for (int64_t i = items.start; i < items.stop; i++, sm_box_next(&plan->pieces, index)) {
+        const line_set lines = lines_under(plan, call->operands, index);
+        for (int64_t first = all.start; first < all.stop;)
+            first += pool_run(plan, call, index, &lines, first);
+    }
+}
+
+static bool goes_in_one_pass(const pooling *plan, const sm_call *call)
+{
+    int64_t taps = 1;
+    for (int d = 0; d <= plan->along && taps <= FEW_TAPS; d++)
+        taps *= sm_min(plan->dims[d].size, FEW_TAPS + 1);
+    const sm_monoid monoid = plan->reducer.monoid;
+    return taps <= FEW_TAPS && plan->channels >= SM_FEWEST_CHANNELS &&
+           call->operands->type == SM_F32 && call->results->type == SM_F32 &&
+           (monoid == SM_SUM || monoid == SM_MAX || monoid == SM_MIN);
 }
 
 /* The elements of a pixel, if lines along dimension `along` are contiguous; else 0. */
@@ -247,10 +336,17 @@ sm_status sm_prepare_pooling(sm_arena *arena, const sm_call *call, const sm_wind
     plan->channels = channels_of(call->operands, along);
     assert(plan->channels > 0);
     plan->pixel_bytes = plan->channels * sm_type_size(plan->reducer.types[0]);
+    plan->pieces = *windows;
+    if (goes_in_one_pass(plan, call)) {
+        plan->pieces.rank = along;
+        const sm_job job = {pool_lines, sm_box_elements(&plan->pieces),
+                            sm_span_length(call->operands->box.span[along]) * plan->pixel_bytes, 0};
+        *out = sm_job_kernel(arena, &job, plan, call->cpu);
+        return SM_OK;
+    }
     /* Neighbouring pieces overlap by a window, so a piece is several windows long. */
     int64_t pixels = sm_max(PIECE_ELEMENTS / plan->channels, 4 * (pixels_under(w, 1) - 1));
     plan->piece = sm_clamp(pixels / w->stride, 1, sm_span_length(windows->span[along]));
-    plan->pieces = *windows;
     plan->pieces.rank = along + 1;
     plan->pieces.span[along] =
         (sm_span){0, sm_ceil_div(sm_span_length(windows->span[along]), plan->piece)};
