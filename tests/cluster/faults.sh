@@ -109,6 +109,15 @@ test_link_that_comes_back() {
     cmp "$scratch/alone.npz" "$work/out.npz"
 }
 
+# Rank 0 gets its program through a pipe, later than any host may stay silent.
+test_slow_rank_is_no_fault() {
+    local job=("$shardmill" "${training[@]}" --steps 2)
+    mkfifo "$work/pipe"
+    launch -n 1 "${job[@]/$mlp\/step.hlo/$work/pipe}" : -n 7 "${job[@]}" &
+    { sleep 22 && cat $mlp/step.hlo; } | timeout 100 tee "$work/pipe" >/dev/null
+    wait $!
+}
+
 # Kills a rank while checkpoints are being written, and goes on with the ranks dealt out anew.
 test_kill_then_resume() {
     local job=("$shardmill" "${training[@]}" --checkpoint "$work/state") steps
