@@ -6,6 +6,7 @@
  * second operand from different parts of a large buffer, as the layers of a model do, unless the
  * case is marked as cached. */
 #include <cblas.h>
+#include <errno.h>
 #include <jansson.h>
 #include <math.h>
 #include <stdio.h>
@@ -43,12 +44,14 @@ static const product products[] = {
     {"square-bf16",        SM_BF16, "mk", "kn", {1024, 2048}, {2048, 2048}},
     {"square-f16",         SM_F16,  "mk", "kn", {1024, 1024}, {1024, 1024}},
     {"square-f64",         SM_F64,  "mk", "kn", {768, 768}, {768, 768}},
-    {"square-s8",          SM_S8,   "mk", "kn", {512, 512}, {512, 512}},
+    {"square-s8",          SM_S8,   "mk", "kn", {1024, 2048}, {2048, 2048}},
+    {"square-u8",          SM_U8,   "mk", "kn", {1024, 2048}, {2048, 2048}},
     {"square-c64",         SM_C64,  "mk", "kn", {256, 256}, {256, 256}},
     {"layer",              SM_F32,  "mk", "kn", {256, 1024}, {1024, 1024}},
     {"layer-input-grad",   SM_F32,  "mk", "nk", {256, 1024}, {1024, 1024}},
     {"layer-weight-grad",  SM_F32,  "km", "kn", {256, 1024}, {256, 1024}},
     {"layer-bf16",         SM_BF16, "mk", "kn", {1024, 768}, {768, 1536}},
+    {"layer-weight-grad-bf16", SM_BF16, "km", "kn", {1024, 1024}, {1024, 1024}},
     {"layer-32-rows",      SM_F32,  "mk", "kn", {32, 2048}, {2048, 2048}},
     {"logits",             SM_F32,  "mk", "nk", {512, 384}, {8192, 384}},
     {"logits-weight-grad", SM_F32,  "km", "kn", {512, 8192}, {512, 384}},
@@ -62,6 +65,8 @@ static const product products[] = {
     {"decode-narrow",      SM_BF16, "mk", "kn", {1, 2048}, {2048, 1024}},
     {"decode-transposed",  SM_BF16, "mk", "nk", {1, 2048}, {4096, 2048}},
     {"decode-f32",         SM_F32,  "mk", "kn", {1, 2048}, {2048, 2048}},
+    {"decode-f16",         SM_F16,  "mk", "kn", {1, 2048}, {2048, 4096}},
+    {"decode-s8",          SM_S8,   "mk", "kn", {1, 2048}, {2048, 4096}},
     {"decode-4-rows",      SM_BF16, "mk", "kn", {4, 2048}, {2048, 4096}},
     {"decode-8-rows",      SM_BF16, "mk", "kn", {8, 2048}, {2048, 4096}},
     {"decode-16-rows",     SM_BF16, "mk", "kn", {16, 2048}, {2048, 4096}},
@@ -71,6 +76,8 @@ static const product products[] = {
     {"small-32",           SM_F32,  "mk", "kn", {32, 32}, {32, 32}, .cached = true},
     {"small-128",          SM_F32,  "mk", "kn", {128, 128}, {128, 128}, .cached = true},
     {"small-batched",      SM_F32,  "Bmk", "Bkn", {1024, 16, 16}, {1024, 16, 16}},
+    {"tiny-batched",       SM_F32,  "Bmk", "Bkn", {8192, 4, 4}, {8192, 4, 4}},
+    {"conv-stem-bf16",     SM_BF16, "b01f", "01io", {8, 112, 224, 3}, {7, 7, 3, 64}, "b01f", .stride = 2},
     {"conv-stem",          SM_F32,  "b01f", "01io", {8, 112, 224, 3}, {7, 7, 3, 64}, "b01f", .stride = 2},
     {"conv-3x3",           SM_F32,  "b01f", "01io", {8, 28, 56, 64}, {3, 3, 64, 64}, "b01f"},
     {"conv-3x3-bf16",      SM_BF16, "b01f", "01io", {8, 28, 56, 64}, {3, 3, 64, 64}, "b01f"},
@@ -78,6 +85,7 @@ static const product products[] = {
     {"conv-3x3-nchw",      SM_F32,  "bf01", "oi01", {8, 64, 28, 56}, {64, 64, 3, 3}, "bf01"},
     {"conv-input-grad",    SM_F32,  "b01f", "01oi", {8, 14, 28, 128}, {3, 3, 64, 128}, "b01f", .base_dilation = 2},
     {"conv-kernel-grad",   SM_F32,  "f01b", "i01o", {8, 28, 56, 64}, {8, 28, 56, 64}, "01bf", .pad = 2},
+    {"conv-stem-grad",     SM_F32,  "f01b", "i01o", {8, 64, 64, 3}, {8, 64, 64, 32}, "01bf", .pad = 4},
     {"conv-depthwise",     SM_F32,  "b01f", "01io", {8, 28, 56, 128}, {3, 3, 1, 128}, "b01f", .groups = 128},
 };
 /* clang-format on */
@@ -162,9 +170,12 @@ static sm_status prepare(bench *b, const product *p, sm_error *err)
                             .result_count = 1,
                             .attr_count = b->attr_count};
     SM_TRY(sm_build(&(sm_builder){graph, graph->body}, &model, NULL, &node, err));
+    if (sm_type_is_integer(p->type)) /* bytes are summed into words, as in a quantised model */
+        node->results[0]->shape.type = SM_S32;
     for (int i = 0; i < 3; i++) {
-        sm_box box = sm_box_whole(i < 2 ? &operands[i]->shape : &node->results[0]->shape);
-        b->views[i] = sm_view_dense(p->type, &box, b->buffer[i]);
+        const sm_shape *shape = i < 2 ? &operands[i]->shape : &node->results[0]->shape;
+        sm_box box = sm_box_whole(shape);
+        b->views[i] = sm_view_dense(shape->type, &box, b->buffer[i]);
     }
     b->call = (sm_call){node, b->views, &b->views[2], &b->cpu};
     return (p->result ? sm_prepare_convolution : sm_prepare_dot)(b->arena, &b->call, &b->kernel,
@@ -248,7 +259,7 @@ static double flops_of(const bench *b, const product *p)
 
 static json_t *measure(bench *b, const product *p, double bandwidth)
 {
-    double peak = peak_flops(b->cpu.isa) / (sm_type_component(p->type) == SM_F64 ? 2 : 1);
+    double peak = peak_flops(b->cpu.isa, p->type);
     double ours = INFINITY, blas = INFINITY, stop = thread_seconds() + CASE_SECONDS;
     for (int i = 0; i < LEAST_RUNS || thread_seconds() < stop; i++) {
         ours = fmin(ours, time_once(b, p, run_kernel));
@@ -257,7 +268,7 @@ static json_t *measure(bench *b, const product *p, double bandwidth)
     }
     double flops = flops_of(b, p) / ours, bytes = 0;
     for (int i = 0; i < 3; i++)
-        bytes += (double)(elements(&b->views[i]) * sm_type_size(p->type)) / ours;
+        bytes += (double)(elements(&b->views[i]) * sm_type_size(b->views[i].type)) / ours;
     printf("%-22s %10.2f %8.1f %7.0f%% %7.1f %7.0f%%", p->name, ours * 1e6, flops / 1e9,
            100 * flops / peak, bytes / 1e9, 100 * bytes / bandwidth);
     printf(blas_can_run(p) ? " %8.2fx\n" : "\n", blas / ours);
@@ -275,6 +286,20 @@ static char *allocate(sm_arena *arena)
     return memory;
 }
 
+static json_t *list_untimed(void)
+{
+    json_t *names = json_array();
+    printf("Not timed, since this processor cannot run them:");
+    for (sm_isa isa = 0; isa < SM_ISA_COUNT; isa++) {
+        if (sm_isa_available(isa))
+            continue;
+        printf(" %s", sm_isa_name(isa));
+        json_array_append_new(names, json_string(sm_isa_name(isa)));
+    }
+    printf("\n\n");
+    return names;
+}
+
 static sm_status measure_all(bench *b, const char *path, const char *word, sm_error *err)
 {
     for (int i = 0; i < 3; i++)
@@ -283,16 +308,17 @@ static sm_status measure_all(bench *b, const char *path, const char *word, sm_er
     sm_type held = SM_F32;
     fill_buffer(b->buffer[1], BUFFER_BYTES, held);
     double bandwidth = peak_bandwidth(b->buffer[1], BUFFER_BYTES);
-    printf("%s: %.1f GFLOP/s in f32, %.1f GB/s from memory; OpenBLAS for %s\n\n",
-           sm_isa_name(b->cpu.isa), peak_flops(b->cpu.isa) / 1e9, bandwidth / 1e9,
+    printf("%s: %.1f GFLOP/s in f32, %.1f GB/s from memory; OpenBLAS for %s\n",
+           sm_isa_name(b->cpu.isa), peak_flops(b->cpu.isa, SM_F32) / 1e9, bandwidth / 1e9,
            openblas_get_corename());
+    json_t *untimed = list_untimed();
     printf("%-22s %10s %8s %8s %7s %8s %9s\n", "", "us", "GFLOP/s", "of peak", "GB/s", "of peak",
            "vs BLAS");
 
     json_t *cases = json_array();
-    json_t *report =
-        json_pack("{ss sf ss so}", "isa", sm_isa_name(b->cpu.isa), "peak_bytes_per_second",
-                  bandwidth, "openblas", openblas_get_config(), "cases", cases);
+    json_t *report = json_pack("{ss sf ss so so}", "isa", sm_isa_name(b->cpu.isa),
+                               "peak_bytes_per_second", bandwidth, "openblas",
+                               openblas_get_config(), "not_timed", untimed, "cases", cases);
     for (const product *p = products; p < products + SM_COUNT(products); p++) {
         if (!strstr(p->name, word))
             continue;
@@ -305,6 +331,18 @@ static sm_status measure_all(bench *b, const char *path, const char *word, sm_er
     int failed = json_dump_file(report, path, JSON_INDENT(2) | JSON_REAL_PRECISION(4));
     json_decref(report);
     return failed ? sm_fail(err, SM_FAILED, SM_NOWHERE, "cannot write %s", path) : SM_OK;
+}
+
+/* OpenBLAS chooses its kernels as it is loaded, and takes old ones on a processor that it does not
+ * know. Starts the program again to give it those for the same vectors as ours. */
+static sm_status match_openblas(sm_isa isa, char **argv, sm_error *err)
+{
+    sm_isa vectors = sm_isa_vectors(isa);
+    if (getenv("OPENBLAS_CORETYPE") || (vectors != SM_ISA_AVX2 && vectors != SM_ISA_AVX512))
+        return SM_OK;
+    setenv("OPENBLAS_CORETYPE", vectors == SM_ISA_AVX512 ? "SkylakeX" : "Haswell", 1);
+    execv("/proc/self/exe", argv);
+    return sm_fail(err, SM_FAILED, SM_NOWHERE, "cannot start again: %s", strerror(errno));
 }
 
 int main(int argc, char **argv)
@@ -322,6 +360,8 @@ int main(int argc, char **argv)
     openblas_set_num_threads(1);
     sm_error err;
     sm_status status = argc > 3 ? sm_isa_from_name(argv[3], &b.cpu.isa, &err) : SM_OK;
+    if (status == SM_OK)
+        status = match_openblas(b.cpu.isa, argv, &err);
     if (status == SM_OK)
         status = measure_all(&b, argv[1], argc > 2 ? argv[2] : "", &err);
     if (status != SM_OK)

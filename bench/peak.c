@@ -4,6 +4,8 @@
 #include <math.h>
 #include <time.h>
 
+#include "exec/kernels/product/gemm.h"
+
 #if defined(__x86_64__)
 #include <immintrin.h>
 #elif defined(__aarch64__)
@@ -79,11 +81,33 @@ double thread_seconds(void)
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
-double peak_flops(sm_isa isa)
+static double unit_loop(const sm_unit *unit)
 {
-    double best = 0;
+    enum { PANEL_BYTES = 24 << 10, TILES = 1000 };
+    static _Alignas(64) char panels[PANEL_BYTES], sums[PANEL_BYTES];
+    int rows = unit->lines[SM_LEFT], columns = unit->lines[SM_RIGHT];
+    int64_t bytes = PANEL_BYTES / (rows + columns) / LINE_BYTES * LINE_BYTES;
+    sm_unit_tile tile = {.left = panels,
+                         .right = panels + rows * bytes,
+                         .bytes = bytes,
+                         .sums = sums,
+                         .pitch = columns * (int64_t)sizeof(double)};
+    if (unit->start)
+        unit->start();
+    for (int i = 0; i < TILES; i++)
+        unit->multiply(&tile);
+    if (unit->stop)
+        unit->stop();
+    return 2.0 * TILES * rows * columns * (double)bytes / sm_type_size(unit->type[SM_LEFT]);
+}
+
+double peak_flops(sm_isa isa, sm_type type)
+{
+    sm_unit unit = sm_unit_of(isa, type == SM_U8 ? SM_S8 : type);
+    double best = 0, share = sm_type_component(type) == SM_F64 ? 0.5 : 1;
     for (int i = 0; i < TRIES; i++) {
-        double start = thread_seconds(), flops = loops[sm_isa_vectors(isa)]();
+        double start = thread_seconds();
+        double flops = unit.multiply ? unit_loop(&unit) : share * loops[sm_isa_vectors(isa)]();
         best = fmax(best, flops / (thread_seconds() - start));
     }
     return best;
