@@ -127,6 +127,28 @@ void make_image_convolution(product_case *c)
         sm_scalar_set_real(input->type, input->data, INFINITY);
 }
 
+/* As for the gradient of a kernel, the window is about as long as the input. */
+void make_long_convolution(product_case *c)
+{
+    geometry g = {.rank = 2 + (int)product_draw(c, 1, 2)};
+    int64_t groups = often_one(c, 5);
+    draw_features(c, &g, groups, often_one(c, 3), often_one(c, 20 / groups));
+    for (int d = 2; d < g.rank; d++) {
+        int64_t stride = often_one(c, 2), dilation = often_one(c, 2), taps = product_draw(c, 8, 24);
+        int64_t positions = product_draw(c, 1, 5), low = product_draw(c, -1, 4);
+        int64_t high = product_draw(c, -1, 3), reversed = product_draw(c, 0, 7) == 0;
+        const int64_t window[] = {stride, low, high, 1, dilation, reversed};
+        for (int i = 0; i < WINDOW_ATTR_COUNT; i++)
+            g.window[i][d - 2] = window[i];
+        g.size[0][d] = (positions - 1) * stride + (taps - 1) * dilation + 1 - low - high;
+        g.size[1][d] = taps;
+        g.size[2][d] = positions;
+        for (int side = 0; side < 3; side++)
+            g.span[side][d] = side ? product_part(c, g.size[side][d]) : (sm_span){0, g.size[0][d]};
+    }
+    build(c, &g, product_draw(c, 0, 1));
+}
+
 product_sum convolution_element(const product_case *c, const int64_t *index)
 {
     const sm_node *node = &c->node;

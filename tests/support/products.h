@@ -22,6 +22,7 @@ typedef struct {
 typedef void product_maker(product_case *c);
 product_maker make_dot, make_ragged_dot, make_convolution;
 product_maker make_matrix_dot;        /* of two matrices, several tiles large */
+product_maker make_long_convolution;  /* with few positions and many taps */
 product_maker make_image_convolution; /* 3 x 3, with enough features for Winograd's method */
 
 /* Checks `count` cases, scaled by $SM_TEST_SCALE. With `types` NULL each case draws its own. */

@@ -97,22 +97,23 @@ void sm_offset_table_space(sm_offset_table *table, int64_t stride, int count)
 /* Fills the table from the position `index`, whose offset counts as 0. */
 static void walk(sm_offset_table *table, const sm_gemm_axes *axes, sm_side side, int64_t *index)
 {
-    int64_t offset = 0;
-    for (int i = 0; i < table->count; i++) {
-        table->at[i] = offset;
-        for (int d = axes->count - 1; d >= 0; d--) {
-            offset += axes->at[d].stride[side];
-            if (++index[d] < axes->at[d].size)
-                break;
-            offset -= axes->at[d].stride[side] * axes->at[d].size;
+    const int inner = axes->count - 1, count = table->count;
+    const int64_t stride = axes->at[inner].stride[side];
+    int64_t *at = table->at, offset = 0;
+    for (int i = 0; i < count;) {
+        int64_t stop = sm_min(count, i + axes->at[inner].size - index[inner]);
+        for (; i < stop; i++, offset += stride)
+            at[i] = offset;
+        for (int d = inner; d > 0; d--) {
+            offset += axes->at[d - 1].stride[side] - axes->at[d].stride[side] * axes->at[d].size;
             index[d] = 0;
+            if (++index[d - 1] < axes->at[d - 1].size)
+                break;
         }
     }
-    int run = 0;
-    for (int i = table->count - 1; i >= 0; i--) {
-        run = run > 0 && table->at[i + 1] == table->at[i] + 1 ? run + 1 : 1;
-        table->run[i] = run;
-    }
+    int32_t *runs = table->run, run = runs[count - 1] = 1;
+    for (int i = count - 2; i >= 0; i--)
+        runs[i] = run = at[i + 1] == at[i] + 1 ? run + 1 : 1;
     table->even_count = 0;
 }
 

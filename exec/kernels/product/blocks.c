@@ -6,6 +6,8 @@
 #include "exec/kernels/product/gemm.h"
 
 enum {
+    FEW_ROWS = 64,
+    LONG_ROW = 512,       /* adjacent columns */
     LANE_BLOCK = 256,     /* columns in a block of SM_BY_LANES */
     TASK_WORK = 1 << 17,  /* multiplications that are worth handing to another thread */
     STRIP_WORK = 1 << 18, /* and those that are worth a strip of their own */
@@ -49,19 +51,30 @@ static int64_t packed_depth(const sm_gemm_engine *engine, const sm_gemm_plan *pl
     return sm_unit_line_bytes(&engine->unit, plan->depth_block) / sm_type_size(engine->micro->type);
 }
 
+/* With few rows, reading the right matrix takes much of the time. Shallow blocks read longer runs
+ * of it, and leave room in the cache for the next one. */
+static bool streams_right(const sm_gemm_plan *plan)
+{
+    return plan->method == SM_BY_TILES && plan->rows <= FEW_ROWS &&
+           sm_axes_run(&plan->gemm.columns, SM_RIGHT) >= LONG_ROW;
+}
+
 static void size_blocks(const sm_gemm_engine *engine, sm_gemm_plan *plan)
 {
     /* The few rows of a skinny product may be long, so that the other matrix is read in order. */
     bool skinny = plan->method == SM_BY_ROWS || plan->method == SM_BY_COLUMNS;
     int64_t per_row = engine->pack_limit / 2 / plan->rows;
-    if (plan->by_unit)
-        plan->depth_block = sm_gemm_even_block(plan->depth, engine->unit_depth_limit,
-                                               sm_max(sm_unit_step(&engine->unit), 16));
-    else
-        plan->depth_block =
-            sm_gemm_even_block(plan->depth, skinny ? per_row : engine->depth_limit, 16);
+    int64_t depth_limit = plan->by_unit ? engine->unit_depth_limit : engine->depth_limit;
+    int64_t pack_limit = engine->pack_limit;
+    if (streams_right(plan)) {
+        depth_limit /= 4;
+        pack_limit /= 2;
+    }
+    plan->depth_block =
+        sm_gemm_even_block(plan->depth, skinny ? per_row : depth_limit,
+                           plan->by_unit ? sm_max(sm_unit_step(&engine->unit), 16) : 16);
 
-    int64_t column_limit = sm_min(engine->pack_limit / packed_depth(engine, plan),
+    int64_t column_limit = sm_min(pack_limit / packed_depth(engine, plan),
                                   engine->sum_limit / sm_min(plan->rows, SM_STRIP_ROWS));
     if (skinny)
         column_limit = per_row;

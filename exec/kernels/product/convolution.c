@@ -4,12 +4,13 @@
  * same taps on real input, rather than on padding or the holes of a dilation. Within a stretch the
  * input's offset is linear in both position and tap. So one stretch from each dimension makes a
  * product whose left matrix, the im2col, is just overlapping strides, and no zero is multiplied. */
+#include "exec/kernels/product/convolution.h"
+
 #include <string.h>
 
 #include "exec/kernels/product/epilogue.h"
 #include "exec/kernels/product/winograd.h"
 
-enum { BATCH, FEATURE, FIRST_SPATIAL }; /* in INPUT_DIMS and OUTPUT_DIMS */
 enum { OUTPUT_FEATURE, INPUT_FEATURE }; /* in KERNEL_DIMS */
 
 /* Evenly spaced positions, and the evenly spaced taps that they use. */
@@ -35,21 +36,13 @@ typedef struct {
     const sm_winograd *winograd; /* or NULL */
 } convolution;
 
-/* One spatial dimension. Tap w of position p reads dilated input p * stride - pad + w * dilation.
- */
-typedef struct {
-    int64_t stride, pad, dilation, base_dilation;
-    bool reversed;
-    sm_span input, positions, taps; /* taps in the window's order, even if the kernel is reversed */
-} window;
-
 static int64_t attribute_or(const sm_node *node, sm_attr_key key, int index, int64_t fallback)
 {
     sm_ints list = sm_attr_list(node, key);
     return index < list.count ? list.at[index] : fallback;
 }
 
-static int64_t dimension_of(const sm_call *call, sm_side side, int role)
+int64_t sm_convolution_dimension(const sm_call *call, sm_side side, int role)
 {
     static const sm_attr_key keys[] = {SM_ATTR_INPUT_DIMS, SM_ATTR_KERNEL_DIMS,
                                        SM_ATTR_OUTPUT_DIMS};
@@ -63,12 +56,12 @@ static const sm_view *view_of(const sm_call *call, sm_side side)
 
 static sm_span span_of(const sm_call *call, sm_side side, int role)
 {
-    return view_of(call, side)->box.span[dimension_of(call, side, role)];
+    return view_of(call, side)->box.span[sm_convolution_dimension(call, side, role)];
 }
 
 static int64_t stride_of(const sm_call *call, sm_side side, int role)
 {
-    return view_of(call, side)->stride[dimension_of(call, side, role)];
+    return view_of(call, side)->stride[sm_convolution_dimension(call, side, role)];
 }
 
 static int64_t offset_of(const sm_call *call, sm_side side, int role, int64_t index)
@@ -79,24 +72,25 @@ static int64_t offset_of(const sm_call *call, sm_side side, int role, int64_t in
 static int64_t whole_size(const sm_call *call, sm_side side, int role)
 {
     const sm_value *value = side == SM_RESULT ? call->node->results[0] : call->node->operands[side];
-    int64_t size = value->shape.dim[dimension_of(call, side, role)];
+    int64_t size = value->shape.dim[sm_convolution_dimension(call, side, role)];
     return size == SM_DYNAMIC ? span_of(call, side, role).stop : size;
 }
 
 /* Spatial dimensions */
 
-static window window_of(const sm_call *call, int index)
+sm_convolution_window sm_convolution_window_of(const sm_call *call, int index)
 {
     const sm_node *node = call->node;
-    int role = FIRST_SPATIAL + index;
-    window w = {.stride = attribute_or(node, SM_ATTR_STRIDES, index, 1),
-                .pad = attribute_or(node, SM_ATTR_PAD_LOW, index, 0),
-                .dilation = attribute_or(node, SM_ATTR_WINDOW_DILATIONS, index, 1),
-                .base_dilation = attribute_or(node, SM_ATTR_BASE_DILATIONS, index, 1),
-                .reversed = attribute_or(node, SM_ATTR_WINDOW_REVERSAL, index, 0) != 0,
-                .input = span_of(call, SM_LEFT, role),
-                .positions = span_of(call, SM_RESULT, role),
-                .taps = span_of(call, SM_RIGHT, role)};
+    int role = SM_ROLE_SPATIAL + index;
+    sm_convolution_window w = {
+        .stride = attribute_or(node, SM_ATTR_STRIDES, index, 1),
+        .pad = attribute_or(node, SM_ATTR_PAD_LOW, index, 0),
+        .dilation = attribute_or(node, SM_ATTR_WINDOW_DILATIONS, index, 1),
+        .base_dilation = attribute_or(node, SM_ATTR_BASE_DILATIONS, index, 1),
+        .reversed = attribute_or(node, SM_ATTR_WINDOW_REVERSAL, index, 0) != 0,
+        .input = span_of(call, SM_LEFT, role),
+        .positions = span_of(call, SM_RESULT, role),
+        .taps = span_of(call, SM_RIGHT, role)};
     int64_t size = whole_size(call, SM_RIGHT, role);
     if (w.reversed)
         w.taps = (sm_span){size - w.taps.stop, size - w.taps.start};
@@ -115,7 +109,7 @@ static int64_t common_divisor(int64_t a, int64_t b)
 
 /* The positions of one phase of the base dilation, and the taps that miss its holes. `input` may
  * lie outside the box, and `tap` counts in the window's order. */
-static stretch phase_from(const window *w, const spatial *s, int64_t position)
+static stretch phase_from(const sm_convolution_window *w, const spatial *s, int64_t position)
 {
     stretch phase = {.positions = sm_ceil_div(w->positions.stop - position, s->position_step),
                      .position = position - w->positions.start};
@@ -132,7 +126,8 @@ static stretch phase_from(const window *w, const spatial *s, int64_t position)
 }
 
 /* Which of a phase's taps fall in the input's box at its position `index`: {0, 0} if none do. */
-static sm_span taps_inside(const window *w, const spatial *s, const stretch *phase, int64_t index)
+static sm_span taps_inside(const sm_convolution_window *w, const spatial *s, const stretch *phase,
+                           int64_t index)
 {
     int64_t input = phase->input + index * s->input_per_position;
     int64_t start = sm_max(0, sm_ceil_div(-input, s->input_per_tap));
@@ -141,7 +136,8 @@ static sm_span taps_inside(const window *w, const spatial *s, const stretch *pha
     return start < stop ? (sm_span){start, stop} : (sm_span){0, 0};
 }
 
-static void cut_phase(sm_arena *arena, const window *w, spatial *s, const stretch *phase)
+static void cut_phase(sm_arena *arena, const sm_convolution_window *w, spatial *s,
+                      const stretch *phase)
 {
     for (int64_t first = 0, stop = 0; first < phase->positions; first = stop) {
         sm_span taps = taps_inside(w, s, phase, first);
@@ -165,7 +161,7 @@ static void cut_phase(sm_arena *arena, const window *w, spatial *s, const stretc
 
 static spatial cut_dimension(sm_arena *arena, const sm_call *call, int index)
 {
-    window w = window_of(call, index);
+    sm_convolution_window w = sm_convolution_window_of(call, index);
     int64_t position_divisor = common_divisor(w.stride, w.base_dilation);
     int64_t tap_divisor = common_divisor(w.dilation, w.base_dilation);
     spatial s = {.position_step = w.base_dilation / position_divisor,
@@ -173,7 +169,7 @@ static spatial cut_dimension(sm_arena *arena, const sm_call *call, int index)
                  .input_per_position = w.stride / position_divisor,
                  .input_per_tap = w.dilation / tap_divisor};
     for (int side = 0; side < SM_SIDE_COUNT; side++)
-        s.stride[side] = stride_of(call, (sm_side)side, FIRST_SPATIAL + index);
+        s.stride[side] = stride_of(call, (sm_side)side, SM_ROLE_SPATIAL + index);
     for (int64_t i = 0; i < sm_min(s.position_step, sm_span_length(w.positions)); i++) {
         stretch phase = phase_from(&w, &s, w.positions.start + i);
         cut_phase(arena, &w, &s, &phase);
@@ -216,24 +212,26 @@ static sm_gemm feature_gemm(const sm_call *call, int64_t group, int64_t groups, 
     int64_t feature_shift = group_count(call, SM_ATTR_FEATURE_GROUPS) > 1
                                 ? whole_size(call, SM_RIGHT, INPUT_FEATURE)
                                 : 0;
-    int64_t batch_shift =
-        group_count(call, SM_ATTR_BATCH_GROUPS) > 1 ? whole_size(call, SM_RESULT, BATCH) : 0;
-    sm_span batch = span_of(call, SM_RESULT, BATCH),
+    int64_t batch_shift = group_count(call, SM_ATTR_BATCH_GROUPS) > 1
+                              ? whole_size(call, SM_RESULT, SM_ROLE_BATCH)
+                              : 0;
+    sm_span batch = span_of(call, SM_RESULT, SM_ROLE_BATCH),
             summed = span_of(call, SM_RIGHT, INPUT_FEATURE);
-    int64_t input_batch = stride_of(call, SM_LEFT, BATCH);
-    int64_t input_feature = stride_of(call, SM_LEFT, FEATURE);
+    int64_t input_batch = stride_of(call, SM_LEFT, SM_ROLE_BATCH);
+    int64_t input_feature = stride_of(call, SM_LEFT, SM_ROLE_FEATURE);
     int64_t kernel_feature = stride_of(call, SM_RIGHT, OUTPUT_FEATURE);
-    int64_t result_feature = stride_of(call, SM_RESULT, FEATURE);
+    int64_t result_feature = stride_of(call, SM_RESULT, SM_ROLE_FEATURE);
 
     sm_gemm gemm = {0};
-    gemm.origin[SM_LEFT] = offset_of(call, SM_LEFT, BATCH, group * batch_shift + batch.start) +
-                           offset_of(call, SM_LEFT, FEATURE, group * feature_shift + summed.start);
+    gemm.origin[SM_LEFT] =
+        offset_of(call, SM_LEFT, SM_ROLE_BATCH, group * batch_shift + batch.start) +
+        offset_of(call, SM_LEFT, SM_ROLE_FEATURE, group * feature_shift + summed.start);
     gemm.origin[SM_RIGHT] = offset_of(call, SM_RIGHT, OUTPUT_FEATURE, first);
-    gemm.origin[SM_RESULT] = offset_of(call, SM_RESULT, FEATURE, first);
+    gemm.origin[SM_RESULT] = offset_of(call, SM_RESULT, SM_ROLE_FEATURE, first);
     sm_axes_add(&gemm.batch, groups, batch_shift * input_batch + feature_shift * input_feature,
                 width * kernel_feature, width * result_feature);
     sm_axes_add(&gemm.rows, sm_span_length(batch), input_batch, 0,
-                stride_of(call, SM_RESULT, BATCH));
+                stride_of(call, SM_RESULT, SM_ROLE_BATCH));
     sm_axes_add(&gemm.columns, width, 0, kernel_feature, result_feature);
     /* An empty input box means that no window touches the tensor. */
     bool reads =
@@ -245,10 +243,10 @@ static sm_gemm feature_gemm(const sm_call *call, int64_t group, int64_t groups, 
 
 static void cut_features(convolution *c, const sm_call *call)
 {
-    int64_t per_group = whole_size(call, SM_RESULT, FEATURE) /
+    int64_t per_group = whole_size(call, SM_RESULT, SM_ROLE_FEATURE) /
                         group_count(call, SM_ATTR_FEATURE_GROUPS) /
                         group_count(call, SM_ATTR_BATCH_GROUPS);
-    sm_span features = span_of(call, SM_RESULT, FEATURE);
+    sm_span features = span_of(call, SM_RESULT, SM_ROLE_FEATURE);
     for (int64_t first = features.start; first < features.stop;) {
         int64_t width = sm_min(per_group - first % per_group, features.stop - first);
         int64_t groups = width == per_group ? (features.stop - first) / per_group : 1;
@@ -266,7 +264,7 @@ static sm_gemm largest_gemm(const convolution *c, const sm_call *call)
         groups = sm_max(groups, sm_axes_size(&c->features[i].batch));
         width = sm_max(width, sm_axes_size(&c->features[i].columns));
     }
-    int64_t features = sm_span_length(span_of(call, SM_RESULT, FEATURE));
+    int64_t features = sm_span_length(span_of(call, SM_RESULT, SM_ROLE_FEATURE));
     sm_gemm gemm = {0};
     sm_axes_add(&gemm.batch, groups, 0, 0, 0);
     sm_axes_add(&gemm.rows, sm_box_elements(&call->results[0].box) / features, 0, 0, 0);
@@ -282,7 +280,7 @@ static const sm_winograd *try_winograd(sm_arena *arena, const convolution *c, co
         return NULL;
     sm_winograd_axis axes[2];
     for (int d = 0; d < 2; d++) {
-        window w = window_of(call, d);
+        sm_convolution_window w = sm_convolution_window_of(call, d);
         if (w.stride != 1 || w.dilation != 1 || w.base_dilation != 1 || sm_span_length(w.taps) != 3)
             return NULL;
         axes[d] = (sm_winograd_axis){.positions = sm_span_length(w.positions),
@@ -301,7 +299,7 @@ static sm_box box_of_stretches(const convolution *c, const sm_call *call, const 
     sm_box box = call->results[0].box;
     for (int d = 0; d < c->stretches.rank; d++) {
         const stretch *part = &c->spatial[d].stretches.at[choice[d]];
-        sm_span *span = &box.span[dimension_of(call, SM_RESULT, FIRST_SPATIAL + d)];
+        sm_span *span = &box.span[sm_convolution_dimension(call, SM_RESULT, SM_ROLE_SPATIAL + d)];
         span->start += part->position;
         span->stop = span->start + part->positions;
     }
@@ -326,10 +324,9 @@ static void run_stretches(const convolution *c, const sm_call *call, const int64
     }
 }
 
-void sm_convolution_run(const void *state, const sm_call *call, void *scratch,
-                        const sm_epilogue *epilogue)
+static void run_positions(const convolution *c, const sm_call *call, void *scratch,
+                          const sm_epilogue *epilogue)
 {
-    const convolution *c = state;
     if (c->winograd) {
         sm_winograd_run(c->winograd, call, scratch, epilogue);
         return;
@@ -342,16 +339,26 @@ void sm_convolution_run(const void *state, const sm_call *call, void *scratch,
 
 static void run_convolution(const void *state, const sm_call *call, void *scratch)
 {
-    sm_convolution_run(state, call, scratch, NULL);
+    run_positions(state, call, scratch, NULL);
 }
 
-sm_status sm_prepare_convolution(sm_arena *arena, const sm_call *call, sm_kernel *out,
-                                 sm_error *err)
+void sm_convolution_run(const sm_kernel *kernel, const sm_call *call, void *scratch,
+                        const sm_epilogue *epilogue)
 {
-    (void)err;
+    if (kernel->run == run_convolution) {
+        run_positions(kernel->state, call, scratch, epilogue);
+        return;
+    }
+    kernel->run(kernel->state, call, scratch);
+    if (epilogue) /* a sum over stretches of taps is finished only at the end, and is small */
+        epilogue->run(epilogue->context, &call->results[0].box, 0);
+}
+
+sm_kernel sm_convolution_by_positions(sm_arena *arena, const sm_call *call)
+{
     convolution *c = SM_NEW(arena, convolution, 1);
     cut_features(c, call);
-    c->stretches.rank = call->results[0].box.rank - FIRST_SPATIAL;
+    c->stretches.rank = call->results[0].box.rank - SM_ROLE_SPATIAL;
     c->spatial = SM_NEW(arena, spatial, c->stretches.rank);
     for (int d = 0; d < c->stretches.rank; d++) {
         c->spatial[d] = cut_dimension(arena, call, d);
@@ -360,8 +367,17 @@ sm_status sm_prepare_convolution(sm_arena *arena, const sm_call *call, sm_kernel
     sm_gemm largest = largest_gemm(c, call);
     c->engine = sm_gemm_engine_create(call, &largest);
     c->winograd = try_winograd(arena, c, call);
-    *out = (sm_kernel){run_convolution, c,
+    return (sm_kernel){run_convolution, c,
                        c->winograd ? sm_winograd_scratch_bytes(c->winograd)
                                    : sm_gemm_scratch_bytes(&c->engine)};
+}
+
+sm_status sm_prepare_convolution(sm_arena *arena, const sm_call *call, sm_kernel *out,
+                                 sm_error *err)
+{
+    (void)err;
+    *out = sm_convolution_by_taps(arena, call);
+    if (!out->run)
+        *out = sm_convolution_by_positions(arena, call);
     return SM_OK;
 }

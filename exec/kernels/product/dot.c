@@ -50,9 +50,10 @@ typedef struct {
     sm_gemm_plan plan;
 } dot;
 
-void sm_dot_run(const void *state, const sm_call *call, void *scratch, const sm_epilogue *epilogue)
+void sm_dot_run(const sm_kernel *kernel, const sm_call *call, void *scratch,
+                const sm_epilogue *epilogue)
 {
-    const dot *d = state;
+    const dot *d = kernel->state;
     sm_gemm_epilogue boxes;
     if (epilogue)
         boxes = sm_gemm_epilogue_of(epilogue, &d->plan.gemm, call->results, &call->results->box);
@@ -61,7 +62,8 @@ void sm_dot_run(const void *state, const sm_call *call, void *scratch, const sm_
 
 static void run_dot(const void *state, const sm_call *call, void *scratch)
 {
-    sm_dot_run(state, call, scratch, NULL);
+    const dot *d = state;
+    sm_gemm_run_plan(&d->engine, &d->plan, call, scratch, NULL);
 }
 
 sm_status sm_prepare_dot(sm_arena *arena, const sm_call *call, sm_kernel *out, sm_error *err)

@@ -3,7 +3,7 @@
 
 enum { MOST_DEPTH = 512, MOST_UNIT_LINE_BYTES = 2048 };
 
-static sm_type sum_type_of(const sm_call *call)
+sm_type sm_sum_type_of(const sm_call *call)
 {
     sm_type result = call->results[0].type;
     const sm_type types[] = {call->operands[0].type, call->operands[1].type, result};
@@ -87,7 +87,7 @@ static void set_capacities(sm_gemm_engine *engine, const sm_gemm *largest)
 
 sm_gemm_engine sm_gemm_engine_create(const sm_call *call, const sm_gemm *largest)
 {
-    sm_type sum_type = sum_type_of(call);
+    sm_type sum_type = sm_sum_type_of(call);
     sm_gemm_engine engine = {
         .micro = sm_micro_of(call->cpu->isa, sum_type),
         .unit = choose_unit(call, sum_type),

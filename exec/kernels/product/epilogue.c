@@ -84,6 +84,6 @@ bool sm_product_takes_epilogue(const sm_node *node)
 void sm_product_run(const sm_kernel *kernel, const sm_call *call, void *scratch,
                     const sm_epilogue *epilogue)
 {
-    (call->node->op == SM_OP_DOT ? sm_dot_run : sm_convolution_run)(kernel->state, call, scratch,
+    (call->node->op == SM_OP_DOT ? sm_dot_run : sm_convolution_run)(kernel, call, scratch,
                                                                     epilogue);
 }

@@ -22,8 +22,9 @@ sm_gemm_epilogue sm_gemm_epilogue_of(const sm_epilogue *epilogue, const sm_gemm 
 void sm_gemm_epilogue_run(const sm_gemm_epilogue *e, const sm_span part[SM_PART_SIDES], int thread);
 
 /* The two halves of sm_product_run. `epilogue` may be NULL. */
-void sm_dot_run(const void *state, const sm_call *call, void *scratch, const sm_epilogue *epilogue);
-void sm_convolution_run(const void *state, const sm_call *call, void *scratch,
+void sm_dot_run(const sm_kernel *kernel, const sm_call *call, void *scratch,
+                const sm_epilogue *epilogue);
+void sm_convolution_run(const sm_kernel *kernel, const sm_call *call, void *scratch,
                         const sm_epilogue *epilogue);
 
 #endif

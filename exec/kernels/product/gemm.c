@@ -165,12 +165,18 @@ static sm_matrix pack_for_unit(task *t, sm_side side, void *panels, sm_matrix li
     return lines;
 }
 
-static sm_matrix right_block(task *t, int64_t first, int depth)
+static sm_matrix right_in_place(task *t, int64_t first, int depth)
 {
     const sm_gemm_plan *plan = t->job->plan;
     sm_offset_table *table = &t->table[RIGHT_DEPTH];
     sm_offsets rows = sm_offsets_along(table, &plan->gemm.depth, SM_RIGHT, first, depth);
-    sm_matrix right = tensor_matrix(t, SM_RIGHT, table->origin, rows, t->right_columns);
+    return tensor_matrix(t, SM_RIGHT, table->origin, rows, t->right_columns);
+}
+
+static sm_matrix right_block(task *t, int64_t first, int depth)
+{
+    const sm_gemm_plan *plan = t->job->plan;
+    sm_matrix right = right_in_place(t, first, depth);
     if (plan->by_unit) {
         const sm_unit *unit = &t->job->engine->unit;
         sm_type left = t->job->tensors[SM_LEFT].type;
@@ -268,7 +274,7 @@ static void store_strip(task *t, const sm_matrix *sums, int top)
 
 /* Tells the epilogue of the block's rows up to `stop` at one batch index, once there are enough.
  * Small blocks wait for those of the next indices. */
-static void report(task *t, const sm_gemm_step *step, int64_t stop)
+static inline void report(task *t, const sm_gemm_step *step, int64_t stop)
 {
     if (!t->job->epilogue)
         return;
@@ -309,6 +315,7 @@ static void add_terms(task *t, const sm_gemm_step *step, const sm_gemm_step *nex
     sm_block block;
     block.right = right_block(t, first, depth);
     block.add = done > 0;
+    block.fetch_sums = plan->fetch[SM_RESULT] && (t->direct || depth < plan->depth);
     block.ahead = (sm_lines){0};
     for (int top = 0; top < t->result_rows.count; top += plan->strip) {
         int height = (int)sm_min(plan->strip, t->result_rows.count - top);
@@ -390,6 +397,36 @@ static sm_offsets locate(task *t, int table, const sm_gemm_axes *axes, sm_side s
     return offsets;
 }
 
+static bool has_one_part(const task *t)
+{
+    const sm_gemm_plan *plan = t->job->plan;
+    return plan->method == SM_BY_PATCHES && t->direct && !plan->pack_left && !plan->gemm.spans &&
+           plan->depth <= plan->depth_block;
+}
+
+/* Blocks that each take one call of the kernel differ only in where they lie. Setting each up
+ * anew would take longer than its sums. */
+static void make_small_blocks(task *t, sm_gemm_step step, const sm_offsets *members)
+{
+    const sm_gemm_plan *plan = t->job->plan;
+    const sm_gemm_tensor *tensors = t->job->tensors;
+    int height = t->result_rows.count, depth = (int)plan->depth;
+    sm_matrix right = right_in_place(t, 0, depth);
+    sm_block block = {.left = left_strip(t, 0, height, 0, depth),
+                      .right = right_block(t, 0, depth),
+                      .sums = result_strip(t, 0, height)};
+    sm_matrix *moving[] = {&block.left, plan->pack_right ? &right : &block.right, &block.sums};
+    char *first[] = {block.left.data, right.data, block.sums.data};
+    for (int i = 0; i < members->count; i++, step.batch++) {
+        for (int side = 0; side < SM_SIDE_COUNT; side++)
+            moving[side]->data = first[side] + members[side].at[i] * tensors[side].size;
+        if (plan->pack_right && i > 0)
+            pack(t, t->packed_right, t->width, &right);
+        t->job->engine->micro->multiply[SM_BY_PATCHES](&block);
+        report(t, &step, step.rows.stop);
+    }
+}
+
 /* Makes a block for each of its batch indices. */
 static void make_batch(task *t, sm_gemm_step step, const sm_gemm_step *after)
 {
@@ -420,6 +457,10 @@ static void make_batch(task *t, sm_gemm_step step, const sm_gemm_step *after)
     for (int side = 0; side < SM_SIDE_COUNT; side++) {
         members[side] = locate(t, BATCH + side, &gemm->batch, (sm_side)side, batch);
         first_corner[side] = t->corner[side];
+    }
+    if (has_one_part(t)) {
+        make_small_blocks(t, step, members);
+        return;
     }
     for (; step.batch < batch.stop; step.batch++) {
         for (int side = 0; side < SM_SIDE_COUNT; side++)

@@ -39,6 +39,9 @@ typedef struct {
 const sm_micro *sm_micro_of(sm_isa isa, sm_type type);
 sm_unit sm_unit_of(sm_isa isa, sm_type type);
 
+/* The type to sum in, for the call's three types. */
+sm_type sm_sum_type_of(const sm_call *call);
+
 /* Whether the node leaves the method to us, as opposed to asking for plain IEEE sums. */
 bool sm_has_default_precision(const sm_node *node);
 

@@ -43,6 +43,8 @@ enum { SM_SKINNY_ROWS = 8 }; /* up to here, packing the right matrix does not pa
 typedef enum {
     /* Register tiles. `left` is native. `right->data` holds panels `tile_columns` wide. */
     SM_BY_TILES,
+    /* For small products: both matrices are native, and `right` has adjacent columns. */
+    SM_BY_PATCHES,
     /* For SM_SKINNY_ROWS at most: adds up multiples of the rows of `right`, which is readable, and
      * fast if its columns are adjacent. `left` is native, with adjacent columns. */
     SM_BY_ROWS,
@@ -62,17 +64,12 @@ typedef struct {
     int count;
 } sm_lines;
 
-static inline void sm_fetch_pair(const char *line)
-{
-    __builtin_prefetch(line, 0, 2);
-    __builtin_prefetch(line + SM_LINE_BYTES, 0, 2);
-}
-
 typedef struct {
     sm_matrix left, right;
     sm_matrix sums; /* native, with adjacent columns */
     bool add;
-    sm_lines ahead; /* what is worth fetching into the cache meanwhile */
+    bool fetch_sums; /* they may be far from the processor */
+    sm_lines ahead;  /* what is worth fetching into the cache meanwhile */
 } sm_block;
 
 /* Sets `sums` to left x right, or adds that to it. Touches no memory outside the three matrices,

@@ -8,14 +8,16 @@
  *   total(v)                 the sum of the lanes
  *   transpose(v)             transposes an array of LANES vectors in place
  *   SUMS_IN_F32, widen(p)    for f32 only: a vector from LANES bf16 elements
+ *   HAS_MASKS, load_lanes(p, count), store_lanes(p, v, count)
+ *                            if there are instructions for the first lanes of a vector
  *
- * lanes_template.h has all but the first three lines in plain C. */
+ * lanes_template.h has the functions in plain C. */
 #include <string.h>
 
-#include "exec/kernels/product/micro.h"
+#include "exec/kernels/product/fetch.h"
 #include "exec/kernels/product/specialised.h"
 
-enum { TILE_COLUMNS = TILE_VECTORS * LANES, LINE_ELEMENTS = SM_LINE_BYTES / sizeof(element) };
+enum { TILE_COLUMNS = TILE_VECTORS * LANES };
 
 SPECIALISED vector load(const element *from)
 {
@@ -34,6 +36,28 @@ SPECIALISED void update(element *sums, vector value, bool add)
     if (add)
         value += load(sums);
     store(sums, value);
+}
+
+#ifndef HAS_MASKS
+/* Fewer elements than a vector holds, followed by zeros. */
+static vector load_lanes(const element *from, int count)
+{
+    element lanes[LANES] = {0};
+    memcpy(lanes, from, (size_t)count * sizeof(element));
+    return load(lanes);
+}
+
+static void store_lanes(element *to, vector value, int count)
+{
+    memcpy(to, &value, (size_t)count * sizeof(element));
+}
+#endif
+
+SPECIALISED void update_first(element *sums, vector value, int count, bool add)
+{
+    if (add)
+        value += load_lanes(sums, count);
+    store_lanes(sums, value, count);
 }
 
 /* Updates `count` sums from the lanes that start at `first`. */
@@ -79,9 +103,10 @@ SPECIALISED element read_element(bool narrow, const void *data, int64_t offset)
     return value;
 }
 
-/* Fewer elements than a vector holds, followed by zeros. */
 static vector read_lanes(bool narrow, const void *data, int64_t offset, int count)
 {
+    if (!narrow)
+        return load_lanes(address(false, data, offset), count);
     element lanes[LANES] = {0};
     for (int i = 0; i < count; i++)
         lanes[i] = read_element(narrow, data, offset + i);
@@ -95,6 +120,7 @@ SPECIALISED element *row_of(const sm_matrix *matrix, int row)
 
 #include "exec/kernels/product/pack_template.h"
 #include "exec/kernels/product/skinny_template.h"
+#include "exec/kernels/product/small_template.h"
 #include "exec/kernels/product/store_template.h"
 #include "exec/kernels/product/tile_template.h"
 
@@ -109,6 +135,7 @@ const sm_micro MICRO = {
     .tile_columns = TILE_COLUMNS,
     .pack = pack,
     .multiply = {[SM_BY_TILES] = multiply_by_tiles,
+                 [SM_BY_PATCHES] = multiply_by_patches,
                  [SM_BY_ROWS] = multiply_by_rows,
                  [SM_BY_COLUMNS] = multiply_by_columns,
                  [SM_BY_LANES] = multiply_by_lanes},

@@ -4,10 +4,11 @@
 #include "exec/kernels/product/gemm.h"
 
 enum {
-    TINY_PRODUCT = 32,  /* multiplications, up to which vectors go across the batch */
-    LONG_RUN = 8,       /* adjacent elements, from which tiles read the left matrix in place */
-    SET_PERIOD = 4096,  /* bytes between addresses that share a set of the first cache */
-    UNIT_WORK = 1 << 12 /* multiplications in the time that it takes to set up a matrix unit */
+    TINY_PRODUCT = 16,       /* multiplications, up to which vectors go across the batch */
+    SMALL_PRODUCT = 1 << 15, /* and up to which tiles do not repay setting them up */
+    LONG_RUN = 8,            /* adjacent elements, from which tiles read the left matrix in place */
+    SET_PERIOD = 4096,       /* bytes between addresses that share a set of the first cache */
+    UNIT_WORK = 1 << 12      /* multiplications in the time that it takes to set up a matrix unit */
 };
 
 static sm_type side_type(const sm_gemm_engine *engine, const sm_gemm_plan *plan, sm_side side)
@@ -116,7 +117,8 @@ static double tiles_cost(const sm_gemm_engine *engine, const sm_gemm_plan *plan,
     double cost = m * k * (double)sm_ceil_div(width, micro->lanes) / 2;
     cost +=
         n * k * pack_cost(micro, sm_axes_best_run(columns, packed), best_depth_run(gemm, packed));
-    if (other_run < LONG_RUN || side_type(engine, plan, other) != micro->type) {
+    if ((other_run < LONG_RUN && width > micro->tile_columns) ||
+        side_type(engine, plan, other) != micro->type) {
         int64_t passes = sm_ceil_div(width, engine->pack_limit / engine->depth_limit);
         cost += m * k * (double)passes * pack_cost(micro, other_run, sm_axes_best_run(rows, other));
     }
@@ -168,6 +170,18 @@ static bool unit_pays(const sm_unit *unit, const sm_gemm_plan *plan)
     return padded + UNIT_WORK <= unit->gain * work;
 }
 
+/* Keeps the roles that were chosen for tiles. */
+static void try_patches(const sm_gemm_engine *engine, sm_gemm_plan *plan)
+{
+    if (plan->method != SM_BY_TILES || plan->by_unit || plan->depth == 0 ||
+        plan->rows * plan->columns > SMALL_PRODUCT / plan->depth)
+        return;
+    plan->method = SM_BY_PATCHES;
+    plan->pack_left = side_type(engine, plan, SM_LEFT) != engine->micro->type;
+    plan->pack_right = side_type(engine, plan, SM_RIGHT) != engine->micro->type ||
+                       sm_axes_run(&plan->gemm.columns, SM_RIGHT) < plan->columns;
+}
+
 static int64_t summed_depth(const sm_gemm *gemm)
 {
     if (!gemm->spans)
@@ -201,6 +215,7 @@ void sm_gemm_make_plan(const sm_gemm_engine *engine, const sm_gemm *gemm, sm_gem
                            sm_axes_run(&plan->gemm.rows, SM_RESULT) >= engine->micro->lanes &&
                            sm_axes_run(&plan->gemm.columns, SM_RESULT) == 1;
     plan->by_unit = unit_pays(&engine->unit, plan);
+    try_patches(engine, plan);
     plan->tile_rows = plan->by_unit ? engine->unit.lines[SM_LEFT] : engine->micro->tile_rows;
     plan->tile_columns = plan->by_unit ? engine->unit.lines[SM_RIGHT] : engine->micro->tile_columns;
     sm_gemm_size_blocks(engine, plan);

@@ -3,6 +3,7 @@
 
 /* A large tile has work enough in one step, and gcc spills its sums if the loop is unrolled. */
 enum { LARGE_TILE = TILE_ROWS * TILE_VECTORS > 16, TILE_UNROLL = LARGE_TILE ? 1 : 4 };
+enum { PAUSE_STEPS = LARGE_TILE ? SM_FETCH_STEPS : 2 * SM_FETCH_STEPS };
 
 /* A row of tiles. Rows past `count` repeat the last one, and are not stored. */
 typedef struct {
@@ -11,9 +12,8 @@ typedef struct {
     int count;
     sm_offsets depth;
     bool add;
-    /* The lines that are still to be fetched, and how many of them each tile takes on. */
-    const char *const *line, *const *lines_end;
-    int64_t lines_per_tile;
+    int columns;
+    sm_fetches fetches;
 } tile_row;
 
 typedef vector tile_sums[TILE_ROWS][TILE_VECTORS];
@@ -37,7 +37,6 @@ SPECIALISED void tile_step(int height, int vectors, tile_sums sums, const elemen
     }
 }
 
-/* Fetches are spread between the steps, since a burst would hold up the panel's own loads. */
 SPECIALISED void tile_sum(int height, int vectors, tile_sums sums, tile_row *row,
                           const element *panel)
 {
@@ -45,27 +44,19 @@ SPECIALISED void tile_sum(int height, int vectors, tile_sums sums, tile_row *row
     UNROLLED
     for (int i = 0; i < height; i++)
         left[i] = row->left[i];
-    sm_offsets depth = row->depth;
-    const char *const *line = row->line;
-    const char *const *last_line = line + sm_min(row->lines_per_tile, row->lines_end - line);
-    for (int done = 0; done < depth.count;) {
-        int run = sm_offsets_run(depth, done),
-            odd = vectors < TILE_VECTORS ? run : run % TILE_UNROLL;
-        int64_t start = depth.at[done];
-        const element *right = panel + (int64_t)done * TILE_COLUMNS;
-        for (int64_t k = start; k < start + odd; k++, right += TILE_COLUMNS)
-            tile_step(height, vectors, sums, left, k, right);
-        right = panel + (int64_t)(done + odd) * TILE_COLUMNS;
-        for (int64_t k = start + odd; k < start + run; k += TILE_UNROLL) {
-            if (line < last_line)
-                sm_fetch_pair(*line++);
+    const int unroll = vectors < TILE_VECTORS ? 1 : TILE_UNROLL;
+    const int64_t *at = row->depth.at, *end = at + row->depth.count;
+    for (int odd = row->depth.count % unroll; odd > 0; odd--, panel += TILE_COLUMNS)
+        tile_step(height, vectors, sums, left, *at++, panel);
+    while (at < end) {
+        const int64_t *pause = at + sm_min(PAUSE_STEPS, end - at);
+        sm_fetch_some(&row->fetches, TILE_COLUMNS * sizeof(element));
+        do {
             UNROLLED
-            for (int step = 0; step < TILE_UNROLL; step++, right += TILE_COLUMNS)
-                tile_step(height, vectors, sums, left, k + step, right);
-        }
-        done += run;
+            for (int step = 0; step < unroll; step++, panel += TILE_COLUMNS)
+                tile_step(height, vectors, sums, left, *at++, panel);
+        } while (at != pause);
     }
-    row->line = line;
 }
 
 SPECIALISED void store_tile(int height, int vectors, tile_sums sums, const tile_row *row,
@@ -89,7 +80,7 @@ static void store_part(const vector *sums, int vectors, const tile_row *row, int
         for (int64_t v = 0; v < width / LANES; v++)
             update(to + v * LANES, sums[v], row->add);
         if (width % LANES)
-            update_lanes(to + width - width % LANES, sums[vectors - 1], 0, width % LANES, row->add);
+            update_first(to + width - width % LANES, sums[vectors - 1], width % LANES, row->add);
     }
 }
 
@@ -101,12 +92,11 @@ SPECIALISED void tile(int height, int vectors, tile_row *row, const element *pan
     UNROLLED
     for (int i = 0; i < height; i++) {
         UNROLLED
-        for (int64_t v = 0; v < vectors; v++) {
+        for (int64_t v = 0; v < vectors; v++)
             sums[i][v] = splat(0);
-            if ((vectors - 1 - v) * LANES % LINE_ELEMENTS == 0)
-                __builtin_prefetch(row->sums[i] + column + v * LANES + LANES - 1, 1);
-        }
     }
+    sm_fetches_aim(&row->fetches, row->sums[0], height, (column + width) * (int64_t)sizeof(element),
+                   row->columns * (int64_t)sizeof(element));
     tile_sum(height, vectors, sums, row, panel);
 
     if (row->count < height || width < vectors * LANES) {
@@ -122,9 +112,9 @@ SPECIALISED void tile(int height, int vectors, tile_row *row, const element *pan
     }
 }
 
-SPECIALISED void tiles_of_height(int height, tile_row *row, const element *panel, int columns)
+SPECIALISED void tiles_of_height(int height, tile_row *row, const element *panel)
 {
-    int column = 0;
+    int column = 0, columns = row->columns;
     for (; columns - column > TILE_COLUMNS - LANES; column += TILE_COLUMNS) {
         tile(height, TILE_VECTORS, row, panel, column, (int)sm_min(TILE_COLUMNS, columns - column));
         panel += (int64_t)row->depth.count * TILE_COLUMNS;
@@ -138,16 +128,16 @@ SPECIALISED void tiles_of_height(int height, tile_row *row, const element *panel
         tile(height, 1, row, panel, column, rest);
 }
 
-static __attribute__((noinline)) void tiles(tile_row *row, const element *panels, int columns)
+static __attribute__((noinline)) void tiles(tile_row *row, const element *panels)
 {
     if (TILE_ROWS > 2 && row->count <= 2)
-        tiles_of_height(2, row, panels, columns);
+        tiles_of_height(2, row, panels);
     else if (TILE_ROWS > 4 && row->count <= 4)
-        tiles_of_height(4, row, panels, columns);
+        tiles_of_height(4, row, panels);
     else if (TILE_ROWS > 6 && row->count <= 6)
-        tiles_of_height(6, row, panels, columns);
+        tiles_of_height(6, row, panels);
     else
-        tiles_of_height(TILE_ROWS, row, panels, columns);
+        tiles_of_height(TILE_ROWS, row, panels);
 }
 
 /* Two rows have too few sums to keep the multipliers busy, so a tile and a remainder that short
@@ -162,14 +152,13 @@ static int next_height(int rest)
 static void multiply_by_tiles(const sm_block *block)
 {
     const sm_matrix *left = &block->left, *sums = &block->sums;
-    int rows = sums->rows.count, columns = sums->columns.count;
+    int rows = sums->rows.count;
     tile_row row;
     row.depth = left->columns;
     row.add = block->add;
-    row.line = block->ahead.at;
-    row.lines_end = row.line + block->ahead.count;
-    int64_t tile_count = sm_max(1, rows / TILE_ROWS * (columns / TILE_COLUMNS));
-    row.lines_per_tile = block->ahead.count ? sm_ceil_div(block->ahead.count, tile_count) : 0;
+    row.columns = sums->columns.count;
+    row.fetches = sm_fetches_for(block, TILE_ROWS, TILE_COLUMNS,
+                                 (int)sm_ceil_div(row.depth.count, PAUSE_STEPS));
     for (int top = 0; top < rows; top += row.count) {
         row.count = next_height(rows - top);
         UNROLLED
@@ -178,6 +167,6 @@ static void multiply_by_tiles(const sm_block *block)
             row.left[i] = row_of(left, index);
             row.sums[i] = row_of(sums, index);
         }
-        tiles(&row, block->right.data, columns);
+        tiles(&row, block->right.data);
     }
 }

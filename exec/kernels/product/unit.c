@@ -158,9 +158,12 @@ static void multiply_row(const sm_unit *unit, sm_unit_tile *tile, const sm_matri
 {
     int width = unit->lines[SM_RIGHT];
     int64_t size = sm_type_size(sums->type), pitch = even_pitch(unit, sums->rows) * size;
+    char *start = (char *)sums->data + sums->rows.at[0] * size;
     for (int column = 0; column < sums->columns.count; column += width) {
+        sm_fetches_aim(&tile->fetches, start, sums->rows.count, (column + width) * size,
+                       sums->columns.count * size);
         if (pitch > 0 && column + width <= sums->columns.count) {
-            tile->sums = (char *)sums->data + (sums->rows.at[0] + column) * size;
+            tile->sums = start + column * size;
             tile->pitch = pitch;
             unit->multiply(tile);
         } else {
@@ -176,11 +179,9 @@ void sm_unit_multiply(const sm_unit *unit, const sm_block *block, int64_t left_p
     workspace w = workspace_at(unit, block->right.rows.count, scratch);
     sm_unit_tile tile = {.bytes = sm_unit_line_bytes(unit, block->right.rows.count),
                          .left_pitch = left_pitch,
-                         .add = block->add,
-                         .ahead = block->ahead};
-    int64_t chances = sm_ceil_div(rows, height) * sm_ceil_div(tile.bytes, SM_LINE_BYTES) *
-                      sm_ceil_div(block->sums.columns.count, unit->lines[SM_RIGHT]);
-    tile.pace = (int)sm_ceil_div(tile.ahead.count, chances);
+                         .add = block->add};
+    tile.fetches = sm_fetches_for(block, height, unit->lines[SM_RIGHT],
+                                  (int)sm_ceil_div(tile.bytes, SM_LINE_BYTES));
     bool in_columns = block->left.type != unit->type[SM_LEFT];
     bool in_rows = block->right.type != unit->type[SM_RIGHT];
     const char *left = block->left.data;

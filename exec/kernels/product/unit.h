@@ -5,6 +5,7 @@
 #define SM_EXEC_KERNELS_PRODUCT_UNIT_H
 
 #include "exec/kernels/product/axes.h"
+#include "exec/kernels/product/fetch.h"
 
 /* A panel holds a tile's rows of the left matrix, or its columns of the right: its "lines". It has
  * one group of the depth from each line in turn, then the next group from each, and so on. Zeros
@@ -16,8 +17,7 @@ typedef struct {
     char *sums;
     int64_t pitch; /* bytes between rows of sums */
     bool add;
-    sm_lines ahead; /* the kernel takes `pace` of these for each SM_LINE_BYTES of a line */
-    int pace;
+    sm_fetches fetches; /* the kernel pauses for these after each SM_LINE_BYTES of a line */
 } sm_unit_tile;
 
 typedef struct sm_unit sm_unit;
@@ -45,12 +45,6 @@ sm_unit_maker sm_unit_s8_neon_dot, sm_unit_s8_neon_mmla, sm_unit_bf16_neon_mmla;
 sm_unit_maker sm_unit_f32_sve, sm_unit_f64_sve, sm_unit_s8_sve;
 sm_unit_maker sm_unit_s8_sve_mmla, sm_unit_bf16_sve_mmla;
 sm_unit_packer sm_unit_pack_avx512, sm_unit_pack_neon;
-
-static inline void sm_unit_fetch(sm_lines *ahead, int pace)
-{
-    for (; pace > 0 && ahead->count > 0; pace--, ahead->count--)
-        sm_fetch_pair(*ahead->at++);
-}
 
 /* Elements of the depth in a group of the left panel. */
 static inline int sm_unit_step(const sm_unit *unit)

@@ -34,9 +34,7 @@ enum { VECTORS = 24 / ROWS, TAKES_ROWS = LEFT_GROUP == SM_LINE_BYTES };
 #define EACH_OF_TWO(X, a, b) EACH_OF(X, a) EACH_OF(X, b)
 
 #define SUM(row, v) sum_##row##_##v
-#define START(row, v)                                      \
-    __builtin_prefetch(sums + (row)*pitch + (v)*LANES, 1); \
-    vector SUM(row, v) = zero();
+#define START(row, v) vector SUM(row, v) = zero();
 #define PLACE(row, v) (((v) == 0 ? to = row_at(sums, (row)*pitch) : to) + (v)*LANES)
 #define ADD_EARLIER(row, v) SUM(row, v) = plus(SUM(row, v), load(PLACE(row, v)));
 #define STORE(row, v) store(PLACE(row, v), SUM(row, v));
@@ -71,9 +69,8 @@ static void multiply_tile(sm_unit_tile *tile)
     const char *right = tile->right;
     const bool in_place = TAKES_ROWS && tile->left_pitch;
     const int64_t apart __attribute__((unused)) = in_place ? tile->left_pitch : LEFT_GROUP;
-    sm_lines ahead = tile->ahead;
     for (int64_t done = 0; done < tile->bytes; done += SM_LINE_BYTES) {
-        sm_unit_fetch(&ahead, tile->pace);
+        sm_fetch_some(&tile->fetches, VECTORS * LANES * (int64_t)sizeof(element));
         const char *left = tile->left + done * (in_place ? 1 : ROWS);
         const char *end = right + sm_min(tile->bytes - done, SM_LINE_BYTES) * VECTORS * LANES;
         do {
@@ -82,7 +79,6 @@ static void multiply_tile(sm_unit_tile *tile)
             right += VECTORS * LANES * GROUP;
         } while (right != end);
     }
-    tile->ahead = ahead;
 
     element *to;
 #ifdef upper_row

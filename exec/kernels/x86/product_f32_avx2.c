@@ -21,6 +21,15 @@ static inline vector multiply_add(vector a, vector b, vector c)
     return c;
 }
 
+static inline __m256i first_lanes(int count)
+{
+    return _mm256_cmpgt_epi32(_mm256_set1_epi32(count), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+}
+
+#define HAS_MASKS
+#define load_lanes(from, count) _mm256_maskload_ps(from, first_lanes(count))
+#define store_lanes(to, v, count) _mm256_maskstore_ps(to, first_lanes(count), v)
+
 static inline element total(vector v)
 {
     __m128 four = _mm256_castps256_ps128(v) + _mm256_extractf128_ps(v, 1);

@@ -20,6 +20,15 @@ static inline vector multiply_add(vector a, vector b, vector c)
     return c;
 }
 
+static inline __m256i first_lanes(int count)
+{
+    return _mm256_cmpgt_epi64(_mm256_set1_epi64x(count), _mm256_setr_epi64x(0, 1, 2, 3));
+}
+
+#define HAS_MASKS
+#define load_lanes(from, count) _mm256_maskload_pd(from, first_lanes(count))
+#define store_lanes(to, v, count) _mm256_maskstore_pd(to, first_lanes(count), v)
+
 static inline element total(vector v)
 {
     __m128d two = _mm256_castpd256_pd128(v) + _mm256_extractf128_pd(v, 1);

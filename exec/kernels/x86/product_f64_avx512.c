@@ -18,6 +18,10 @@ static inline vector multiply_add(vector a, vector b, vector c)
     return _mm512_fmadd_pd(a, b, c);
 }
 
+#define HAS_MASKS
+#define load_lanes(from, count) _mm512_maskz_loadu_pd((1U << (count)) - 1, from)
+#define store_lanes(to, v, count) _mm512_mask_storeu_pd(to, (1U << (count)) - 1, v)
+
 static inline element total(vector v)
 {
     return _mm512_reduce_add_pd(v);

@@ -65,13 +65,10 @@ static inline __attribute__((always_inline)) void multiply_tile(bool bytes, sm_u
         _tile_loadd(5, tile.left + HALF_BYTES, ROW_BYTES);
         MULTIPLY_ADD(bytes, 2, 5, 6);
         MULTIPLY_ADD(bytes, 3, 5, 7);
-        for (int64_t row = 2 * step; row < sm_min(2 * step + 2, LINES); row++)
-            sm_fetch_pair(upper + row * tile.pitch + PAIR_BYTES); /* the next tile's sums */
-        sm_unit_fetch(&tile.ahead, tile.pace);
+        sm_fetch_some(&given->fetches, PAIR_BYTES);
         tile.left += STEP_BYTES;
         tile.right += STEP_BYTES;
     }
-    given->ahead = tile.ahead;
     _tile_stored(0, upper, tile.pitch);
     _tile_stored(1, upper + ROW_BYTES, tile.pitch);
     _tile_stored(2, lower, tile.pitch);

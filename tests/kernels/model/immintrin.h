@@ -43,22 +43,28 @@ static inline void _mm512_storeu_si512(void *to, __m512i a)
     memcpy(to, &a, sizeof a);
 }
 
-static inline __m512i _mm512_maskz_loadu_epi8(uint64_t mask, const void *from)
+static inline __m512i model_masked_load(int size, uint64_t mask, const void *from)
 {
     char r[64] = {0};
     for (int i = 0; i < 64; i++)
-        if (mask >> i & 1)
+        if (mask >> i / size & 1)
             r[i] = ((const char *)from)[i];
     return _mm512_loadu_si512(r);
 }
 
-static inline void _mm512_mask_storeu_epi8(void *to, uint64_t mask, __m512i a)
+static inline void model_masked_store(int size, void *to, uint64_t mask, __m512i a)
 {
     for (int i = 0; i < 64; i++)
-        if (mask >> i & 1)
+        if (mask >> i / size & 1)
             ((char *)to)[i] = ((const char *)&a)[i];
 }
 
+#define _mm512_maskz_loadu_epi8(mask, from) model_masked_load(1, mask, from)
+#define _mm512_maskz_loadu_ps(mask, from) ((__m512)model_masked_load(4, mask, from))
+#define _mm512_maskz_loadu_pd(mask, from) ((__m512d)model_masked_load(8, mask, from))
+#define _mm512_mask_storeu_epi8(to, mask, a) model_masked_store(1, to, mask, a)
+#define _mm512_mask_storeu_ps(to, mask, a) model_masked_store(4, to, mask, (__m512i)(a))
+#define _mm512_mask_storeu_pd(to, mask, a) model_masked_store(8, to, mask, (__m512i)(a))
 #define _mm512_loadu_ps(from) ((__m512)_mm512_loadu_si512(from))
 #define _mm512_storeu_ps(to, a) _mm512_storeu_si512(to, (__m512i)(a))
 #define _mm256_loadu_si256(from) (*(from))
