@@ -142,6 +142,15 @@ ALWAYS_INLINE void copy_elements(char *to, const char *from, axis inner, axis ou
                    (size_t)size);
 }
 
+/* Goes down the columns, of as many rows at a time as stay in cache. */
+ALWAYS_INLINE void copy_short_rows(char *to, const char *from, axis inner, axis outer, int size)
+{
+    const int64_t rows = 128;
+    for (int64_t j = 0; j < outer.length; j += rows)
+        copy_elements(to + j * outer.to, from + j * outer.from,
+                      (axis){sm_min(rows, outer.length - j), outer.to, outer.from}, inner, size);
+}
+
 /* `inner` is the target's finest dimension and `outer` the source's. */
 ALWAYS_INLINE void transpose_block(char *to, const char *from, axis inner, axis outer, int size)
 {
@@ -206,6 +215,8 @@ ALWAYS_INLINE void copy_plane_of(char *to, const char *from, axis inner, axis ou
     else if (inner.to == size && inner.from == 0)
         for (int64_t j = 0; j < outer.length; j++)
             fill_row(to + j * outer.to, from + j * outer.from, row_bytes, size);
+    else if (inner.length <= 4 && outer.length > 16)
+        copy_short_rows(to, from, inner, outer, size);
     else if (is_crossed(inner, outer))
         transpose_plane(to, from, inner, outer, size);
     else
@@ -233,13 +244,17 @@ static void copy_plane(char *to, const char *from, axis inner, axis outer, int s
     }
 }
 
-/* Brings the source's finest dimension to position 1, if it is not the target's. */
+/* Brings the source's finest dimension to position 1, if it is not the target's. If that would
+ * leave a plane of only a few elements, it brings the longest. */
 static void pair_finest(axis *axes, int count)
 {
     int finest = 0;
     for (int i = 1; i < count; i++)
         if (is_crossed(axes[finest], axes[i]))
             finest = i;
+    if (axes[0].length * axes[finest ? finest : 1].length < 16)
+        for (int i = finest = 1; i < count; i++)
+            finest = axes[i].length > axes[finest].length ? i : finest;
     for (int i = finest; i > 1; i--) {
         axis moved = axes[i];
         axes[i] = axes[i - 1];

@@ -22,6 +22,17 @@ static void NAME(combine)(int op, REAL *out, const REAL *x, const REAL *y, int64
         EACH_PAIR((double)a * c - (double)b * d, (double)a * d + (double)b * c);
 }
 
+/* Gives false, having done nothing, unless all the quotients are plain. */
+static bool NAME(divide)(REAL *out, const REAL *x, const REAL *y, int64_t count)
+{
+    int regular = 1;
+    for (int64_t i = 0; i < 2 * count; i += 2)
+        regular &= is_plain_quotient(x[i], x[i + 1], y[i], y[i + 1]);
+    if (regular)
+        EACH_PAIR(plain_quotient_part(a, b, c, d), plain_quotient_part(b, -a, c, d));
+    return regular;
+}
+
 static void NAME(take_part)(REAL *out, const REAL *part, int64_t count)
 {
     INDEPENDENT
@@ -53,7 +64,8 @@ static void NAME(run)(const sm_step *step, const sm_block *block)
         NAME(measure)(OUTPUT, INPUT(0), block->count);
     else if (op == SM_OP_SELECT && single)
         run_real_f64(step, block);
-    else
+    else if (op != SM_OP_DIVIDE || !single ||
+             !NAME(divide)(OUTPUT, INPUT(0), INPUT(1), block->count))
         sm_run_complex_step(step, block);
 }
 

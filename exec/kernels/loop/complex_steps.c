@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "exec/kernels/loop/each.h"
+#include "exec/kernels/loop/quotient.h"
 
 typedef float complex c64;
 typedef double complex c128;
@@ -158,6 +159,15 @@ static c128 fold_row(int op, c128 total, const void *row, int64_t width, bool is
     return total;
 }
 
+/* An element's quotient must not depend on its neighbours, so plain ones are as in vector code. */
+static c128 divide_c64(c128 x, c128 y)
+{
+    const double a = creal(x), b = cimag(x), c = creal(y), d = cimag(y);
+    if (!is_plain_quotient(a, b, c, d))
+        return x / y;
+    return __builtin_complex(plain_quotient_part(a, b, c, d), plain_quotient_part(b, -a, c, d));
+}
+
 static void run_c64(const sm_step *step, const sm_block *block)
 {
     const int code = step->code;
@@ -165,6 +175,8 @@ static void run_c64(const sm_step *step, const sm_block *block)
         EACH_ROW(c64, (c64)fold_row(step->detail, total, row, width, true));
     else if (code >= SM_STEP_EQ)
         EACH_XY(uint32_t, c64, compare(code, x, y));
+    else if (code == SM_OP_DIVIDE)
+        EACH_XY(c64, c64, divide_c64(x, y));
     else if (code == SM_OP_CONVERT && step->detail == SM_C128)
         EACH_X(c128, c64, x);
     else if (unary_functions[code])

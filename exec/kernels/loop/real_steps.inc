@@ -39,18 +39,26 @@ ALWAYS_INLINE uint32_t NAME(round_to_odd)(REAL x)
     return toward_zero | (nearest != x);
 }
 
+/* x if it lies between the limits, and else 0. Masks, unlike branches, become vector code. */
+ALWAYS_INLINE REAL NAME(if_between)(REAL x, REAL low, REAL high)
+{
+    return NAME(from_bits)(NAME(bits)(x) & -(UNSIGNED)((x > low) & (x < high)));
+}
+
 /* To a signed integer of at most 32 bits, or an unsigned one of fewer. */
 ALWAYS_INLINE int32_t NAME(saturate)(REAL x, int32_t low, int32_t high)
 {
-    REAL inside = x > (REAL)low ? x : (REAL)low;
-    inside = x < (REAL)high ? inside : 0;
-    return (int32_t)inside | (x >= (REAL)high ? high : 0);
+    return (int32_t)NAME(if_between)(x, (REAL)low, (REAL)high) | (low & -(x <= (REAL)low)) |
+           (high & -(x >= (REAL)high));
 }
 
-static void NAME(convert_to_integer)(const sm_step *step, const sm_block *block, sm_type to)
+/* Inlined so deep among branches, its loops would count as too rare to vectorise. */
+static __attribute__((noinline)) void NAME(convert_to_integer)(const sm_step *step,
+                                                               const sm_block *block, sm_type to)
 {
     if (to == SM_U32) {
-        EACH_X(uint32_t, REAL, x >= 0x1p32F ? UINT32_MAX : x > 0 ? (uint32_t)x : 0);
+        EACH_X(uint32_t, REAL,
+               (uint32_t)NAME(if_between)(x, 0, 0x1p32F) | -(uint32_t)(x >= 0x1p32F));
     } else if (to == SM_U64) {
         EACH_X(uint64_t, REAL, x >= 0x1p64F ? UINT64_MAX : x > 0 ? (uint64_t)x : 0);
     } else if (to == SM_S64) {

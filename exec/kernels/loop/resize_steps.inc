@@ -12,9 +12,11 @@ ALWAYS_INLINE float decode_f16(uint32_t code)
     uint32_t magnitude = code & 0x7fff;
     uint32_t normal = (magnitude << 13) + ((magnitude >= 0x7c00 ? 255U - 31 : 127U - 15) << 23);
     uint32_t subnormal = bits_f32((float)(int32_t)magnitude * 0x1p-24F);
-    return from_bits_f32((magnitude < 0x400 ? subnormal : normal) | (code & 0x8000) << 16);
+    uint32_t quiet = magnitude > 0x7c00 ? 0x400000 : 0;
+    return from_bits_f32((magnitude < 0x400 ? subnormal : normal) | quiet | (code & 0x8000) << 16);
 }
 
+/* A NaN keeps its upper bits and is made quiet, as processors have it. */
 ALWAYS_INLINE uint32_t encode_f16(float x)
 {
     float size = fabsf(x);
@@ -24,7 +26,7 @@ ALWAYS_INLINE uint32_t encode_f16(float x)
     uint32_t subnormal = bits_f32(size + 0.5F) - bits_f32(0.5F);
     uint32_t code = size < 0x1p-14F ? subnormal : normal;
     code = code < 0x7c00 ? code : 0x7c00;
-    return (isnan(x) ? 0x7e00 : code) | (bits_f32(x) >> 16 & 0x8000);
+    return (isnan(x) ? 0x7e00 | (bits >> 13 & 0x1ff) : code) | (bits_f32(x) >> 16 & 0x8000);
 }
 
 static void resize_bf16(const sm_step *step, const sm_block *block)
@@ -37,8 +39,39 @@ static void resize_bf16(const sm_step *step, const sm_block *block)
         EACH_X(uint16_t, float, round_to_bf16(x) >> 16);
 }
 
+#ifdef X86
+#define ENCODED(x) X86(cvtps_ph)(x, _MM_FROUND_TO_NEAREST_INT)
+
+/* The last vector overlaps the one before, which is safe in place as rounding twice changes
+ * nothing. */
+static void resize_f16_vectors(const sm_step *step, const sm_block *block)
+{
+    const char *from = INPUT(0);
+    char *to = OUTPUT;
+    const int code = step->code;
+    for (int64_t next = 0, count = block->count; next < count; next += GROUP_LANES) {
+        const int64_t i = sm_min(next, count - GROUP_LANES);
+        __typeof__(ENCODED((vector_f32){0})) halves;
+        if (code == SM_STEP_WIDEN)
+            memcpy(&halves, from + i * 2, sizeof halves);
+        else
+            halves = ENCODED(*(const unaligned_f32 *)(from + i * 4));
+        if (code == SM_STEP_NARROW)
+            memcpy(to + i * 2, &halves, sizeof halves);
+        else
+            *(unaligned_f32 *)(to + i * 4) = X86(cvtph_ps)(halves);
+    }
+}
+#endif
+
 static void resize_f16(const sm_step *step, const sm_block *block)
 {
+#ifdef X86
+    if (block->count >= GROUP_LANES) {
+        resize_f16_vectors(step, block);
+        return;
+    }
+#endif
     if (step->code == SM_STEP_WIDEN)
         EACH_X(float, uint16_t, decode_f16(x));
     else if (step->code == SM_STEP_ROUND)

@@ -22,6 +22,7 @@
 #include "base/arith.h"
 #include "exec/kernels/loop/chain.h"
 #include "exec/kernels/loop/each.h"
+#include "exec/kernels/loop/quotient.h"
 
 #include "exec/kernels/loop/vectors.inc"
 

@@ -103,7 +103,9 @@ int64_t sm_window_start(const sm_call *call, int d)
         node->op == SM_OP_DYNAMIC_UPDATE ? node->operands[1] : node->results[0];
     const int64_t last = node->operands[0]->shape.dim[d] - window->shape.dim[d];
     const sm_view *start = &call->operands[node->operand_count - window->shape.rank + d];
-    return last ? sm_clamp(sm_scalar_index(start->type, start->data), 0, last) : 0;
+    if (start->type == SM_S32)
+        return sm_clamp(*(const int32_t *)start->data, 0, last);
+    return sm_clamp(sm_scalar_index(start->type, start->data), 0, last);
 }
 
 /* Finds the elements from the start of `tensor` to that of `window`, if it holds all of that. */

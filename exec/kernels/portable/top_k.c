@@ -3,9 +3,12 @@
 #include <math.h>
 
 #include "exec/kernels/portable/kernels.h"
+#include "exec/kernels/portable/order.h"
 #include "exec/kernels/portable/parallel.h"
 #include "exec/kernels/portable/sieve.h"
 #include "exec/kernels/portable/views.h"
+
+enum { FEW_KEPT = 8, FEW_COMPARISONS = 512 };
 
 typedef struct {
     sm_candidate element;
@@ -90,6 +93,42 @@ static void search_lines(const void *state, const sm_call *call, sm_span lines, 
     }
 }
 
+/* For a short line of f32s, such as a router's scores. Each element sinks through the best so far
+ * with no branch, as a key that holds its rank and then its position. */
+static inline void keep_best(const float *line, int64_t length, int64_t stride, uint32_t flip,
+                             uint64_t *best, int64_t k)
+{
+    for (int64_t i = 0; i < length; i++) {
+        uint64_t key = (uint64_t)(sm_rank_f32(line[i * stride]) ^ flip) << 32 | (uint32_t)~i;
+        for (int64_t j = 0; j < k; j++) {
+            const uint64_t higher = key > best[j] ? key : best[j];
+            key ^= higher ^ best[j];
+            best[j] = higher;
+        }
+    }
+}
+
+static void search_short_lines(const void *state, const sm_call *call, sm_span lines, char *scratch)
+{
+    (void)state, (void)scratch;
+    const sm_view *x = call->operands, *values = &call->results[0], *indices = &call->results[1];
+    const int d = x->box.rank - 1;
+    const int64_t k = sm_span_length(values->box.span[d]), length = sm_span_length(x->box.span[d]);
+    const uint32_t flip = sm_attr_int(call->node, SM_ATTR_LARGEST) ? 0 : UINT32_MAX;
+    for (int64_t line = lines.start; line < lines.stop; line++) {
+        const float *from = (const float *)sm_line_start(x, d, line);
+        uint64_t best[FEW_KEPT] = {0};
+        keep_best(from, length, x->stride[d], flip, best, k);
+        float *value = (float *)sm_line_start(values, d, line);
+        int32_t *index = (int32_t *)sm_line_start(indices, d, line);
+        for (int64_t i = 0; i < k; i++) {
+            const int64_t position = (uint32_t)~best[i];
+            memcpy(&value[i * values->stride[d]], &from[position * x->stride[d]], sizeof *value);
+            index[i * indices->stride[d]] = (int32_t)(x->box.span[d].start + position);
+        }
+    }
+}
+
 sm_status sm_prepare_top_k(sm_arena *arena, const sm_call *call, sm_kernel *out, sm_error *err)
 {
     (void)err;
@@ -97,7 +136,9 @@ sm_status sm_prepare_top_k(sm_arena *arena, const sm_call *call, sm_kernel *out,
     int d = x->box.rank - 1;
     int64_t k = sm_span_length(call->results->box.span[d]);
     assert(k <= sm_span_length(x->box.span[d]));
-    sm_job job = {.work = search_lines,
+    bool is_short = x->type == SM_F32 && call->node->operand_count == 1 && k <= FEW_KEPT &&
+                    k * sm_span_length(x->box.span[d]) <= FEW_COMPARISONS;
+    sm_job job = {.work = is_short ? search_short_lines : search_lines,
                   .items = sm_line_count(&x->box, d),
                   .item_bytes = sm_span_length(x->box.span[d]) * sm_type_size(x->type)};
     sm_reserve(&job.thread_bytes, k * (int64_t)sizeof(entry));

@@ -110,8 +110,9 @@ char *sm_line_start(const sm_view *view, int d, int64_t line)
         if (other == d)
             continue;
         int64_t length = sm_span_length(view->box.span[other]);
-        offset += line % length * view->stride[other];
-        line /= length;
+        int64_t rest = line < length ? 0 : line / length; /* the outermost needs no division */
+        offset += (line - rest * length) * view->stride[other];
+        line = rest;
     }
     return view->data + offset * sm_type_size(view->type);
 }
