@@ -115,8 +115,8 @@ static void shardings_in_each_spelling(void **state)
     static const char *const spellings[] = {
         "{devices=[2,1]\n<=[2]}\n",
         "type: OTHER\ntile_assignment_dimensions: [2, 1]\ntile_assignment_devices: [0, 1]\n",
-        "{\"type\": 3,\n\"tileAssignmentDimensions\": [2, 1], \"iotaReshapeDims\": [2],\n"
-        "\"iotaTransposePerm\": [0]}\n",
+        ("{\"type\": 3,\n\"tileAssignmentDimensions\": [2, 1], \"iotaReshapeDims\": [2],\n"
+         "\"iotaTransposePerm\": [0]}\n"),
         "hex:08031a0202\n0122020001\n",
         "\"\\08\\03\\1A\\02\\02\\01\\22\\02\\00\\01\"\n",
     };

@@ -75,7 +75,7 @@ static void read_padding(sm_tf_call *c, geometry *g)
 /* The taps are a filter's first sizes or, with no filter, the attribute ksize. */
 static geometry read_geometry(sm_tf_call *c, const sm_shape *input, const sm_shape *filter)
 {
-    geometry g = {.count = strstr(c->def->op, "3D") ? 3 : 2};
+    geometry g = {.count = strstr(c->def->op, "3D") ? 3 : 2, .stride = {1, 1, 1}};
     if (input->rank != g.count + 2 || (filter && filter->rank != input->rank))
         sm_tf_fail(c, SM_BAD_INPUT, "it takes tensors of rank %d", g.count + 2);
     g.layout[1] = sm_tf_feature_dim(c, input->rank);
