@@ -39,6 +39,8 @@ static inline vector widen(const uint16_t *from)
     return vreinterpretq_f32_u32(vshll_n_u16(vld1_u16(from), 16));
 }
 
+#define widen_f16(from) vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(from)))
+
 #include "exec/kernels/product/zip_template.h"
 
 #include "exec/kernels/product/micro_template.h"

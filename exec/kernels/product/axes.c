@@ -82,6 +82,17 @@ int64_t sm_axes_best_run(const sm_gemm_axes *axes, sm_side side)
     return sm_axes_run(&sorted, side);
 }
 
+sm_offset_table sm_offset_table_create(sm_arena *arena, int capacity)
+{
+    return sm_offset_table_at(sm_alloc(arena, (size_t)capacity, SM_OFFSET_ENTRY_BYTES), capacity);
+}
+
+sm_offsets sm_offsets_create(sm_arena *arena, int64_t stride, int count)
+{
+    sm_offset_table table = sm_offset_table_create(arena, count);
+    return sm_offsets_even(&table, stride, count);
+}
+
 void sm_offset_table_space(sm_offset_table *table, int64_t stride, int count)
 {
     int64_t *at = table->at;

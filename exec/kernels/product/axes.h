@@ -2,6 +2,7 @@
 #ifndef SM_EXEC_KERNELS_PRODUCT_AXES_H
 #define SM_EXEC_KERNELS_PRODUCT_AXES_H
 
+#include "base/arena.h"
 #include "base/shape.h"
 #include "exec/kernels/product/micro.h"
 
@@ -54,6 +55,7 @@ static inline sm_offset_table sm_offset_table_at(void *memory, int64_t capacity)
     return (sm_offset_table){.at = memory, .run = (int32_t *)((int64_t *)memory + capacity)};
 }
 
+sm_offset_table sm_offset_table_create(sm_arena *arena, int capacity);
 void sm_offset_table_fill(sm_offset_table *table, const sm_gemm_axes *axes, sm_side side,
                           int64_t first, int count);
 void sm_offset_table_space(sm_offset_table *table, int64_t stride, int count);
@@ -74,5 +76,8 @@ static inline sm_offsets sm_offsets_even(sm_offset_table *table, int64_t stride,
         sm_offset_table_space(table, stride, count);
     return (sm_offsets){table->at, table->run, count};
 }
+
+/* The same, in a table of their own. */
+sm_offsets sm_offsets_create(sm_arena *arena, int64_t stride, int count);
 
 #endif

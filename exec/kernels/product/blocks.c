@@ -51,14 +51,6 @@ static int64_t packed_depth(const sm_gemm_engine *engine, const sm_gemm_plan *pl
     return sm_unit_line_bytes(&engine->unit, plan->depth_block) / sm_type_size(engine->micro->type);
 }
 
-/* With few rows, reading the right matrix takes much of the time. Shallow blocks read longer runs
- * of it, and leave room in the cache for the next one. */
-static bool streams_right(const sm_gemm_plan *plan)
-{
-    return plan->method == SM_BY_TILES && plan->rows <= FEW_ROWS &&
-           sm_axes_run(&plan->gemm.columns, SM_RIGHT) >= LONG_ROW;
-}
-
 static void size_blocks(const sm_gemm_engine *engine, sm_gemm_plan *plan)
 {
     /* The few rows of a skinny product may be long, so that the other matrix is read in order. */
@@ -66,9 +58,12 @@ static void size_blocks(const sm_gemm_engine *engine, sm_gemm_plan *plan)
     int64_t per_row = engine->pack_limit / 2 / plan->rows;
     int64_t depth_limit = plan->by_unit ? engine->unit_depth_limit : engine->depth_limit;
     int64_t pack_limit = engine->pack_limit;
-    if (streams_right(plan)) {
-        depth_limit /= 4;
+    /* With few rows, reading the right matrix takes much of the time. Small blocks leave room in
+     * the cache for the next one, and shallow ones read longer runs. */
+    if (plan->method == SM_BY_TILES && plan->rows <= FEW_ROWS) {
         pack_limit /= 2;
+        if (sm_axes_run(&plan->gemm.columns, SM_RIGHT) >= LONG_ROW)
+            depth_limit /= 4;
     }
     plan->depth_block =
         sm_gemm_even_block(plan->depth, skinny ? per_row : depth_limit,

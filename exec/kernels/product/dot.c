@@ -1,6 +1,7 @@
 /* DOT: one product, planned ahead. */
 #include "exec/kernels/product/dot.h"
 
+#include "exec/kernels/product/direct.h"
 #include "exec/kernels/product/epilogue.h"
 
 /* Adds an axis over `span` of a dimension of each tensor, or of none where that is -1. */
@@ -48,6 +49,7 @@ sm_gemm sm_dot_gemm(const sm_call *call, const sm_box *lhs, int skipped)
 typedef struct {
     sm_gemm_engine engine;
     sm_gemm_plan plan;
+    const sm_gemm_direct *direct; /* or NULL */
 } dot;
 
 void sm_dot_run(const sm_kernel *kernel, const sm_call *call, void *scratch,
@@ -63,7 +65,10 @@ void sm_dot_run(const sm_kernel *kernel, const sm_call *call, void *scratch,
 static void run_dot(const void *state, const sm_call *call, void *scratch)
 {
     const dot *d = state;
-    sm_gemm_run_plan(&d->engine, &d->plan, call, scratch, NULL);
+    if (d->direct)
+        sm_gemm_direct_run(d->direct, call, scratch);
+    else
+        sm_gemm_run_plan(&d->engine, &d->plan, call, scratch, NULL);
 }
 
 sm_status sm_prepare_dot(sm_arena *arena, const sm_call *call, sm_kernel *out, sm_error *err)
@@ -73,6 +78,7 @@ sm_status sm_prepare_dot(sm_arena *arena, const sm_call *call, sm_kernel *out, s
     sm_gemm gemm = sm_dot_gemm(call, &call->operands[0].box, 0);
     d->engine = sm_gemm_engine_create(call, &gemm);
     sm_gemm_make_plan(&d->engine, &gemm, &d->plan);
+    d->direct = sm_gemm_direct_create(arena, &d->engine, &d->plan);
     *out = (sm_kernel){run_dot, d, sm_gemm_scratch_bytes(&d->engine)};
     return SM_OK;
 }

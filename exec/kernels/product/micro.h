@@ -81,6 +81,7 @@ typedef struct {
     sm_type type; /* the sum type */
     int lanes;    /* elements in a vector */
     int tile_rows, tile_columns;
+    bool streams_f16; /* SM_BY_ROWS and SM_BY_COLUMNS read f16 too */
 
     /* Copies a readable matrix into native panels, which follow one another. A panel is `width`
      * columns of every row, row-major. `width` is a multiple of `lanes`, and zeros fill up the last

@@ -8,6 +8,7 @@
  *   total(v)                 the sum of the lanes
  *   transpose(v)             transposes an array of LANES vectors in place
  *   SUMS_IN_F32, widen(p)    for f32 only: a vector from LANES bf16 elements
+ *   widen_f16(p)             a macro, if there is an instruction: the same from f16
  *   HAS_MASKS, load_lanes(p, count), store_lanes(p, v, count)
  *                            if there are instructions for the first lanes of a vector
  *
@@ -69,48 +70,66 @@ static void update_lanes(element *sums, vector value, int first, int count, bool
         sums[i] = add ? sums[i] + lanes[first + i] : lanes[first + i];
 }
 
-/* A readable matrix is `narrow` if it holds bf16. */
-SPECIALISED bool is_narrow(const sm_matrix *matrix)
+#ifdef widen_f16
+enum { STREAMS_F16 = true };
+#else
+enum { STREAMS_F16 = false };
+#endif
+
+/* Is false at compile time for a narrow type that these kernels do not read. */
+SPECIALISED bool has_type(const sm_matrix *matrix, sm_type narrow)
 {
-    return matrix->type == SM_BF16 && sizeof(element) == sizeof(float);
+    return SUM_TYPE == SM_F32 && (narrow == SM_BF16 || STREAMS_F16) && matrix->type == narrow;
 }
 
-SPECIALISED const void *address(bool narrow, const void *data, int64_t offset)
+/* From here on, a `type` is the sum type, or a narrow one that is read as f32. */
+SPECIALISED int64_t size_of(sm_type type)
 {
-    return (const char *)data + offset * (int64_t)(narrow ? sizeof(uint16_t) : sizeof(element));
+    return type == SUM_TYPE ? sizeof(element) : sizeof(uint16_t);
 }
 
-SPECIALISED vector read_vector(bool narrow, const void *data, int64_t offset)
+SPECIALISED const void *address(sm_type type, const void *data, int64_t offset)
+{
+    return (const char *)data + offset * size_of(type);
+}
+
+SPECIALISED vector read_vector(sm_type type, const void *data, int64_t offset)
 {
 #ifdef SUMS_IN_F32
-    if (narrow)
-        return widen(address(narrow, data, offset));
+    if (type == SM_BF16)
+        return widen(address(type, data, offset));
 #endif
-    return load(address(narrow, data, offset));
+#ifdef widen_f16
+    if (type == SM_F16)
+        return widen_f16(address(type, data, offset));
+#endif
+    return load(address(type, data, offset));
 }
 
-SPECIALISED element read_element(bool narrow, const void *data, int64_t offset)
+/* Fewer elements than a vector holds, followed by zeros. */
+static vector read_lanes(sm_type type, const void *data, int64_t offset, int count)
+{
+    if (type == SUM_TYPE)
+        return load_lanes(address(type, data, offset), count);
+    uint16_t part[sizeof(vector) / sizeof(uint16_t)] = {0};
+    memcpy(part, address(type, data, offset), (size_t)(count * size_of(type)));
+    return read_vector(type, part, 0);
+}
+
+SPECIALISED element read_element(sm_type type, const void *data, int64_t offset)
 {
     element value;
 #ifdef SUMS_IN_F32
-    if (narrow) {
+    if (type == SM_F16)
+        return read_lanes(type, data, offset, 1)[0];
+    if (type == SM_BF16) {
         uint32_t bits = (uint32_t)((const uint16_t *)data)[offset] << 16;
         memcpy(&value, &bits, sizeof value);
         return value;
     }
 #endif
-    memcpy(&value, address(narrow, data, offset), sizeof value);
+    memcpy(&value, address(type, data, offset), sizeof value);
     return value;
-}
-
-static vector read_lanes(bool narrow, const void *data, int64_t offset, int count)
-{
-    if (!narrow)
-        return load_lanes(address(false, data, offset), count);
-    element lanes[LANES] = {0};
-    for (int i = 0; i < count; i++)
-        lanes[i] = read_element(narrow, data, offset + i);
-    return load(lanes);
 }
 
 SPECIALISED element *row_of(const sm_matrix *matrix, int row)
@@ -131,6 +150,7 @@ SPECIALISED element *row_of(const sm_matrix *matrix, int row)
 const sm_micro MICRO = {
     .type = SUM_TYPE,
     .lanes = LANES,
+    .streams_f16 = STREAMS_F16,
     .tile_rows = TILE_ROWS,
     .tile_columns = TILE_COLUMNS,
     .pack = pack,

@@ -6,9 +6,9 @@
 enum { STREAM_AHEAD_BYTES = 384 };
 
 /* How far ahead, in elements, to fetch in a stream that reads one of `lines` after another. */
-SPECIALISED int64_t stream_ahead(bool narrow, sm_offsets lines, sm_offsets along)
+SPECIALISED int64_t stream_ahead(sm_type type, sm_offsets lines, sm_offsets along)
 {
-    int64_t wanted = STREAM_AHEAD_BYTES / (narrow ? sizeof(uint16_t) : sizeof(element));
+    int64_t wanted = STREAM_AHEAD_BYTES / size_of(type);
     if (along.count > 2 * wanted)
         return wanted;
     return lines.at[sm_min(sm_ceil_div(wanted, along.count), lines.count - 1)] - lines.at[0];
@@ -41,13 +41,13 @@ SPECIALISED void combine(int height, int vectors, vector *sums, const element *f
 }
 
 /* Sweeps `length` adjacent columns, which fill whole groups of `vectors`. */
-SPECIALISED void sweep_vectors(bool narrow, int height, int vectors, const sweep *s, int64_t column,
-                               int64_t offset, int64_t length)
+SPECIALISED void sweep_vectors(sm_type type, int height, int vectors, const sweep *s,
+                               int64_t column, int64_t offset, int64_t length)
 {
     const void *from[SWEEP_ROWS];
     UNROLLED
     for (int k = 0; k < height; k++)
-        from[k] = address(narrow, s->rows[k], offset);
+        from[k] = address(type, s->rows[k], offset);
     int count = s->count;
     int64_t ahead = s->ahead;
     bool add = s->add;
@@ -55,10 +55,10 @@ SPECIALISED void sweep_vectors(bool narrow, int height, int vectors, const sweep
         vector rows[SWEEP_ROWS][SWEEP_VECTORS], sums[SWEEP_VECTORS];
         UNROLLED
         for (int k = 0; k < height; k++) {
-            __builtin_prefetch(address(narrow, from[k], j + ahead));
+            __builtin_prefetch(address(type, from[k], j + ahead));
             UNROLLED
             for (int64_t v = 0; v < vectors; v++)
-                rows[k][v] = read_vector(narrow, from[k], j + v * LANES);
+                rows[k][v] = read_vector(type, from[k], j + v * LANES);
         }
         for (int i = 0; i < count; i++) {
             element *to = s->sums[i] + column + j;
@@ -71,15 +71,15 @@ SPECIALISED void sweep_vectors(bool narrow, int height, int vectors, const sweep
 }
 
 /* The last, partial vector of a run of `run` columns that starts at `column` and `offset`. */
-SPECIALISED void sweep_tail(bool narrow, int height, const sweep *s, int column, int64_t offset,
+SPECIALISED void sweep_tail(sm_type type, int height, const sweep *s, int column, int64_t offset,
                             int run)
 {
     int count = run % LANES, first = run > LANES ? LANES - count : 0;
     vector rows[SWEEP_ROWS][SWEEP_VECTORS], sum;
     UNROLLED
     for (int k = 0; k < height; k++)
-        rows[k][0] = first ? read_vector(narrow, s->rows[k], offset + run - LANES)
-                           : read_lanes(narrow, s->rows[k], offset, count);
+        rows[k][0] = first ? read_vector(type, s->rows[k], offset + run - LANES)
+                           : read_lanes(type, s->rows[k], offset, count);
     for (int i = 0; i < s->count; i++) {
         combine(height, 1, &sum, s->factors[i], rows);
         update_lanes(s->sums[i] + column + run - count, sum, first, count, s->add);
@@ -87,13 +87,13 @@ SPECIALISED void sweep_tail(bool narrow, int height, const sweep *s, int column,
 }
 
 /* Adds the share of `height` rows of the right matrix, `apart` from each other from `top` on. */
-SPECIALISED void sweep_rows(bool narrow, int height, const sm_block *block, sweep *s, int top,
+SPECIALISED void sweep_rows(sm_type type, int height, const sm_block *block, sweep *s, int top,
                             int apart)
 {
     const sm_matrix *right = &block->right;
     UNROLLED
     for (int k = 0; k < height; k++)
-        s->rows[k] = address(narrow, right->data, right->rows.at[top + k * apart]);
+        s->rows[k] = address(type, right->data, right->rows.at[top + k * apart]);
     for (int i = 0; i < s->count; i++) {
         UNROLLED
         for (int k = 0; k < height; k++)
@@ -103,40 +103,42 @@ SPECIALISED void sweep_rows(bool narrow, int height, const sm_block *block, swee
         int run = sm_offsets_run(right->columns, column);
         int most = run - run % (SWEEP_VECTORS * LANES), rest = run - most - run % LANES;
         int64_t offset = right->columns.at[column];
-        sweep_vectors(narrow, height, SWEEP_VECTORS, s, column, offset, most);
+        sweep_vectors(type, height, SWEEP_VECTORS, s, column, offset, most);
         if (rest)
-            sweep_vectors(narrow, height, 1, s, column + most, offset + most, rest);
+            sweep_vectors(type, height, 1, s, column + most, offset + most, rest);
         if (run % LANES)
-            sweep_tail(narrow, height, s, column, offset, run);
+            sweep_tail(type, height, s, column, offset, run);
         column += run;
     }
     s->add = true;
 }
 
-SPECIALISED void sweep_all(bool narrow, const sm_block *block)
+SPECIALISED void sweep_all(sm_type type, const sm_block *block)
 {
     sweep s;
     s.count = block->sums.rows.count;
-    s.ahead = stream_ahead(narrow, block->right.rows, block->right.columns);
+    s.ahead = stream_ahead(type, block->right.rows, block->right.columns);
     s.add = block->add;
     for (int i = 0; i < s.count; i++)
         s.sums[i] = row_of(&block->sums, i);
     int depth = block->right.rows.count, apart = depth / SWEEP_ROWS;
     for (int top = 0; top < apart; top++)
-        sweep_rows(narrow, SWEEP_ROWS, block, &s, top, apart);
+        sweep_rows(type, SWEEP_ROWS, block, &s, top, apart);
     int top = apart * SWEEP_ROWS;
     for (; top + 2 <= depth; top += 2)
-        sweep_rows(narrow, 2, block, &s, top, 1);
+        sweep_rows(type, 2, block, &s, top, 1);
     if (top < depth)
-        sweep_rows(narrow, 1, block, &s, top, 1);
+        sweep_rows(type, 1, block, &s, top, 1);
 }
 
 static void multiply_by_rows(const sm_block *block)
 {
-    if (is_narrow(&block->right))
-        sweep_all(true, block);
+    if (has_type(&block->right, SM_BF16))
+        sweep_all(SM_BF16, block);
+    else if (has_type(&block->right, SM_F16))
+        sweep_all(SM_F16, block);
     else
-        sweep_all(false, block);
+        sweep_all(SUM_TYPE, block);
 }
 
 /* SM_BY_COLUMNS */
@@ -144,7 +146,7 @@ static void multiply_by_rows(const sm_block *block)
 enum { DOT_ROWS = 2, DOT_COLUMNS = 4 };
 
 /* Adds the dot products of `height` rows and `width` columns over one run of the depth. */
-SPECIALISED void dot_run(bool narrow, int height, int width, element dots[][DOT_COLUMNS],
+SPECIALISED void dot_run(sm_type type, int height, int width, element dots[][DOT_COLUMNS],
                          const element *const *rows, const void *const *columns, int run,
                          int64_t ahead)
 {
@@ -156,8 +158,8 @@ SPECIALISED void dot_run(bool narrow, int height, int width, element dots[][DOT_
     for (; k + LANES <= run; k += LANES) {
         UNROLLED
         for (int j = 0; j < width; j++) {
-            vector column = read_vector(narrow, columns[j], k);
-            __builtin_prefetch(address(narrow, columns[j], k + ahead));
+            vector column = read_vector(type, columns[j], k);
+            __builtin_prefetch(address(type, columns[j], k + ahead));
             UNROLLED
             for (int i = 0; i < height; i++)
                 sums[i][j] = multiply_add(column, load(rows[i] + k), sums[i][j]);
@@ -170,12 +172,12 @@ SPECIALISED void dot_run(bool narrow, int height, int width, element dots[][DOT_
         UNROLLED
         for (int n = 0; n < height * width; n++)
             dots[n / width][n % width] +=
-                rows[n / width][k] * read_element(narrow, columns[n % width], k);
+                rows[n / width][k] * read_element(type, columns[n % width], k);
     }
 }
 
 /* The patch's columns lie `apart` from each other. */
-SPECIALISED void dot_patch(bool narrow, int height, int width, const sm_block *block, int row,
+SPECIALISED void dot_patch(sm_type type, int height, int width, const sm_block *block, int row,
                            int column, int apart, int64_t ahead)
 {
     const sm_matrix *right = &block->right;
@@ -188,10 +190,10 @@ SPECIALISED void dot_patch(bool narrow, int height, int width, const sm_block *b
             rows[i] = row_of(&block->left, row + i) + k;
         UNROLLED
         for (int j = 0; j < width; j++)
-            columns[j] = address(narrow, right->data,
+            columns[j] = address(type, right->data,
                                  right->rows.at[k] + right->columns.at[column + j * apart]);
         int run = sm_offsets_run(right->rows, k);
-        dot_run(narrow, height, width, dots, rows, columns, run, ahead);
+        dot_run(type, height, width, dots, rows, columns, run, ahead);
         k += run;
     }
     UNROLLED
@@ -201,29 +203,31 @@ SPECIALISED void dot_patch(bool narrow, int height, int width, const sm_block *b
     }
 }
 
-SPECIALISED void dot_all(bool narrow, const sm_block *block)
+SPECIALISED void dot_all(sm_type type, const sm_block *block)
 {
     int rows = block->sums.rows.count, columns = block->sums.columns.count;
     int apart = columns / DOT_COLUMNS;
-    int64_t ahead = stream_ahead(narrow, block->right.columns, block->right.rows);
+    int64_t ahead = stream_ahead(type, block->right.columns, block->right.rows);
     for (int column = 0; column < apart; column++) {
         int row = 0;
         for (; row + DOT_ROWS <= rows; row += DOT_ROWS)
-            dot_patch(narrow, DOT_ROWS, DOT_COLUMNS, block, row, column, apart, ahead);
+            dot_patch(type, DOT_ROWS, DOT_COLUMNS, block, row, column, apart, ahead);
         for (; row < rows; row++)
-            dot_patch(narrow, 1, DOT_COLUMNS, block, row, column, apart, ahead);
+            dot_patch(type, 1, DOT_COLUMNS, block, row, column, apart, ahead);
     }
     for (int column = apart * DOT_COLUMNS; column < columns; column++)
         for (int row = 0; row < rows; row++)
-            dot_patch(narrow, 1, 1, block, row, column, 0, ahead);
+            dot_patch(type, 1, 1, block, row, column, 0, ahead);
 }
 
 static void multiply_by_columns(const sm_block *block)
 {
-    if (is_narrow(&block->right))
-        dot_all(true, block);
+    if (has_type(&block->right, SM_BF16))
+        dot_all(SM_BF16, block);
+    else if (has_type(&block->right, SM_F16))
+        dot_all(SM_F16, block);
     else
-        dot_all(false, block);
+        dot_all(SUM_TYPE, block);
 }
 
 /* SM_BY_LANES */
@@ -243,8 +247,8 @@ SPECIALISED void sum_lanes(int vectors, int count, vector *sums, const element *
         for (int64_t v = 0; v < vectors; v++)
             sums[v] = count == LANES
                           ? multiply_add(load(a + v * LANES), load(b + v * LANES), sums[v])
-                          : multiply_add(read_lanes(false, a, 0, count),
-                                         read_lanes(false, b, 0, count), sums[v]);
+                          : multiply_add(read_lanes(SUM_TYPE, a, 0, count),
+                                         read_lanes(SUM_TYPE, b, 0, count), sums[v]);
     }
 }
 

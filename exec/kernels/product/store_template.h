@@ -14,11 +14,11 @@ SPECIALISED narrow_vector narrowed(vector value)
 #endif
 
 /* Writes the first `count` lanes. */
-SPECIALISED void write_lanes(bool narrow, void *data, int64_t offset, vector value, int count)
+SPECIALISED void write_lanes(sm_type type, void *data, int64_t offset, vector value, int count)
 {
-    void *to = (void *)address(narrow, data, offset);
+    void *to = (void *)address(type, data, offset);
 #ifdef SUMS_IN_F32
-    if (narrow) {
+    if (type == SM_BF16) {
         narrow_vector halves = narrowed(value);
         memcpy(to, &halves, (size_t)count * sizeof(uint16_t));
         return;
@@ -28,7 +28,7 @@ SPECIALISED void write_lanes(bool narrow, void *data, int64_t offset, vector val
 }
 
 /* The last vector of a run overlaps the one before. */
-SPECIALISED void store_runs(bool narrow, sm_matrix to, sm_matrix sums)
+SPECIALISED void store_runs(sm_type type, sm_matrix to, sm_matrix sums)
 {
     for (int i = 0; i < to.rows.count; i++) {
         for (int j = 0, run = 0; j < to.columns.count; j += run) {
@@ -36,20 +36,20 @@ SPECIALISED void store_runs(bool narrow, sm_matrix to, sm_matrix sums)
             int64_t offset = to.rows.at[i] + to.columns.at[j];
             run = sm_offsets_run(to.columns, j);
             if (run < LANES) {
-                write_lanes(narrow, to.data, offset, read_lanes(false, from, 0, run), run);
+                write_lanes(type, to.data, offset, read_lanes(SUM_TYPE, from, 0, run), run);
                 continue;
             }
             for (int at = 0; at < run - LANES; at += LANES)
-                write_lanes(narrow, to.data, offset + at, load(from + at), LANES);
-            write_lanes(narrow, to.data, offset + run - LANES, load(from + run - LANES), LANES);
+                write_lanes(type, to.data, offset + at, load(from + at), LANES);
+            write_lanes(type, to.data, offset + run - LANES, load(from + run - LANES), LANES);
         }
     }
 }
 
 static void store_sums(const sm_matrix *to, const sm_matrix *sums)
 {
-    if (is_narrow(to))
-        store_runs(true, *to, *sums);
+    if (has_type(to, SM_BF16))
+        store_runs(SM_BF16, *to, *sums);
     else
-        store_runs(false, *to, *sums);
+        store_runs(SUM_TYPE, *to, *sums);
 }

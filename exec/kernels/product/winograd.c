@@ -48,13 +48,6 @@ typedef struct {
     int64_t image, at[2];
 } patch;
 
-static sm_offsets even_offsets(sm_arena *arena, int64_t stride, int count)
-{
-    void *memory = sm_alloc(arena, (size_t)count, SM_OFFSET_ENTRY_BYTES);
-    sm_offset_table table = sm_offset_table_at(memory, count);
-    return sm_offsets_even(&table, stride, count);
-}
-
 static bool suits(const sm_gemm_engine *engine, const sm_gemm *pointwise)
 {
     const double saving = 36.0 / POINTS; /* which a matrix unit may beat */
@@ -85,11 +78,11 @@ static void lay_out(sm_arena *arena, sm_winograd *w)
     w->kernel_spacing = spacing(w->inputs * sm_round_up(w->width, unit));
     w->input_spacing = spacing(CHUNK * input_pitch);
     w->sum_spacing = spacing(CHUNK * sum_pitch);
-    w->adjacent = even_offsets(arena, 1, (int)sm_max(w->inputs, w->width));
-    w->input_rows = even_offsets(arena, input_pitch, CHUNK);
-    w->sum_rows = even_offsets(arena, sum_pitch, CHUNK);
-    w->kernel_rows = even_offsets(arena, inputs->stride[SM_RIGHT], w->inputs);
-    w->kernel_columns = even_offsets(arena, outputs->stride[SM_RIGHT], w->width);
+    w->adjacent = sm_offsets_create(arena, 1, (int)sm_max(w->inputs, w->width));
+    w->input_rows = sm_offsets_create(arena, input_pitch, CHUNK);
+    w->sum_rows = sm_offsets_create(arena, sum_pitch, CHUNK);
+    w->kernel_rows = sm_offsets_create(arena, inputs->stride[SM_RIGHT], w->inputs);
+    w->kernel_columns = sm_offsets_create(arena, outputs->stride[SM_RIGHT], w->width);
     w->zeros = SM_NEW(arena, float, w->inputs);
 }
 

@@ -38,7 +38,7 @@ SPECIALISED void mix_inputs(vector *v, int step)
 }
 
 /* Here and below, a last vector that would be partial overlaps the one before. */
-SPECIALISED void transform_inputs(bool narrow, float *square, int64_t spacing,
+SPECIALISED void transform_inputs(sm_type type, float *square, int64_t spacing,
                                   const void *const *pixels, int count)
 {
     for (int done = 0; done < count; done += LANES) {
@@ -46,7 +46,7 @@ SPECIALISED void transform_inputs(bool narrow, float *square, int64_t spacing,
         vector v[16];
         UNROLLED
         for (int n = 0; n < 16; n++)
-            v[n] = read_vector(narrow, pixels[n], at);
+            v[n] = read_vector(type, pixels[n], at);
         UNROLLED
         for (int j = 0; j < 4; j++)
             mix_inputs(v + j, 4);
@@ -65,9 +65,9 @@ static void transform_input(float *square, int64_t spacing, sm_type type, const 
                             int count)
 {
     if (type == SM_BF16)
-        transform_inputs(true, square, spacing, pixels, count);
+        transform_inputs(SM_BF16, square, spacing, pixels, count);
     else
-        transform_inputs(false, square, spacing, pixels, count);
+        transform_inputs(SUM_TYPE, square, spacing, pixels, count);
 }
 
 SPECIALISED void fold_sums(vector *v, int step)

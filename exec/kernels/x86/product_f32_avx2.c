@@ -66,4 +66,6 @@ static inline vector widen(const uint16_t *from)
     return _mm256_castsi256_ps(_mm256_slli_epi32(words, 16));
 }
 
+#define widen_f16(from) _mm256_cvtph_ps(_mm_loadu_si128((const __m128i_u *)(from)))
+
 #include "exec/kernels/product/micro_template.h"

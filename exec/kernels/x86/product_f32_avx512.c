@@ -46,6 +46,8 @@ static inline vector widen(const uint16_t *from)
     return _mm512_castsi512_ps(_mm512_slli_epi32(words, 16));
 }
 
+#define widen_f16(from) _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i_u *)(from)))
+
 #include "exec/kernels/product/zip_template.h"
 
 #include "exec/kernels/product/micro_template.h"

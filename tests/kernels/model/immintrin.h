@@ -79,6 +79,18 @@ static inline void model_masked_store(int size, void *to, uint64_t mask, __m512i
 MODEL_LANES(__m512, _mm512_set1_ps(float x), x)
 MODEL_LANES(__m512d, _mm512_set1_pd(double x), x)
 
+static inline float model_widen_f16(uint16_t code)
+{
+    int exponent = code >> 10 & 31, fraction = code & 1023;
+    float magnitude = exponent == 0   ? ldexpf((float)fraction, -24)
+                      : exponent < 31 ? ldexpf((float)(1024 + fraction), exponent - 25)
+                      : fraction      ? NAN
+                                      : INFINITY;
+    return code >> 15 ? -magnitude : magnitude;
+}
+
+MODEL_LANES(__m512, _mm512_cvtph_ps(__m256i a), model_widen_f16(a[i]))
+
 /* Shuffles */
 
 static inline __m512i model_permute(int size, __m512i a, __m512i indices, __m512i b)
