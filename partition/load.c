@@ -114,25 +114,40 @@ static bool is_pair_of(const sm_node *node, sm_attr_key key, int64_t value)
     return list.count == 2 && list.at[0] == value && list.at[1] == value;
 }
 
+/* Matrix units and Winograd's method round otherwise than a plain sum does. */
+static bool allows_shortcuts(const sm_node *product)
+{
+    sm_ints precision = sm_attr_list(product, SM_ATTR_PRECISION);
+    for (int i = 0; i < precision.count; i++)
+        if (precision.at[i] != SM_PRECISION_DEFAULT)
+            return false;
+    return true;
+}
+
 static bool suits_winograd(const sm_node *node, double inputs, double outputs)
 {
     enum { LEAST_FEATURES = 16 };
-    sm_ints precision = sm_attr_list(node, SM_ATTR_PRECISION);
     return is_pair_of(node, SM_ATTR_WINDOW_SIZES, 3) && is_pair_of(node, SM_ATTR_STRIDES, 1) &&
            is_pair_of(node, SM_ATTR_BASE_DILATIONS, 1) &&
            is_pair_of(node, SM_ATTR_WINDOW_DILATIONS, 1) &&
            sm_attr_int(node, SM_ATTR_FEATURE_GROUPS) == 1 &&
-           fmin(inputs, outputs) >= LEAST_FEATURES && !sm_ints_has(precision, SM_PRECISION_HIGH) &&
-           !sm_ints_has(precision, SM_PRECISION_HIGHEST);
+           fmin(inputs, outputs) >= LEAST_FEATURES && allows_shortcuts(node);
 }
 
-static sm_arithmetic product_kind(sm_type type)
+static bool is_byte(sm_type type)
 {
-    if (type == SM_BF16)
+    return type == SM_S8 || type == SM_U8;
+}
+
+static sm_arithmetic product_kind(const sm_node *node)
+{
+    sm_type left = node->operands[0]->shape.type, right = node->operands[1]->shape.type;
+    if (left == SM_BF16 && right == SM_BF16 && allows_shortcuts(node))
         return SM_IN_NARROW_PRODUCTS;
-    if (type == SM_S8 || type == SM_U8)
+    if (is_byte(left) && is_byte(right))
         return SM_IN_BYTE_PRODUCTS;
-    return sm_type_size(type) <= 2 ? SM_IN_HALF_PRODUCTS : SM_IN_PRODUCTS;
+    return sm_max(sm_type_size(left), sm_type_size(right)) <= 2 ? SM_IN_HALF_PRODUCTS
+                                                                : SM_IN_PRODUCTS;
 }
 
 /* Each element of the right operand meets every row, and each of the left one every column. */
@@ -147,7 +162,7 @@ static void count_product(sm_arena *arena, const sm_node *node, sm_load *load)
         flops /= (double)dilations.at[d];
     double rows = flops / 2 / fmax((double)right->largest, 1);
     double columns = flops / 2 / fmax((double)left->largest, 1);
-    sm_arithmetic kind = product_kind(node->operands[0]->shape.type);
+    sm_arithmetic kind = product_kind(node);
     if (node->op == SM_OP_CONVOLUTION) {
         const int64_t *features = sm_attr_list(node, SM_ATTR_KERNEL_DIMS).at;
         int64_t groups =

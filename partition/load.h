@@ -9,7 +9,7 @@
 typedef enum {
     SM_IN_PRODUCTS,
     SM_IN_NARROW_PRODUCTS, /* of bf16 */
-    SM_IN_HALF_PRODUCTS,   /* of f16, and other types of 16 bits or fewer */
+    SM_IN_HALF_PRODUCTS,   /* all others of 16 bits or fewer, which have no matrix unit */
     SM_IN_BYTE_PRODUCTS,   /* of 8-bit integers */
     SM_IN_SMALL_FILTERS,   /* 3 x 3 convolutions that suit Winograd's method */
     SM_IN_VECTORS,         /* elementwise ops but those below */

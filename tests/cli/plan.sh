@@ -178,6 +178,8 @@ test_products_are_priced_by_their_type() {
         step_takes "$seconds" "$rates" "x = ${type}[16,16] parameter(0)
             ROOT y = ${type}[16,16] dot(x, x), lhs_contracting_dims={1}, rhs_contracting_dims={0}"
     done <<<$'f32 1+16\nbf16 2+32\nf16 4+32\ns8 8+32'
+    step_takes 4+32 "$rates" 'x = bf16[16,16] parameter(0) ROOT y = bf16[16,16] dot(x, x),
+        lhs_contracting_dims={1}, rhs_contracting_dims={0}, operand_precision={highest,highest}'
     # Half of a dilated input is holes.
     step_takes 12 'flops_per_second: 2' 'x = f32[1,4,1] parameter(0) w = f32[4,1,1] parameter(1)
         ROOT y = f32[1,6,1] convolution(x, w), window={size=4 pad=1_1 lhs_dilate=2},
