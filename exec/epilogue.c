@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "base/clock.h"
 #include "exec/kernels/loop.h"
 #include "exec/kernels/product.h"
 #include "partition/storage.h"
@@ -85,17 +86,22 @@ const sm_fused *sm_fuse_tasks(const sm_binder *b, const sm_task *product, const 
 typedef struct {
     const sm_fused *fused;
     char *scratch;
+    int64_t *nanoseconds;
 } follower;
 
 static void follow(void *context, const sm_box *box, int thread)
 {
     const follower *f = context;
+    const bool timed = f->nanoseconds && thread == 0;
+    const int64_t start = timed ? sm_nanoseconds() : 0;
     sm_loop_run_part(f->fused->loop, &f->fused->fusion->call, box, f->scratch, thread);
+    if (timed)
+        *f->nanoseconds += sm_nanoseconds() - start;
 }
 
-void sm_run_fused(const sm_fused *fused, void *scratch)
+void sm_run_fused(const sm_fused *fused, void *scratch, int64_t *nanoseconds)
 {
-    follower f = {fused, (char *)scratch + fused->loop_scratch};
+    follower f = {fused, (char *)scratch + fused->loop_scratch, nanoseconds};
     sm_product_run(&fused->product->kernel, &fused->product->call, scratch,
                    &(sm_epilogue){follow, &f});
 }

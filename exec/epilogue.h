@@ -12,6 +12,7 @@ bool sm_can_fuse(const sm_task *product, const sm_task *fusion);
 
 const sm_fused *sm_fuse_tasks(const sm_binder *b, const sm_task *product, const sm_task *fusion);
 
-void sm_run_fused(const sm_fused *fused, void *scratch);
+/* Adds the time that the first thread spends in the fusion to *nanoseconds, unless that is NULL. */
+void sm_run_fused(const sm_fused *fused, void *scratch, int64_t *nanoseconds);
 
 #endif

@@ -5,13 +5,22 @@
 
 #include "base/clock.h"
 
+/* The fusion's share of the time goes to its own step, which is the next. */
+static void run_fused(const sm_executable *x, const sm_sweep *sweep, const sm_visit *visit)
+{
+    int64_t share = 0;
+    sm_run_fused(visit->fused, x->scratch, x->follow ? &share : NULL);
+    sweep->nanoseconds[visit->step] -= share;
+    sweep->nanoseconds[visit->step + 1] += share;
+}
+
 static void run_visit(sm_executable *x, const sm_sweep *sweep, const sm_visit *visit)
 {
     const sm_task *task = visit->task;
     if (!task)
         sm_run_exchange(x, sweep->steps[visit->step]);
     else if (visit->fused)
-        sm_run_fused(visit->fused, x->scratch);
+        run_fused(x, sweep, visit);
     else if (task->bands)
         sm_bands_run(task->bands, &task->call, visit->bands, x->scratch);
     else
