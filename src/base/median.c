@@ -19,8 +19,8 @@ double sm_trimmed_mean(int64_t *values, int count)
 {
     qsort(values, (size_t)count, sizeof *values, rising);
     double sum = 0;
-    int dropped = count / 5;
-    for (int i = dropped; i < count - dropped; i++)
+    int kept = count - count / 3;
+    for (int i = 0; i < kept; i++)
         sum += (double)values[i];
-    return sum / (count - 2 * dropped);
+    return sum / kept;
 }
