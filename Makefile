@@ -4,6 +4,8 @@
 # make test             unit, multi-rank and end-to-end tests; ONLY=word picks programs by name
 # make test-sanitize    the same under AddressSanitizer and UndefinedBehaviorSanitizer
 # make test-arm64       the same, cross-built for ARM64 and run under QEMU
+# make test-arm64-kernels   each ARM64 product kernel against the portable one, at three SVE lengths
+# make test-arm64-loops     their inner loops against the pipes of Neoverse cores, by llvm-mca
 # make test-cluster     models and faults on four hosts that are network namespaces; needs root
 # make test-install     installs this build in a temporary folder, and uses it
 # make test-package     the same from the tarball and from a git URL, with the sources gone
