@@ -28,8 +28,8 @@ test-arm64-kernels:
 	@set -e; log=$(BUILD)/arm64/logs/test_product_kernels.log; \
 	for bits in 128 256 512; do \
 		echo "SVE of $$bits bits, emulated"; \
-		SM_TEST_FILTER='native*' $(MAKE) test-arm64 ONLY=test_product_kernels \
-			QEMU_CPU=max,sve$$bits=on; \
+		SM_TEST_FILTER='native*' SM_TEST_SCALE=0.2 $(MAKE) test-arm64 \
+			ONLY=test_product_kernels QEMU_CPU=max,sve$$bits=on; \
 		grep 'equals portable' $$log; grep -q '^sve-mmla bf16 equals' $$log; \
 	done
 

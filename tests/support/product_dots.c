@@ -143,8 +143,10 @@ void make_matrix_dot(product_case *c)
     einsum e = {.count = 3,
                 .kind = {ROW, COLUMN, SUMMED},
                 .dimension = {{left, -1, !left}, {-1, right, !right}}};
+    int64_t longest = product_draw(c, 0, 23); /* if it names a side, that fills several blocks */
     for (int i = 0; i < e.count; i++) {
-        e.size[i] = sm_round_up(product_draw(c, 9, most[i]), product_draw(c, 0, 1) ? tile[i] : 1);
+        int64_t limit = i == longest ? 2400 : longest < e.count ? 40 : most[i];
+        e.size[i] = sm_round_up(product_draw(c, 9, limit), product_draw(c, 0, 1) ? tile[i] : 1);
         e.span[i] = (sm_span){0, e.size[i]};
     }
     build_dot(c, e);

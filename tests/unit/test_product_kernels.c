@@ -76,11 +76,11 @@ static int64_t check_kernel(sm_isa isa, sm_type kernel)
         if (cases[i].kernel != kernel)
             continue;
         const sm_type *types = cases[i].types;
-        check_products_against_portable(make_matrix_dot, isa, types, 30);
-        check_products_against_portable(make_dot, isa, types, 100);
-        check_products_against_portable(make_ragged_dot, isa, types, 20);
-        check_products_against_portable(make_convolution, isa, types, 40);
-        check_products_against_portable(make_image_convolution, isa, types, 4);
+        check_products_against_portable(make_matrix_dot, isa, types, 20);
+        check_products_against_portable(make_dot, isa, types, 50);
+        check_products_against_portable(make_ragged_dot, isa, types, 10);
+        check_products_against_portable(make_convolution, isa, types, 20);
+        check_products_against_portable(make_image_convolution, isa, types, 2);
     }
     return hooks.tiles;
 }

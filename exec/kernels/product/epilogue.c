@@ -61,7 +61,7 @@ static void run_boxes(const sm_gemm_epilogue *e, const sm_span *part, int side, 
     }
 }
 
-void sm_gemm_epilogue_run(const sm_gemm_epilogue *e, const sm_span part[SM_PART_SIDES], int thread)
+void sm_gemm_epilogue_run(const sm_gemm_epilogue *e, const sm_span *part, int thread)
 {
     sm_box box = e->box;
     run_boxes(e, part, 0, &box, thread);

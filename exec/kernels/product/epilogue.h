@@ -18,8 +18,8 @@ struct sm_gemm_epilogue {
 sm_gemm_epilogue sm_gemm_epilogue_of(const sm_epilogue *epilogue, const sm_gemm *gemm,
                                      const sm_view *result, const sm_box *box);
 
-/* Runs the epilogue on the fewest boxes that make up a part. */
-void sm_gemm_epilogue_run(const sm_gemm_epilogue *e, const sm_span part[SM_PART_SIDES], int thread);
+/* Runs the epilogue on the fewest boxes that make up a part: a span for each of its sides. */
+void sm_gemm_epilogue_run(const sm_gemm_epilogue *e, const sm_span *part, int thread);
 
 /* The two halves of sm_product_run. `epilogue` may be NULL. */
 void sm_dot_run(const sm_kernel *kernel, const sm_call *call, void *scratch,
