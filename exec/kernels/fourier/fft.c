@@ -49,7 +49,8 @@ static sm_lines lines_of(const fft_pass *pass, const sm_view *view, int64_t firs
                       .step = view->stride[d] * sm_type_size(view->type),
                       .is_real = is_real(view->type),
                       .factor = factor};
-    for (int lane = 0; lane < (pass->strands ? 1 : pass->engine->lanes); lane++)
+    lines.start[0] = sm_line_start(view, d, first);
+    for (int lane = 1; !pass->strands && lane < pass->engine->lanes; lane++)
         lines.start[lane] = sm_line_start(view, d, sm_min(first + lane, last));
     return lines;
 }
