@@ -92,11 +92,11 @@ static void run_pieces(const void *state, const sm_call *call, void *scratch)
 }
 
 static void add_piece(sm_arena *arena, long_windows *l, const sm_call *call, const stretches *cuts,
-                      const int64_t *choice)
+                      const int64_t *choice, int count)
 {
     piece p = {.taps = call->operands[1].box, .positions = call->results[0].box};
-    for (int role = SM_ROLE_SPATIAL; role < p.taps.rank; role++) {
-        const stretch *s = &cuts[role - SM_ROLE_SPATIAL].at[choice[role - SM_ROLE_SPATIAL]];
+    for (int d = 0, role = SM_ROLE_SPATIAL; d < count; d++, role++) {
+        const stretch *s = &cuts[d].at[choice[d]];
         sm_span *taps = &p.taps.span[sm_convolution_dimension(call, SM_RIGHT, role)];
         if (sm_span_length(s->taps) < sm_span_length(*taps))
             *taps = s->taps;
@@ -116,10 +116,13 @@ sm_kernel sm_convolution_by_taps(sm_arena *arena, const sm_call *call)
         sm_box_elements(&call->operands[1].box) == 0)
         return (sm_kernel){0};
     stretches cuts[SM_MAX_RANK];
-    sm_box choices = {.rank = result->rank - SM_ROLE_SPATIAL};
-    for (int d = 0; d < choices.rank; d++) {
+    const int count = result->rank - SM_ROLE_SPATIAL;
+    sm_box choices = {.rank = count};
+    for (int d = 0; d < count; d++) {
         sm_convolution_window w = sm_convolution_window_of(call, d);
         cuts[d] = cut_taps(arena, &w);
+        if (cuts[d].count == 0)
+            return (sm_kernel){0};
         choices.span[d] = (sm_span){0, cuts[d].count};
     }
     if (sm_box_elements(&choices) < 2 || sm_box_elements(&choices) > MOST_PIECES)
@@ -130,7 +133,7 @@ sm_kernel sm_convolution_by_taps(sm_arena *arena, const sm_call *call)
     l->sum_bytes = sm_round_up(sm_box_elements(result) * sm_type_size(l->sum_type), 64);
     int64_t choice[SM_MAX_RANK], most_scratch = 0;
     for (bool more = sm_box_first(&choices, choice); more; more = sm_box_next(&choices, choice))
-        add_piece(arena, l, call, cuts, choice);
+        add_piece(arena, l, call, cuts, choice, count);
     for (int i = 0; i < l->pieces.count; i++)
         most_scratch = sm_max(most_scratch, l->pieces.at[i].kernel.scratch_bytes);
     return (sm_kernel){run_pieces, l, 2 * l->sum_bytes + most_scratch};

@@ -116,10 +116,12 @@ static double tiles_cost(const sm_gemm_engine *engine, const sm_gemm_plan *plan,
     int64_t width = sm_axes_size(columns), other_run = best_depth_run(gemm, other);
     double m = (double)sm_axes_size(rows), n = (double)width, k = (double)plan->depth;
 
-    double cost = m * k * (double)sm_ceil_div(width, micro->lanes) / 2;
+    /* With one vector in a row, a tile waits for its loads and its few sums. */
+    double cost = m * k * (double)sm_max(sm_ceil_div(width, micro->lanes), 2) / 2;
     cost +=
         n * k * pack_cost(micro, sm_axes_best_run(columns, packed), best_depth_run(gemm, packed));
-    if ((other_run < LONG_RUN && width > micro->tile_columns) ||
+    /* One panel reads even short runs in place. Single elements cost as much as packing them. */
+    if (other_run < (width > micro->tile_columns ? LONG_RUN : 2) ||
         side_type(engine, plan, other) != micro->type) {
         int64_t passes = sm_ceil_div(width, engine->pack_limit / engine->depth_limit);
         cost += m * k * (double)passes * pack_cost(micro, other_run, sm_axes_best_run(rows, other));
