@@ -259,9 +259,10 @@ static double flops_of(const bench *b, const product *p)
 
 static json_t *measure(bench *b, const product *p, double bandwidth)
 {
-    double peak = peak_flops(b->cpu.isa, p->type);
+    double peak = 0; /* measured between the runs, since the clock rate wanders */
     double ours = INFINITY, blas = INFINITY, stop = thread_seconds() + CASE_SECONDS;
     for (int i = 0; i < LEAST_RUNS || thread_seconds() < stop; i++) {
+        peak = fmax(peak, peak_flops(b->cpu.isa, p->type));
         ours = fmin(ours, time_once(b, p, run_kernel));
         if (blas_can_run(p))
             blas = fmin(blas, time_once(b, p, run_blas));
@@ -334,13 +335,17 @@ static sm_status measure_all(bench *b, const char *path, const char *word, sm_er
 }
 
 /* OpenBLAS chooses its kernels as it is loaded, and takes old ones on a processor that it does not
- * know. Starts the program again to give it those for the same vectors as ours. */
+ * know, or if the environment says so. Starts the program again to give it those for our vectors.
+ */
 static sm_status match_openblas(sm_isa isa, char **argv, sm_error *err)
 {
     sm_isa vectors = sm_isa_vectors(isa);
-    if (getenv("OPENBLAS_CORETYPE") || (vectors != SM_ISA_AVX2 && vectors != SM_ISA_AVX512))
+    const char *wanted = vectors == SM_ISA_AVX512 ? "SkylakeX" : "Haswell";
+    const char *given = getenv("OPENBLAS_CORETYPE");
+    if ((vectors != SM_ISA_AVX2 && vectors != SM_ISA_AVX512) ||
+        (given && strcmp(given, wanted) == 0))
         return SM_OK;
-    setenv("OPENBLAS_CORETYPE", vectors == SM_ISA_AVX512 ? "SkylakeX" : "Haswell", 1);
+    setenv("OPENBLAS_CORETYPE", wanted, 1);
     execv("/proc/self/exe", argv);
     return sm_fail(err, SM_FAILED, SM_NOWHERE, "cannot start again: %s", strerror(errno));
 }

@@ -12,7 +12,7 @@
 #include <arm_neon.h>
 #endif
 
-enum { STEPS = 1 << 18, TRIES = 20, STREAMS = 8, LINE_BYTES = 64 };
+enum { STEPS = 1 << 18, TRIES = 5, STREAMS = 8, LINE_BYTES = 64 };
 
 /* Enough independent sums to fill the pipelines, and few enough to stay in registers. */
 #if defined(__aarch64__)
@@ -119,7 +119,7 @@ double peak_bandwidth(const char *buffer, int64_t bytes)
     const volatile char *lines = buffer;
     int64_t part = (bytes / STREAMS / LINE_BYTES - STREAMS) * LINE_BYTES;
     double best = 0;
-    for (int i = 0; i < TRIES / 4; i++) {
+    for (int i = 0; i < TRIES; i++) {
         double start = thread_seconds();
         for (int64_t at = 0; at < part; at += LINE_BYTES)
             for (int stream = 0; stream < STREAMS; stream++)
