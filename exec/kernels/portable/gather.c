@@ -11,6 +11,7 @@ typedef struct {
     sm_indexing indexing;
     sm_job job;
     bool may_miss; /* some windows may lie outside the operand's box */
+    bool picks;
 } gather_state;
 
 static void copy_runs(void *context, const sm_runs *runs)
@@ -41,7 +42,7 @@ static void gather_positions(const void *state, const sm_call *call, sm_span ite
     const gather_state *gather = state;
     sm_index_walk walk = {&call->operands[0], &call->operands[1], call->results, copy_runs,
                           (void *)call};
-    sm_indexing_walk(&gather->indexing, &walk, items);
+    (gather->picks ? sm_indexing_pick : sm_indexing_walk)(&gather->indexing, &walk, items);
 }
 
 static void run_gather(const void *state, const sm_call *call, void *scratch)
@@ -76,6 +77,8 @@ sm_status sm_prepare_gather(sm_arena *arena, const sm_call *call, sm_kernel *out
     gather_state *gather = SM_NEW(arena, gather_state, 1);
     gather->indexing = sm_indexing_describe(call->node, &call->operands->box, &call->results->box);
     gather->may_miss = may_miss(&gather->indexing, call);
+    gather->picks = !gather->may_miss &&
+                    sm_indexing_can_pick(&gather->indexing, call->operands, call->operands[1].type);
     int64_t window_bytes = gather->indexing.window_elements * sm_type_size(call->results->type);
     gather->job = (sm_job){.work = gather_positions,
                            .items = sm_box_elements(&gather->indexing.positions),

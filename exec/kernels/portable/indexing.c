@@ -1,7 +1,10 @@
 /* Turns start indices into runs of elements, many positions at a time. */
 #include "exec/kernels/portable/indexing.h"
 
+#include <limits.h>
+
 #include "base/scalar.h"
+#include "exec/kernels/inline.h"
 #include "exec/kernels/portable/views.h"
 
 enum { BATCH = 256, FEW_POSITIONS = 32 };
@@ -105,7 +108,7 @@ typedef struct {
 } position_batch;
 
 static void open_batch(const sm_indexing *indexing, const sm_index_walk *walk, sm_span positions,
-                       position_batch *batch)
+                       int most, position_batch *batch)
 {
     const sm_view *indices = walk->indices;
     int64_t count = 1;
@@ -124,10 +127,7 @@ static void open_batch(const sm_indexing *indexing, const sm_index_walk *walk, s
             count = indexing->positions.span[p].stop - batch->first[p];
         }
     }
-    count = sm_min(sm_min(count, sm_span_length(positions)), indexing->slides ? 1 : BATCH);
-    memset(batch->tensor_at, 0, (size_t)count * sizeof *batch->tensor_at);
-    batch->count = (int)count;
-    batch->misses = false;
+    batch->count = (int)sm_min(sm_min(count, sm_span_length(positions)), most);
 }
 
 static int64_t start_of(const sm_indexing *indexing, const sm_view *indices,
@@ -182,6 +182,14 @@ static inline bool add_start(const starts *s, int64_t asked, int64_t *at)
     return missed;
 }
 
+/* The batch's first start along a dimension, in indices of 32 bits. */
+static const int32_t *words_of(const sm_indexing *indexing, const sm_view *indices,
+                               const sm_indexed_dim *dim, const position_batch *batch)
+{
+    return (const int32_t *)indices->data + batch->indices_at +
+           (dim->component ? dim->component * indices->stride[indexing->vector_dim] : 0);
+}
+
 /* Whether all lie from 0 to `last`, as they usually do. No difference is then negative. */
 static bool are_within(const int32_t *asked, int64_t step, int count, int64_t last)
 {
@@ -210,9 +218,7 @@ static void locate_each(const sm_indexing *indexing, const sm_index_walk *walk, 
     batch->extent[d] = sm_span_length(window);
     if (dim->component >= 0 && (indices->type == SM_S32 || indices->type == SM_U32)) {
         const int64_t extension = indices->type == SM_U32 ? (int64_t)UINT32_MAX : -1;
-        const int32_t *asked =
-            (const int32_t *)indices->data + batch->indices_at +
-            (dim->component ? dim->component * indices->stride[indexing->vector_dim] : 0);
+        const int32_t *asked = words_of(indexing, indices, dim, batch);
         if (s.least == 0 && s.choices == (uint64_t)dim->last_start + 1 &&
             are_within(asked, step, count, dim->last_start)) {
 #pragma GCC unroll 4
@@ -235,6 +241,8 @@ static void locate_each(const sm_indexing *indexing, const sm_index_walk *walk, 
 /* Gives the number of windows that are left. */
 static int locate(const sm_indexing *indexing, const sm_index_walk *walk, position_batch *batch)
 {
+    memset(batch->tensor_at, 0, (size_t)batch->count * sizeof *batch->tensor_at);
+    batch->misses = false;
     for (int d = 0; d < walk->tensor->box.rank; d++) {
         const sm_indexed_dim *dim = &indexing->dim[d];
         if (batch->count > 1 && (dim->component >= 0 || dim->batch == indexing->inner))
@@ -296,7 +304,82 @@ void sm_indexing_walk(const sm_indexing *indexing, const sm_index_walk *walk, sm
     position_batch batch;
     batch.in_step = 0;
     for (; positions.start < positions.stop; positions.start += batch.count) {
-        open_batch(indexing, walk, positions, &batch);
+        open_batch(indexing, walk, positions, indexing->slides ? 1 : BATCH, &batch);
         visit_batch(indexing, walk, &batch);
+    }
+}
+
+/* Single elements */
+
+enum { MOST_COMPONENTS = 2 };
+
+/* Where a batch finds its elements. Offsets and steps count elements. */
+typedef struct {
+    int64_t base, step;
+    struct {
+        const int32_t *asked;
+        int64_t last, stride;
+    } component[MOST_COMPONENTS];
+    int count;
+} picker;
+
+static picker make_picker(const sm_indexing *indexing, const sm_index_walk *walk,
+                          const position_batch *batch)
+{
+    picker p = {0};
+    for (int d = 0; d < walk->tensor->box.rank; d++) {
+        const sm_indexed_dim *dim = &indexing->dim[d];
+        const int64_t stride = walk->tensor->stride[d];
+        p.base += (window_span(walk, dim).start - walk->tensor->box.span[d].start) * stride;
+        if (dim->batch >= 0) {
+            p.base += batch->first[dim->batch] * stride;
+            p.step += dim->batch == indexing->inner ? stride : 0;
+        } else if (dim->component >= 0) {
+            p.component[p.count].asked = words_of(indexing, walk->indices, dim, batch);
+            p.component[p.count].last = dim->last_start;
+            p.component[p.count++].stride = stride;
+        }
+    }
+    return p;
+}
+
+ALWAYS_INLINE void pick_words(int components, picker p, const sm_index_walk *walk,
+                              const position_batch *batch)
+{
+    const char *from = walk->tensor->data;
+    char *to = walk->windows->data + batch->windows_base * 4;
+    const int64_t to_step = batch->windows_step * 4, step = batch->indices_step;
+    for (int64_t i = 0, count = batch->count; i < count; i++) {
+        int64_t at = p.base + i * p.step;
+        UNROLLED
+        for (int c = 0; c < components; c++) {
+            int64_t start = p.component[c].asked[i * step];
+            if (__builtin_expect((uint64_t)start > (uint64_t)p.component[c].last, 0))
+                start = start < 0 ? 0 : p.component[c].last;
+            at += start * p.component[c].stride;
+        }
+        memcpy(to + i * to_step, from + at * 4, 4);
+    }
+}
+
+bool sm_indexing_can_pick(const sm_indexing *indexing, const sm_view *tensor, sm_type indices)
+{
+    int components = 0;
+    for (int d = 0; d < tensor->box.rank; d++)
+        components += indexing->dim[d].component >= 0;
+    return indexing->window_elements == 1 && sm_type_size(tensor->type) == 4 && indices == SM_S32 &&
+           components >= 1 && components <= MOST_COMPONENTS;
+}
+
+void sm_indexing_pick(const sm_indexing *indexing, const sm_index_walk *walk, sm_span positions)
+{
+    position_batch batch;
+    for (; positions.start < positions.stop; positions.start += batch.count) {
+        open_batch(indexing, walk, positions, INT_MAX, &batch);
+        const picker p = make_picker(indexing, walk, &batch);
+        if (p.count == 1)
+            pick_words(1, p, walk, &batch);
+        else
+            pick_words(MOST_COMPONENTS, p, walk, &batch);
     }
 }
