@@ -1,6 +1,7 @@
 /* Turns start indices into runs of elements, many positions at a time. */
 #include "exec/kernels/portable/indexing.h"
 
+#include <assert.h>
 #include <limits.h>
 
 #include "base/scalar.h"
@@ -377,6 +378,7 @@ void sm_indexing_pick(const sm_indexing *indexing, const sm_index_walk *walk, sm
     for (; positions.start < positions.stop; positions.start += batch.count) {
         open_batch(indexing, walk, positions, INT_MAX, &batch);
         const picker p = make_picker(indexing, walk, &batch);
+        assert(p.count == 1 || p.count == MOST_COMPONENTS);
         if (p.count == 1)
             pick_words(1, p, walk, &batch);
         else
