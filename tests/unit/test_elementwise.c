@@ -121,6 +121,27 @@ static void ops_match_their_definitions(void **state)
     }
 }
 
+static void total_order_tells_signalling_nans_from_quiet_ones(void **state)
+{
+    uint16_t x[] = {0x7c01, 0x7dff, 0xfc01, 0x7f81, 0xff81};
+    uint16_t y[] = {0x7e01, 0x7e00, 0xfe01, 0x7fc1, 0xffc1};
+    uint64_t seed = 4;
+    int tried = 0;
+    for (int i = 0; i < 60; i++) {
+        sm_builder builder = scalar_function(sm_graph_create(*state, "test"));
+        sm_type type = i % 2 ? SM_F16 : SM_BF16;
+        sm_value *operands[3];
+        for (int k = 0; k < 3; k++)
+            operands[k] = scalar_parameter(&builder, type);
+        const sm_node *node = scalar_node(&builder, &seed, SM_OP_COMPARE, operands, type);
+        if (!node || !sm_attr_int(node, SM_ATTR_TOTAL_ORDER))
+            continue;
+        check_node(*state, node, (char *[3]){(char *)x, (char *)y}, SM_COUNT(x));
+        tried++;
+    }
+    assert_true(tried > 10);
+}
+
 static void casts_match_their_definitions(void **state)
 {
     uint64_t seed = 2;
@@ -192,6 +213,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         arena_test(ops_match_their_definitions),
+        arena_test(total_order_tells_signalling_nans_from_quiet_ones),
         arena_test(casts_match_their_definitions),
         arena_test(direct_conversions_match_their_definitions),
         arena_test(f32_functions_hold_over_their_whole_range),

@@ -133,17 +133,25 @@ static forms reduce_precision(sm_formula *f, const sm_node *node, forms *x)
     return convert(f, &wide, x->type);
 }
 
+/* An f16 goes by its own bits, since widening would make a signalling NaN quiet. */
+static int order_key(sm_formula *f, forms *x, sm_type key)
+{
+    if (x->type != SM_F16)
+        return unary(f, SM_STEP_ORDER_KEY, key, key, lane_of(f, x), 0);
+    forms bits = bitcast(f, x, SM_S16);
+    return unary(f, SM_STEP_ORDER_KEY, key, key, lane_of(f, &bits), 0);
+}
+
 static forms compare(sm_formula *f, const sm_node *node, forms *left, forms *right)
 {
     static const int codes[] = {[SM_EQ] = SM_STEP_EQ, [SM_NE] = SM_STEP_NE, [SM_LT] = SM_STEP_LT,
                                 [SM_LE] = SM_STEP_LE, [SM_GT] = SM_STEP_LT, [SM_GE] = SM_STEP_LE};
     sm_type lane = sm_lane_type(left->type);
-    int x = lane_of(f, left), y = lane_of(f, right);
-    if (sm_attr_int(node, SM_ATTR_TOTAL_ORDER) && sm_type_kind(lane) == SM_KIND_REAL) {
+    bool total = sm_attr_int(node, SM_ATTR_TOTAL_ORDER) && sm_type_kind(lane) == SM_KIND_REAL;
+    if (total)
         lane = integer_type(SM_KIND_SIGNED, sm_type_bits(lane));
-        x = unary(f, SM_STEP_ORDER_KEY, lane, lane, x, 0);
-        y = unary(f, SM_STEP_ORDER_KEY, lane, lane, y, 0);
-    }
+    int x = total ? order_key(f, left, lane) : lane_of(f, left);
+    int y = total ? order_key(f, right, lane) : lane_of(f, right);
     int64_t direction = sm_attr_int(node, SM_ATTR_DIRECTION);
     bool swap = direction == SM_GT || direction == SM_GE;
     return from_lane(SM_PRED,
