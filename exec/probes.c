@@ -319,6 +319,20 @@ static const char *blurring(const writer *w, double bytes, int length, int64_t t
     return looped(w, shape, sharding, trips, body.data);
 }
 
+/* Each trip takes the first element of each row round to its end. */
+static const char *rolling(const writer *w, int length)
+{
+    int rows = rows_in(small_bytes(w), length);
+    const char *shape = sm_format(w->arena, "f32[%d,%d]", rows, length);
+    return looped(w, shape, "{replicated}", 32,
+                  sm_format(w->arena,
+                            "first = f32[%d,1] slice(x), slice={[0:%d], [0:1]}\n"
+                            "rest = f32[%d,%d] slice(x), slice={[0:%d], [1:%d]}\n"
+                            "rolled = %s concatenate(rest, first), dimensions={1}\n"
+                            "next = %s add(x, rolled)",
+                            rows, rows, rows, length - 1, rows, length, shape, shape));
+}
+
 static void add_fusion_probes(writer *w)
 {
     static const char *const functions[] = {"exponential", "tanh"};
@@ -335,7 +349,7 @@ static void add_fusion_probes(writer *w)
     add_rate(w, &rate[SM_IN_DIVISIONS], chain(w, small, 8 * mebibyte, 4, divisions, true));
     add_delay(w, &m->row_seconds, reducing_rows(w, 24, "sum"));
     add_rate(w, &m->reread_bytes_per_second, blurring(w, small, 1536, 32, "{replicated}"));
-    add_delay(w, &m->edge_seconds, blurring(w, small, 96, 32, "{replicated}"));
+    add_delay(w, &m->edge_seconds, rolling(w, 96));
 }
 
 /* These would wait for memory, if their ops or their trips ran one after another. */

@@ -237,12 +237,10 @@ static bool is_borrowed(const sm_storage *storage, const sm_value *value)
     return value->node && (kind == SM_VIEW || kind == SM_PATCHES);
 }
 
+/* A pad does not, since kernels mask its margins. */
 static bool cuts_rows(const sm_node *node)
 {
     int last = node->results[0]->shape.rank - 1;
-    if (node->op == SM_OP_PAD)
-        return sm_attr_list(node, SM_ATTR_PAD_LOW).at[last] > 0 ||
-               sm_attr_list(node, SM_ATTR_PAD_HIGH).at[last] > 0;
     if (node->op == SM_OP_CONCATENATE)
         return sm_attr_int(node, SM_ATTR_DIMENSION) == last;
     return node->op == SM_OP_EXCHANGE &&

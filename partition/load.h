@@ -39,7 +39,7 @@ typedef struct {
     bool is_thin; /* a product with so few rows or columns that packing does not pay */
     double packed_elements, stored_elements; /* of any other product's operands, and result */
     double rows;  /* that a fusion must take one by one, to reduce or to follow a view */
-    double edges; /* rows of its operands that lie in several patches, as a stencil's do */
+    double edges; /* rows of its operands that lie in several patches, as rolled ones do */
 
     double bytes;            /* read and written in the device's memory */
     double transposed_bytes; /* of those, read across their rows */

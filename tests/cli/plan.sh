@@ -194,8 +194,10 @@ test_fusions_pay_for_rows_and_edges() {
     jq -e '.ops[0].flops == 80' "$work/plan.json"
     step_takes 5+20 "$costs, reductions_per_second: 2" \
         "$x ROOT y = f32[5] reduce(x, zero), dimensions={1}, to_apply=sum"
-    step_takes 5+50 "$costs" "$x p = f32[5,8] pad(x, zero), padding=0_0x1_-1 ROOT y = f32[5,8] add(x, p)"
-    step_takes 5 "$costs" "$x p = f32[5,8] pad(x, zero), padding=1_-1x0_0 ROOT y = f32[5,8] add(x, p)"
+    step_takes 5+50 "$costs" "$x z = f32[5,1] parameter(1)
+        p = f32[5,9] concatenate(x, z), dimensions={1} ROOT y = f32[5,9] negate(p)"
+    step_takes 6 "$costs" "$x z = f32[1,8] parameter(1)
+        p = f32[6,8] concatenate(x, z), dimensions={0} ROOT y = f32[6,8] negate(p)"
 }
 
 # Caches of 1 KiB hold nothing of these tensors of 16 KiB, and a pass over one takes 16 s.
