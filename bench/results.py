@@ -31,7 +31,7 @@ def stop(process: subprocess.Popen[str]) -> None:
 
 
 def complaint(output: str) -> str:
-    """shardmill's own message, without the launcher's banner; or else the start of what was said."""
+    """shardmill's own message, without the launcher's banner; or else the first thing said."""
     lines = [line for line in output.splitlines() if line.strip("- ")]
     own = [line for line in lines if re.match("shardmill: (?!warning)", line)]
     return "\n".join(own[:1] or lines[:SHOWN_LINES])

@@ -44,11 +44,6 @@ struct sm_world {
  * rank. */
 sm_status sm_world_rewire(sm_world *world, sm_wiring wiring, sm_error *err);
 
-/* Collective. Calls `allocate` under sm_arena_protect, and fails on all ranks if it does on one. */
-sm_status sm_world_allocate(sm_world *world, sm_arena *arena,
-                            sm_status (*allocate)(void *context, sm_error *err), void *context,
-                            sm_error *err);
-
 /* As sm_world_gather, in place and among the ranks of this host. */
 void sm_world_gather_on_host(sm_world *world, void *all, int size);
 

@@ -30,6 +30,12 @@ bool sm_world_has_network(const sm_world *world); /* whether some ranks share no
  * step that can fail on some ranks only, so that none is left waiting. */
 sm_status sm_world_agree(sm_world *world, sm_status status, sm_error *err);
 
+/* Calls `allocate` under sm_arena_protect, and fails on all ranks if it does on one. Memory that is
+ * taken before a collective call must be taken so, or one rank could unwind past that call. */
+sm_status sm_world_allocate(sm_world *world, sm_arena *arena,
+                            sm_status (*allocate)(void *context, sm_error *err), void *context,
+                            sm_error *err);
+
 void sm_world_barrier(sm_world *world);
 void sm_world_broadcast(sm_world *world, int root, void *bytes, size_t size);
 

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/arith.h"
 #include "base/map.h"
 #include "base/version.h"
 
@@ -41,15 +42,31 @@ static const statement *usual(sm_arena *arena, const statement *all, int ranks)
     return &all[best];
 }
 
+typedef struct {
+    sm_arena *arena;
+    const sm_world *world;
+    statement mine, *all;
+} hearing;
+
+static sm_status prepare_hearing(void *context, sm_error *err)
+{
+    (void)err;
+    hearing *h = context;
+    h->all = SM_NEW(h->arena, statement, sm_world_size(h->world));
+    snprintf(h->mine.rank, sizeof h->mine.rank, "%s", sm_rank_text(h->arena, h->world));
+    return SM_OK;
+}
+
 static sm_status refuse(sm_arena *arena, sm_world *world, const sm_fact *fact, sm_error *err)
 {
     enum { SHOWN = 4 };
     int ranks = sm_world_size(world), count = 0;
-    statement mine = {.value = fact->value}, *all = SM_NEW(arena, statement, ranks);
-    snprintf(mine.rank, sizeof mine.rank, "%s", sm_rank_text(arena, world));
-    snprintf(mine.shown, sizeof mine.shown, "%s", fact->shown ? fact->shown : "");
-    sm_world_gather(world, &mine, all, sizeof mine);
+    hearing h = {arena, world, {.value = fact->value}, NULL};
+    snprintf(h.mine.shown, sizeof h.mine.shown, "%s", fact->shown ? fact->shown : "");
+    SM_TRY(sm_world_allocate(world, arena, prepare_hearing, &h, err));
+    sm_world_gather(world, &h.mine, h.all, sizeof h.mine);
 
+    const statement *all = h.all;
     const statement *model = usual(arena, all, ranks);
     const char *who = "", *detail = "";
     for (const statement *s = all; s < all + ranks; s++) {
@@ -68,16 +85,20 @@ static sm_status refuse(sm_arena *arena, sm_world *world, const sm_fact *fact, s
 sm_status sm_accord_check(sm_arena *arena, sm_world *world, const sm_fact *facts, int count,
                           sm_error *err)
 {
-    /* The greatest of the complements is the complement of the least. */
-    int64_t(*bounds)[2] = sm_alloc(arena, (size_t)count, sizeof *bounds);
-    for (int i = 0; i < count; i++) {
-        bounds[i][0] = (int64_t)facts[i].value;
-        bounds[i][1] = ~bounds[i][0];
+    enum { AT_ONCE = 256 }; /* on the stack, so that no rank can run out of memory here */
+    for (int first = 0; first < count; first += AT_ONCE) {
+        int some = (int)sm_min(count - first, AT_ONCE);
+        /* The greatest of the complements is the complement of the least. */
+        int64_t bounds[AT_ONCE][2];
+        for (int i = 0; i < some; i++) {
+            bounds[i][0] = (int64_t)facts[first + i].value;
+            bounds[i][1] = ~bounds[i][0];
+        }
+        sm_world_max(world, (int64_t *)bounds, 2 * some);
+        for (int i = 0; i < some; i++)
+            if (bounds[i][0] != ~bounds[i][1])
+                return refuse(arena, world, &facts[first + i], err);
     }
-    sm_world_max(world, (int64_t *)bounds, 2 * count);
-    for (int i = 0; i < count; i++)
-        if (bounds[i][0] != ~bounds[i][1])
-            return refuse(arena, world, &facts[i], err);
     return SM_OK;
 }
 

@@ -170,47 +170,80 @@ static bool draws_on(const claim *c, uint64_t id)
     return false;
 }
 
-static sm_status weigh(sm_arena *arena, sm_world *world, const claim *mine, sm_error *err)
+typedef struct {
+    sm_arena *arena, *scratch;
+    sm_world *world;
+    const sm_plan *plan;
+    sm_span devices;
+    int64_t extra_bytes;
+    const char *rank;
+    claim mine, *all;
+} weighing;
+
+static sm_status claim_roughly(void *context, sm_error *err)
 {
-    int ranks = sm_world_size(world);
-    claim *all = SM_NEW(arena, claim, ranks);
-    sm_world_gather(world, mine, all, sizeof *mine);
-    sm_status status = SM_OK;
-    for (int i = 0; status == SM_OK && i < SM_MOST_RESERVES && mine->reserves.at[i].id; i++) {
-        const sm_reserve *reserve = &mine->reserves.at[i];
+    (void)err;
+    weighing *w = context;
+    w->scratch = sm_arena_child(w->arena);
+    w->rank = sm_rank_text(w->scratch, w->world);
+    w->all = SM_NEW(w->scratch, claim, sm_world_size(w->world));
+    double most = (double)w->plan->memory->bytes + (double)w->plan->memory->offloaded_bytes;
+    w->mine = (claim){(double)w->extra_bytes + most * (double)sm_span_length(w->devices),
+                      sm_reserves_find(w->scratch, "")};
+    return SM_OK;
+}
+
+static sm_status claim_exactly(void *context, sm_error *err)
+{
+    (void)err;
+    weighing *w = context;
+    w->mine.bytes = (double)w->extra_bytes;
+    for (int device = (int)w->devices.start; device < w->devices.stop; device++)
+        w->mine.bytes += touched_bytes(w->scratch, w->plan, device);
+    return SM_OK;
+}
+
+static sm_status check_reserves(const weighing *w, sm_error *err)
+{
+    for (int i = 0; i < SM_MOST_RESERVES && w->mine.reserves.at[i].id; i++) {
+        const sm_reserve *reserve = &w->mine.reserves.at[i];
         double needed = 0;
         int sharers = 0;
-        for (const claim *c = all; c < all + ranks; c++)
+        for (const claim *c = w->all; c < w->all + sm_world_size(w->world); c++)
             if (draws_on(c, reserve->id)) {
                 needed += c->bytes;
                 sharers++;
             }
         if (needed > (double)reserve->free_bytes)
-            status = sm_fail(err, SM_UNSUPPORTED, SM_NOWHERE,
-                             "the run does not fit in memory: it needs %.0f MiB for %d rank%s "
-                             "%s of %s, where %.0f MiB are free; use more hosts, or shard more",
-                             ceil(needed / 0x1p20), sharers, sharers == 1 ? "" : "s",
-                             i ? "in the control group" : "on the host", sm_rank_text(arena, world),
-                             floor((double)reserve->free_bytes / 0x1p20));
+            return sm_fail(err, SM_UNSUPPORTED, SM_NOWHERE,
+                           "the run does not fit in memory: it needs %.0f MiB for %d rank%s "
+                           "%s of %s, where %.0f MiB are free; use more hosts, or shard more",
+                           ceil(needed / 0x1p20), sharers, sharers == 1 ? "" : "s",
+                           i ? "in the control group" : "on the host", w->rank,
+                           floor((double)reserve->free_bytes / 0x1p20));
     }
-    return sm_world_agree(world, status, err);
+    return SM_OK;
+}
+
+static sm_status weigh(weighing *w, sm_status (*make_claim)(void *context, sm_error *err),
+                       sm_error *err)
+{
+    SM_TRY(sm_world_allocate(w->world, w->arena, make_claim, w, err));
+    sm_world_gather(w->world, &w->mine, w->all, sizeof w->mine);
+    return sm_world_agree(w->world, check_reserves(w, err), err);
 }
 
 sm_status sm_room_check(sm_arena *arena, sm_world *world, sm_device_map map, const sm_plan *plan,
                         int64_t extra_bytes, sm_error *err)
 {
-    sm_arena *scratch = sm_arena_child(arena);
-    sm_span devices = sm_devices_of_rank(map, map.ranks > 1 ? sm_world_rank(world) : 0);
-    double most = (double)plan->memory->bytes + (double)plan->memory->offloaded_bytes;
-    claim mine = {(double)extra_bytes + most * (double)sm_span_length(devices),
-                  sm_reserves_find(scratch, "")};
-    sm_status status = weigh(scratch, world, &mine, err);
-    if (status != SM_OK) { /* only then is the exact count worth its time */
-        mine.bytes = (double)extra_bytes;
-        for (int device = (int)devices.start; device < devices.stop; device++)
-            mine.bytes += touched_bytes(scratch, plan, device);
-        status = weigh(scratch, world, &mine, err);
-    }
-    sm_arena_destroy(scratch);
+    weighing w = {.arena = arena,
+                  .world = world,
+                  .plan = plan,
+                  .devices = sm_devices_of_rank(map, map.ranks > 1 ? sm_world_rank(world) : 0),
+                  .extra_bytes = extra_bytes};
+    sm_status status = weigh(&w, claim_roughly, err);
+    if (status == SM_UNSUPPORTED) /* only then is the exact count worth its time */
+        status = weigh(&w, claim_exactly, err);
+    sm_arena_destroy(w.scratch);
     return status;
 }

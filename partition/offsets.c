@@ -33,7 +33,8 @@ static int by_urgency(const void *a, const void *b)
     return x->first != y->first ? x->first - y->first : x->id - y->id;
 }
 
-/* Sizes stop growing at the limit, where the plan is refused, so that sums of them cannot overflow. */
+/* Sizes stop growing at the limit, where the plan is refused, so that their sums cannot overflow.
+ */
 static int64_t end_of(const sm_buffer *buffer)
 {
     return sm_min(buffer->offset + buffer->bytes, SM_MAX_PLAN_BYTES);

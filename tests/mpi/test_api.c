@@ -319,7 +319,7 @@ static bool runs_within(long allocations)
     return status == SM_SUCCESS;
 }
 
-/* Halving the gap dwells on the last allocations, which are the ones made while ranks wait. */
+/* The last allocations are made while ranks wait, so they get the finest steps. */
 static void one_rank_runs_out_of_memory_anywhere(void **state)
 {
     (void)state;
@@ -331,6 +331,8 @@ static void one_rank_runs_out_of_memory_anywhere(void **state)
         *(runs_within(middle) ? &enough : &too_few) = middle;
     }
     assert_true(too_few > 0);
+    for (long gap = 1; gap < too_few; gap += 1 + gap / fixture_rounds(20))
+        assert_false(runs_within(too_few - gap));
 }
 
 static void a_session_that_outlives_mpi_refuses_to_run(void **state)
