@@ -131,7 +131,11 @@ CHOSEN_TESTS := $(foreach program,$(BUILD)/shardmill $(TEST_PROGRAMS), \
 $(BUILD)/median.so: configs/plugin/median.c src/api/shardmill_plugin.h
 	$(call step,CC,$<) $(COMPILE) -Isrc/api -shared -fvisibility=default $< -o $@
 
-test: $(CHOSEN_TESTS) | $(BUILD)/median.so
+$(BUILD)/shardmill-scarce: $(BUILD)/tests/cli/scarce_memory.o $(CLI_OBJECTS) $(HOOK_OBJECTS) \
+		$(BUILD)/libshardmill.a
+	$(call step,LINK) $(CC) $(CFLAGS) $(LDFLAGS) -Wl,--wrap=calloc $^ $(LIBS) -o $@
+
+test: $(CHOSEN_TESTS) | $(BUILD)/median.so $(BUILD)/shardmill-scarce
 	@tests/run.sh $(BUILD)/logs $^
 
 test-sanitize:

@@ -171,7 +171,7 @@ static void add_exchange(const sm_binder *b, const sm_step *step)
 {
     const sm_value *result = step->node->results[0];
     const sm_placement *from = step->node->operands[0]->placement, *to = result->placement;
-    int64_t bytes = to->largest * sm_type_size(result->shape.type);
+    int64_t bytes = sm_placement_bytes(to, result->shape.type);
     /* Two devices send each other a whole tile either way. */
     if (step->traffic && step->traffic->pattern == SM_PATTERN_ALL_REDUCE &&
         from->partial->size > 2 && bytes > TINY_TILE_BYTES &&

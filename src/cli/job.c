@@ -1,36 +1,12 @@
 /* The stages that make a program ready to run. */
 #include "cli/job.h"
 
+#include <unistd.h>
+
 #include "cli/console.h"
 #include "exec/accord.h"
 #include "exec/room.h"
 #include "sharding/placement.h"
-
-typedef struct {
-    sm_stage *stage;
-    sm_job *job;
-} stage_call;
-
-static sm_status call_stage(void *context, sm_error *err)
-{
-    const stage_call *call = context;
-    return call->stage(call->job, err);
-}
-
-static sm_status run_stages(sm_job *job, sm_stage *const *stages, sm_error *err)
-{
-    const char *rank = sm_rank_text(job->arena, job->world);
-    for (int i = 0; stages[i]; i++) {
-        /* Running out of memory is one more way for a single rank to fail. */
-        stage_call call = {stages[i], job};
-        sm_status status = sm_arena_protect(job->arena, call_stage, &call, err);
-        /* The lowest rank's error is kept, so this shows only if rank 0 has nothing to object. */
-        if (status == SM_BAD_INPUT && !job->speaks)
-            sm_error_set(err, status, SM_NOWHERE, "%s, on %s", err->text, rank);
-        SM_TRY(sm_world_agree(job->world, status, err));
-    }
-    return SM_OK;
-}
 
 /* Any thread may come here, while the main one is stuck. */
 static void give_up(void *world, const char *message)
@@ -38,6 +14,47 @@ static void give_up(void *world, const char *message)
     sm_console_error(message);
     sm_destinations_abandon();
     sm_world_abort(world, 1);
+}
+
+typedef struct {
+    sm_stage *stage;
+    sm_job *job;
+    bool returned;
+} stage_call;
+
+static sm_status call_stage(void *context, sm_error *err)
+{
+    stage_call *call = context;
+    sm_status status = call->stage(call->job, err);
+    call->returned = true;
+    return status;
+}
+
+/* A stage that ran out of memory may have left out a collective call, so the ranks can no longer
+ * agree on anything. If all have run out, rank 0 ends the job before the others say so too. */
+static void give_up_out_of_step(const sm_job *job, const char *rank, sm_error *err)
+{
+    enum { GRACE_SECONDS = 3 };
+    if (!job->speaks)
+        sleep(GRACE_SECONDS);
+    sm_error_set(err, SM_NO_MEMORY, SM_NOWHERE, "%s, on %s", err->text, rank);
+    give_up(job->world, err->text);
+}
+
+static sm_status run_stages(sm_job *job, sm_stage *const *stages, sm_error *err)
+{
+    const char *rank = sm_rank_text(job->arena, job->world);
+    for (int i = 0; stages[i]; i++) {
+        stage_call call = {stages[i], job, false};
+        sm_status status = sm_arena_protect(job->arena, call_stage, &call, err);
+        if (!call.returned && sm_world_size(job->world) > 1)
+            give_up_out_of_step(job, rank, err);
+        /* The lowest rank's error is kept, so this shows only if rank 0 has nothing to object. */
+        if (status == SM_BAD_INPUT && !job->speaks)
+            sm_error_set(err, status, SM_NOWHERE, "%s, on %s", err->text, rank);
+        SM_TRY(sm_world_agree(job->world, status, err));
+    }
+    return SM_OK;
 }
 
 sm_status sm_job_perform(sm_arena *arena, const sm_request *request, sm_stage *const *stages,

@@ -33,6 +33,17 @@ test_profile_and_trace_name_source_lines() {
         | length == 2 and .[0] == .[1] and (.[0] | any(startswith("dot ")))' "$work/trace.json"
 }
 
+# The last block that rank 1 takes is for the trace, while rank 0 already waits to gather that.
+test_rank_that_runs_out_of_memory_between_collectives_ends_the_job() {
+    local blocks status=0 job=("${run_mlp[@]}" --trace "$work/trace.json" --outputs "$work/out.npz")
+    shardmill[-1]+=-scarce
+    blocks=$(launch 2 "${job[@]}" 2>&1 | sed -n 's/^blocks: //p')
+    rm "$work"/*
+    SM_TEST_BLOCKS=$((blocks - 1)) launch 2 "${job[@]}" 2>"$scratch/stderr" || status=$?
+    same 1 "$status"
+    grep '^shardmill: out of memory, on rank 1 ' "$scratch/stderr"
+}
+
 # Tiles written in place, merged first, or sent down a pipe must make the same file.
 test_outputs_do_not_depend_on_ranks() {
     local program=tests/programs/tilings/program.hlo
