@@ -13,6 +13,15 @@ typedef struct {
 
 typedef SM_LIST(sm_parcel) sm_parcels;
 
+/* Puts some of an outgoing parcel's elements in contiguous memory. */
+static inline void sm_parcel_read(const sm_parcel *parcel, sm_span elements, void *to)
+{
+    if (parcel->fold)
+        sm_fold_read(parcel->fold, elements, to);
+    else
+        sm_piece_read(&parcel->piece, elements, to);
+}
+
 /* All that passes between this rank and one other. Both list their parcels in the same order. */
 typedef struct {
     int peer;

@@ -147,10 +147,11 @@ sm_channel *sm_loading_finish(sm_loading *loading, const char *label, bool cross
         const draft *d = loading->drafts.at[number];
         if (!d)
             continue;
-        sm_round round = {number, sm_stream_create(arena, &world->window, d->near),
-                          sm_messages_create(arena, world, d->far, SM_TAG_FIRST_ROUND + number,
-                                             &channel->staging_bytes),
-                          d->early, d->late};
+        sm_round round = {
+            number, sm_stream_create(arena, &world->window, world->wiring.uncached_bytes, d->near),
+            sm_messages_create(arena, world, d->far, SM_TAG_FIRST_ROUND + number,
+                               &channel->staging_bytes),
+            d->early, d->late};
         SM_PUSH(arena, channel->rounds, round);
     }
     return channel;

@@ -2,10 +2,33 @@
 
 #include <string.h>
 
+static int64_t run_length(const sm_view *view)
+{
+    int64_t run = 1;
+    for (int d = view->box.rank - 1; d >= 0; d--) {
+        int64_t length = sm_span_length(view->box.span[d]);
+        if (length != 1 && view->stride[d] != run)
+            break;
+        run *= length;
+    }
+    return run;
+}
+
 sm_piece sm_piece_of(const sm_view *view)
 {
-    return (sm_piece){view, sm_box_elements(&view->box), sm_type_size(view->type),
+    return (sm_piece){view, sm_box_elements(&view->box), run_length(view), sm_type_size(view->type),
                       sm_view_is_dense(view)};
+}
+
+char *sm_piece_address(const sm_piece *piece, int64_t element)
+{
+    const sm_view *view = piece->view;
+    int64_t offset = 0;
+    for (int d = view->box.rank - 1; d >= 0; d--) {
+        offset += element % sm_span_length(view->box.span[d]) * view->stride[d];
+        element /= sm_span_length(view->box.span[d]);
+    }
+    return view->data + offset * piece->size;
 }
 
 /* The largest box that holds the first of those elements of `box`, and no others. */

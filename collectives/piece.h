@@ -7,11 +7,14 @@
 typedef struct {
     const sm_view *view; /* its data may move between runs */
     int64_t elements;
-    int size; /* of an element */
+    int64_t run; /* so many at a time are adjacent in memory */
+    int size;    /* of an element */
     bool dense;
 } sm_piece;
 
 sm_piece sm_piece_of(const sm_view *view);
+
+char *sm_piece_address(const sm_piece *piece, int64_t element);
 
 /* Copy some of its elements to and from contiguous memory. */
 void sm_piece_read(const sm_piece *piece, sm_span elements, void *to);

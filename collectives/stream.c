@@ -7,6 +7,8 @@
 
 #include <assert.h>
 
+#include "collectives/uncached.h"
+
 /* A stream's use of one ring. */
 typedef struct {
     sm_ring *ring;
@@ -17,16 +19,18 @@ typedef struct {
 } lane;
 
 struct sm_stream {
-    int64_t chunk_bytes;
+    int64_t chunk_bytes, uncached_bytes;
     int peers, open_lanes;
     int *ranks;
     lane *out, *in;
 };
 
-sm_stream *sm_stream_create(sm_arena *arena, sm_window *window, sm_cargo_list cargo)
+sm_stream *sm_stream_create(sm_arena *arena, sm_window *window, int64_t uncached_bytes,
+                            sm_cargo_list cargo)
 {
     sm_stream *stream = SM_NEW(arena, sm_stream, 1);
     *stream = (sm_stream){.chunk_bytes = window->chunk_bytes,
+                          .uncached_bytes = uncached_bytes,
                           .peers = cargo.count,
                           .ranks = SM_NEW(arena, int, cargo.count),
                           .out = SM_NEW(arena, lane, cargo.count),
@@ -82,10 +86,10 @@ static bool send_chunk(sm_stream *stream, lane *way)
     void *room = sm_ring_reserve(way->ring, part.bytes);
     if (!room)
         return false;
-    if (parcel->fold)
-        sm_fold_read(parcel->fold, part.elements, room);
+    if (sm_piece_bytes(&parcel->piece) >= stream->uncached_bytes)
+        sm_parcel_read_uncached(parcel, part.elements, room);
     else
-        sm_piece_read(&parcel->piece, part.elements, room);
+        sm_parcel_read(parcel, part.elements, room);
     sm_ring_publish(way->ring, part.bytes);
     pass_chunk(stream, way, part);
     return true;

@@ -9,7 +9,8 @@ typedef struct sm_stream sm_stream;
 
 /* Every peer shares the window. An outgoing parcel's fold has only local terms. An incoming parcel
  * with a fold is the last that its peer sends for it, and its terms are local or in this stream. */
-sm_stream *sm_stream_create(sm_arena *arena, sm_window *window, sm_cargo_list cargo);
+sm_stream *sm_stream_create(sm_arena *arena, sm_window *window, int64_t uncached_bytes,
+                            sm_cargo_list cargo);
 
 /* Takes its place in the queue for each ring. Ranks queue their streams in one order. */
 void sm_stream_queue(sm_stream *stream);

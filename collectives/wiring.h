@@ -16,9 +16,10 @@ enum { SM_SIMULATED = false };
 enum { SM_TAG_PING, SM_TAG_ROLL_CALL, SM_TAG_REPORT, SM_TAG_FIRST_ROUND };
 
 typedef struct {
-    int group;            /* ranks on a host share a window if they give the same number */
-    int64_t ring_bytes;   /* at most, for each pair in a window */
-    int64_t bundle_bytes; /* smaller pieces travel together, in one message for each peer */
+    int group;              /* ranks on a host share a window if they give the same number */
+    int64_t ring_bytes;     /* at most, for each pair in a window */
+    int64_t uncached_bytes; /* from which pieces enter a ring past the caches */
+    int64_t bundle_bytes;   /* smaller pieces travel together, in one message for each peer */
     /* At most. MPI counts are ints, and only the end of a message shows that a link is alive. */
     int64_t message_bytes;
 } sm_wiring;

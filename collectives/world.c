@@ -1,4 +1,5 @@
 /* Starting MPI, and the calls that keep ranks in step. A failure inside MPI ends the job. */
+#include "collectives/uncached.h"
 #include "collectives/wiring.h"
 
 #include <assert.h>
@@ -10,8 +11,10 @@
 #include "collectives/launcher.h"
 #include "collectives/topology.h"
 
-static const sm_wiring usual_wiring = {
-    .ring_bytes = 1 << 20, .bundle_bytes = 32 << 10, .message_bytes = 1 << 20};
+static const sm_wiring usual_wiring = {.ring_bytes = 1 << 20,
+                                       .uncached_bytes = SM_UNCACHED_BYTES,
+                                       .bundle_bytes = 32 << 10,
+                                       .message_bytes = 1 << 20};
 
 /* Open MPI spends 0.3 s probing for networks and starting a daemon, unless it is told not to. The
  * user's own settings in the environment or on mpirun's command line win. */

@@ -289,6 +289,7 @@ static void check_wiring(const fixture *test, int ranks_per_node)
     sm_wiring usual = test->world->wiring;
     sm_wiring tiny = {.group = sm_world_rank(test->world) / ranks_per_node,
                       .ring_bytes = 1024,
+                      .uncached_bytes = 300,
                       .bundle_bytes = 200,
                       .message_bytes = 1000};
     rewire(test, tiny);
@@ -301,6 +302,17 @@ static void check_wiring(const fixture *test, int ranks_per_node)
 static void delivers_through_a_window(void **state)
 {
     check_wiring(*state, INT32_MAX);
+}
+
+static void delivers_past_the_caches(void **state)
+{
+    const fixture *test = *state;
+    sm_wiring usual = test->world->wiring, uncached = usual;
+    uncached.group = 0;
+    uncached.uncached_bytes = 0;
+    rewire(test, uncached);
+    check_random_routes(test, test->world, 8, 10000);
+    rewire(test, usual);
 }
 
 static void delivers_by_messages(void **state)
@@ -451,6 +463,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(delivers_through_a_window),
+        cmocka_unit_test(delivers_past_the_caches),
         cmocka_unit_test(delivers_by_messages),
         cmocka_unit_test(delivers_within_and_between_nodes),
         cmocka_unit_test(delivers_in_a_world_alone),
