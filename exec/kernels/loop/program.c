@@ -276,6 +276,13 @@ static sm_steps emit_stage(assembler *a, sm_arena *arena, stage where)
     return (sm_steps){SM_COPY(arena, steps, count), count};
 }
 
+/* No later step comes back to the ports, so they need not stay in cache. Such a block is soon done,
+ * and it takes a longer one to repay its start. */
+static bool is_one_pass(const sm_program *program)
+{
+    return program->blocks.count == 1;
+}
+
 static void measure(const assembler *a, sm_arena *arena, sm_program *program)
 {
     program->register_count = a->registers.count;
@@ -285,6 +292,8 @@ static void measure(const assembler *a, sm_arena *arena, sm_program *program)
         program->register_bytes += a->registers.at[i].size;
         program->working_bytes += a->registers.at[i].in_blocks ? a->registers.at[i].size : 0;
     }
+    if (is_one_pass(program))
+        return;
     for (int i = 0; i < a->formula->input_count; i++)
         program->working_bytes += a->facts[i].pace == SM_PER_ELEMENT ? size_of(a, i) : 0;
     for (int i = 0; i < a->formula->output_count; i++)
@@ -320,7 +329,8 @@ sm_program sm_program_assemble(sm_arena *arena, sm_formula *formula,
 int64_t sm_program_block_limit(const sm_program *program, int64_t l1_bytes)
 {
     int64_t fits = l1_bytes * 3 / 4 / sm_max(program->working_bytes, 1);
-    return sm_clamp(fits / SMALLEST_BLOCK * SMALLEST_BLOCK, SMALLEST_BLOCK, LARGEST_BLOCK);
+    int64_t most = is_one_pass(program) ? 2 * LARGEST_BLOCK : LARGEST_BLOCK;
+    return sm_clamp(fits / SMALLEST_BLOCK * SMALLEST_BLOCK, SMALLEST_BLOCK, most);
 }
 
 static int64_t slot_bytes(const sm_program *program)

@@ -37,7 +37,7 @@ typedef struct {
     char (*constants)[SM_MAX_ELEMENT_SIZE];
     int64_t *register_starts; /* in bytes for each element of a block, as are these: */
     int64_t register_bytes;
-    int64_t working_bytes; /* what the steps on a block touch, ports included */
+    int64_t working_bytes; /* what the steps on a block should keep in cache */
 } sm_program;
 
 /* Adds terms to the formula, and takes temporary memory from its arena. */
