@@ -1,6 +1,6 @@
 /* Writes parcels to a ring through memory, and not through the caches.
  *
- * Between cores that share no cache, as on different chiplets or sockets, each line of a ring would
+ * Between cores that share no cache, as on different chiplets, each line of a ring would
  * have to be taken from the reader and then handed back. Memory is three times as fast as that. It
  * is slower than a shared cache, but for large parcels not by much. */
 #ifndef SM_COLLECTIVES_UNCACHED_H
