@@ -35,7 +35,7 @@ static const char *load(block *b, const sm_term *term, char *room)
     const char *elements = packed;
     if (term->streamed)
         elements = term->chunk + (b->elements.start - b->chunk_start) * piece->size;
-    else if (piece->dense)
+    else if (sm_piece_is_dense(piece))
         elements = piece->view->data + b->elements.start * piece->size;
     else
         sm_piece_read(piece, b->elements, packed);
@@ -100,7 +100,8 @@ void sm_fold_run(const sm_fold *fold, sm_span elements)
 {
     const sm_piece *target = &fold->target;
     fold_blocks(fold, elements,
-                target->dense ? target->view->data + elements.start * target->size : NULL);
+                sm_piece_is_dense(target) ? target->view->data + elements.start * target->size
+                                          : NULL);
 }
 
 void sm_fold_read(const sm_fold *fold, sm_span elements, void *to)

@@ -76,9 +76,9 @@ static void add_parcels(const loader *l, sm_parcels parcels)
         const sm_piece *piece = &parcels.at[i].piece;
         if (sm_piece_bytes(piece) < bundle_below)
             continue;
-        if (!piece->dense)
+        if (!sm_piece_is_dense(piece))
             add_packing(l, piece, 0);
-        add_message(l, piece->dense ? piece->view : NULL, sm_piece_bytes(piece));
+        add_message(l, sm_piece_is_dense(piece) ? piece->view : NULL, sm_piece_bytes(piece));
     }
 }
 

@@ -2,22 +2,10 @@
 
 #include <string.h>
 
-static int64_t run_length(const sm_view *view)
-{
-    int64_t run = 1;
-    for (int d = view->box.rank - 1; d >= 0; d--) {
-        int64_t length = sm_span_length(view->box.span[d]);
-        if (length != 1 && view->stride[d] != run)
-            break;
-        run *= length;
-    }
-    return run;
-}
-
 sm_piece sm_piece_of(const sm_view *view)
 {
-    return (sm_piece){view, sm_box_elements(&view->box), run_length(view), sm_type_size(view->type),
-                      sm_view_is_dense(view)};
+    return (sm_piece){view, sm_box_elements(&view->box), sm_view_run(view),
+                      sm_type_size(view->type)};
 }
 
 char *sm_piece_address(const sm_piece *piece, int64_t element)
@@ -60,7 +48,7 @@ static void copy_strided(const sm_piece *piece, sm_span elements, char *flat, bo
 
 void sm_piece_read(const sm_piece *piece, sm_span elements, void *to)
 {
-    if (piece->dense)
+    if (sm_piece_is_dense(piece))
         memcpy(to, piece->view->data + elements.start * piece->size,
                (size_t)(sm_span_length(elements) * piece->size));
     else
@@ -69,7 +57,7 @@ void sm_piece_read(const sm_piece *piece, sm_span elements, void *to)
 
 void sm_piece_write(const sm_piece *piece, sm_span elements, const void *from)
 {
-    if (piece->dense)
+    if (sm_piece_is_dense(piece))
         memcpy(piece->view->data + elements.start * piece->size, from,
                (size_t)(sm_span_length(elements) * piece->size));
     else

@@ -7,9 +7,8 @@
 typedef struct {
     const sm_view *view; /* its data may move between runs */
     int64_t elements;
-    int64_t run; /* so many at a time are adjacent in memory */
+    int64_t run; /* as sm_view_run gives it */
     int size;    /* of an element */
-    bool dense;
 } sm_piece;
 
 sm_piece sm_piece_of(const sm_view *view);
@@ -19,6 +18,11 @@ char *sm_piece_address(const sm_piece *piece, int64_t element);
 /* Copy some of its elements to and from contiguous memory. */
 void sm_piece_read(const sm_piece *piece, sm_span elements, void *to);
 void sm_piece_write(const sm_piece *piece, sm_span elements, const void *from);
+
+static inline bool sm_piece_is_dense(const sm_piece *piece)
+{
+    return piece->run >= piece->elements;
+}
 
 static inline int64_t sm_piece_bytes(const sm_piece *piece)
 {

@@ -1,8 +1,8 @@
 /* Writes parcels to a ring through memory, and not through the caches.
  *
- * Between cores that share no cache, as on different chiplets, each line of a ring would
- * have to be taken from the reader and then handed back. Memory is three times as fast as that. It
- * is slower than a shared cache, but for large parcels not by much. */
+ * Between cores that share no cache, as on different chiplets, each line of a ring would have to be
+ * taken from the reader and then handed back. Memory is three times as fast as that. Against a
+ * shared cache it takes up to twice as long, and about as long from a few megabytes on. */
 #ifndef SM_COLLECTIVES_UNCACHED_H
 #define SM_COLLECTIVES_UNCACHED_H
 

@@ -1,5 +1,4 @@
 /* Starting MPI, and the calls that keep ranks in step. A failure inside MPI ends the job. */
-#include "collectives/uncached.h"
 #include "collectives/wiring.h"
 
 #include <assert.h>
@@ -10,6 +9,7 @@
 #include "collectives/adopt.h"
 #include "collectives/launcher.h"
 #include "collectives/topology.h"
+#include "collectives/uncached.h"
 
 static const sm_wiring usual_wiring = {.ring_bytes = 1 << 20,
                                        .uncached_bytes = SM_UNCACHED_BYTES,

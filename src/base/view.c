@@ -18,16 +18,21 @@ sm_view sm_view_dense(sm_type type, const sm_box *box, void *data)
     return view;
 }
 
-bool sm_view_is_dense(const sm_view *view)
+int64_t sm_view_run(const sm_view *view)
 {
-    int64_t stride = 1;
+    int64_t run = 1;
     for (int d = view->box.rank - 1; d >= 0; d--) {
         int64_t length = sm_span_length(view->box.span[d]);
-        if (length != 1 && view->stride[d] != stride)
-            return sm_box_elements(&view->box) == 0;
-        stride *= length;
+        if (length != 1 && view->stride[d] != run)
+            break;
+        run *= length;
     }
-    return true;
+    return run;
+}
+
+bool sm_view_is_dense(const sm_view *view)
+{
+    return sm_view_run(view) >= sm_box_elements(&view->box);
 }
 
 int64_t sm_view_offset(const sm_view *view, const int64_t *index)

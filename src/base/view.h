@@ -15,6 +15,9 @@ typedef struct {
 sm_view sm_view_dense(sm_type type, const sm_box *box, void *data);
 bool sm_view_is_dense(const sm_view *view);
 
+/* How many elements at a time, in row-major order, are adjacent in memory. */
+int64_t sm_view_run(const sm_view *view);
+
 /* Bytes from `data` to the element at a global index. */
 int64_t sm_view_offset(const sm_view *view, const int64_t *index);
 

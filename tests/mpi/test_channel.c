@@ -289,7 +289,7 @@ static void check_wiring(const fixture *test, int ranks_per_node)
     sm_wiring usual = test->world->wiring;
     sm_wiring tiny = {.group = sm_world_rank(test->world) / ranks_per_node,
                       .ring_bytes = 1024,
-                      .uncached_bytes = 300,
+                      .uncached_bytes = usual.uncached_bytes,
                       .bundle_bytes = 200,
                       .message_bytes = 1000};
     rewire(test, tiny);
@@ -312,6 +312,11 @@ static void delivers_past_the_caches(void **state)
     uncached.uncached_bytes = 0;
     rewire(test, uncached);
     check_random_routes(test, test->world, 8, 10000);
+    /* Both kinds of piece then share a ring, and wrap it. */
+    uncached.ring_bytes = 1024;
+    uncached.uncached_bytes = 300;
+    rewire(test, uncached);
+    check_random_routes(test, test->world, 12, 400);
     rewire(test, usual);
 }
 
