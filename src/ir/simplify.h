@@ -1,5 +1,5 @@
 /* Rewrites a graph into the form that the partitioner expects. Values do not change, even in their
- * sign of zero or NaN-ness, except by the order of a sum. */
+ * sign of zero or NaN-ness, except by the order of a sum and the rounding of a constant power. */
 #ifndef SM_IR_SIMPLIFY_H
 #define SM_IR_SIMPLIFY_H
 
@@ -23,7 +23,9 @@ typedef sm_status (*sm_evaluator)(sm_arena *arena, const sm_node *node, const vo
  * - A REDUCE by a monoid starts from the monoid's identity (or +0), with any other initial value
  *   applied afterwards. A REDUCE_WINDOW that is a running reduction is a CUMULATIVE.
  * - A WHILE carries only state that changes and is needed, and has its TRIP_COUNT if it counts
- *   between constants. A CONDITIONAL on a constant is its branch. */
+ *   between constants. A CONDITIONAL on a constant is its branch.
+ * - Work that is the same on each trip stands before its loop, if its result is worth keeping.
+ * - A power by a small multiple of 1/4 is products and roots. */
 sm_status sm_simplify(sm_arena *arena, const sm_graph *graph, sm_evaluator evaluate, sm_graph **out,
                       sm_error *err);
 

@@ -120,6 +120,8 @@ static sm_value *apply_identity(sm_simplifier *s, const sm_node *node, const sm_
         return sm_is_zero(last) ? x : NULL;
     case SM_OP_DIVIDE:
         return simplify_divide(s, x, last);
+    case SM_OP_POWER:
+        return sm_rewrite_power(s, node, shape);
     default:
         return NULL;
     }

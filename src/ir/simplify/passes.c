@@ -192,5 +192,6 @@ sm_status sm_simplify(sm_arena *arena, const sm_graph *graph, sm_evaluator evalu
     }
     *out = run_pass(&(sm_simplifier){.rewrites = false}, arena, graph);
     sm_arena_destroy(draft);
+    sm_hoist_invariants(*out);
     return SM_OK;
 }

@@ -63,6 +63,9 @@ sm_region *sm_copy_region(sm_simplifier *s, const sm_region *source, const bool 
 void sm_copy_while(sm_simplifier *s, const sm_node *node);
 void sm_copy_conditional(sm_simplifier *s, const sm_node *node);
 
+/* hoist.c. Works in place, on a graph with no dead nodes. */
+void sm_hoist_invariants(sm_graph *graph);
+
 /* trip_count.c */
 bool sm_count_trips(const sm_node *loop, int64_t *trips);
 
@@ -117,6 +120,9 @@ sm_rewrite sm_rewrite_pad, sm_rewrite_concatenate;
 sm_value *sm_make_binary(sm_simplifier *s, sm_op op, sm_value *x, sm_value *y);
 sm_rewrite sm_rewrite_elementwise;
 sm_rewrite sm_make_elementwise; /* never NULL */
+
+/* powers.c */
+sm_rewrite sm_rewrite_power;
 
 /* merges.c */
 sm_rewrite sm_elementwise_before_merge, sm_reduce_before_merge, sm_dot_before_merge;
