@@ -5,12 +5,14 @@
 #include <sys/stat.h>
 
 #include "base/text/scanner.h"
+#include "formats/bytecode/bytecode.h"
 #include "formats/hlo/module.h"
 #include "formats/stablehlo/reader.h"
 #include "formats/tensorflow/reader.h"
 
-#define EXPECTED                                                                           \
-    "a program is StableHLO text, HLO text, a serialized HloModuleProto, a GraphDef or a " \
+#define EXPECTED                                                                                  \
+    "a program is StableHLO text or bytecode, HLO text, a serialized HloModuleProto, a GraphDef " \
+    "or a "                                                                                       \
     "SavedModel"
 
 typedef struct {
@@ -85,6 +87,8 @@ static const char *describe_binary(sm_bytes bytes)
 {
     if (bytes.size > 9 && bytes.data[7] == 0 && bytes.data[8] == '{')
         return "a .safetensors file of tensors";
+    if (contains(bytes, "StableHLO_v"))
+        return "a serialized jax.export or MLIR bytecode that is cut off or damaged";
     if (contains(bytes, "\x1b[0m"))
         return "text with a terminal's colour codes";
     if (bytes.data[0] != '\n') /* the tag of a protobuf's first field */
@@ -173,30 +177,6 @@ static bool is_tensorflow(sm_arena *arena, sm_bytes text, sm_tf_form *form)
     return *form == SM_TF_BINARY_GRAPH || (text.size >= 3 && !memcmp(text.data, "\x08\x01\x12", 3));
 }
 
-static sm_status refuse_bytecode(const char *file, const char *what, const char *imports,
-                                 const char *as_text, sm_error *err)
-{
-    return sm_fail(err, SM_UNSUPPORTED, (sm_loc){.file = file},
-                   "this is %s; turn it into text with: python3 -c 'import sys, %s; "
-                   "b = sys.stdin.buffer.read(); print(%s)' <%s >program.mlir",
-                   what, imports, as_text, file ? file : "FILE");
-}
-
-/* Refuses binary bytes that are not an HLO protobuf, and says what they seem to be. */
-static sm_status refuse_binary(const char *file, sm_bytes bytes, sm_error *err)
-{
-    static const char magic[] = "ML\xefR";
-    const char *found = memmem(bytes.data, bytes.size, magic, strlen(magic));
-    if (!found)
-        return refuse(file, describe_binary(bytes), err);
-    if (found == bytes.data)
-        return refuse_bytecode(file, "MLIR bytecode",
-                               "jax.extend.mlir as m, jax.interpreters.mlir as i",
-                               "m.deserialize_portable_artifact(b, i.make_ir_context())", err);
-    return refuse_bytecode(file, "a serialized jax.export", "jax",
-                           "jax.export.deserialize(b).mlir_module()", err);
-}
-
 static sm_status read_hlo(sm_hlo_module *module, sm_bytes content, sm_error *err)
 {
     const char *other = describe_by_magic(content);
@@ -205,7 +185,7 @@ static sm_status read_hlo(sm_hlo_module *module, sm_bytes content, sm_error *err
     if (is_binary(content)) {
         bool recognised;
         SM_TRY(sm_hlo_read_proto(module, content, &recognised, err));
-        return recognised ? SM_OK : refuse_binary(module->file, content, err);
+        return recognised ? SM_OK : refuse(module->file, describe_binary(content), err);
     }
     other = describe_text(module->scratch, content);
     return other ? refuse(module->file, other, err) : sm_hlo_read_text(module, content, err);
@@ -233,6 +213,10 @@ static sm_status parse(sm_arena *arena, sm_arena *scratch, const char *file, sm_
 {
     sm_bytes text;
     sm_tf_form form;
+    if (sm_bytecode_find(content, &text)) {
+        SM_TRY(sm_stablehlo_read_bytecode(arena, file, text, options, out, err));
+        return check_options(file, options, false, true, err);
+    }
     SM_TRY(sm_text_content(scratch, content, file, &text, err));
     bool tensorflow = is_tensorflow(scratch, text, &form);
     bool stablehlo = !tensorflow && is_stablehlo(scratch, text);

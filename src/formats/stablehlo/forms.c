@@ -127,7 +127,7 @@ static const sm_mlir_form forms[] = {
     {"func.func", .parse = sm_mlir_parse_function},
     {"return", .pattern = "& %"},
     {"call", sm_mlir_import_call, .pattern = "$callee ( % )"},
-    {"composite", sm_mlir_import_call, .pattern = "$name %"},
+    {"composite", sm_mlir_import_composite, .pattern = "$name %"},
     {"custom_call", sm_mlir_import_custom_call, .pattern = "$call_target_name ( % )"},
     {"while", SAME(WHILE), .parse = sm_mlir_parse_while},
     {"case", SAME(CONDITIONAL)},

@@ -64,18 +64,53 @@ static sm_status import_ragged_all_to_all(sm_mlir_context *ctx, sm_error *err)
     return SM_OK;
 }
 
-/* An op that StableHLO lacks is exported as a custom call of mhlo.NAME, with its attributes in
- * mhlo.attributes. */
-static sm_status import_wrapped_op(sm_mlir_context *ctx, const sm_mlir_form *form, sm_error *err)
+/* An op that StableHLO lacks is exported as a call, with its own attributes in one dictionary. */
+static sm_status read_wrapped_attrs(const sm_mlir_context *ctx, const char *dictionary,
+                                    sm_mlir_attrs *out, sm_error *err)
+{
+    const sm_scanner *bundle = sm_mlir_find(&ctx->op->attrs, dictionary);
+    return bundle ? sm_mlir_read_fields(ctx->file, *bundle, out, err) : SM_OK;
+}
+
+/* In a composite, the dimension numbers of a ragged product are lists with no names. */
+static sm_status name_ragged_dimensions(sm_mlir_file *file, sm_mlir_attrs *attrs, sm_error *err)
+{
+    static const char *const names[] = {"lhs_batching_dimensions",    "rhs_batching_dimensions",
+                                        "lhs_contracting_dimensions", "rhs_contracting_dimensions",
+                                        "lhs_ragged_dimensions",      "rhs_group_dimensions"};
+    const sm_scanner *numbers = sm_mlir_find(attrs, "ragged_dot_dimension_numbers");
+    sm_mlir_attrs lists = {0};
+    if (numbers)
+        SM_TRY(sm_mlir_read_list(file, *numbers, &lists, err));
+    for (int i = 0; i < lists.count && i < SM_COUNT(names); i++)
+        SM_PUSH(file->arena, *attrs, (sm_mlir_attr){sm_bytes_of(names[i]), lists.at[i].value});
+    return SM_OK;
+}
+
+static sm_status import_wrapped_op(sm_mlir_context *ctx, const sm_mlir_form *form,
+                                   const char *dictionary, sm_error *err)
 {
     sm_mlir_op *call = ctx->op, unwrapped = {.form = form, .operands = call->operands};
-    const sm_scanner *bundle = sm_mlir_find(&call->attrs, "mhlo.attributes");
-    if (bundle)
-        SM_TRY(sm_mlir_read_fields(ctx->file, *bundle, &unwrapped.attrs, err));
+    SM_TRY(read_wrapped_attrs(ctx, dictionary, &unwrapped.attrs, err));
+    if (sm_mlir_is(call, "composite"))
+        SM_TRY(name_ragged_dimensions(ctx->file, &unwrapped.attrs, err));
     ctx->op = &unwrapped;
     sm_status status = form->import(ctx, err);
     ctx->op = call;
     return status;
+}
+
+/* A portable artifact holds each op of CHLO as a composite. The op's own kernel is quicker than its
+ * decomposition, which for top_k is a whole sort. */
+sm_status sm_mlir_import_composite(sm_mlir_context *ctx, sm_error *err)
+{
+    sm_bytes name = sm_bytes_of("");
+    SM_TRY(sm_mlir_get_text(&ctx->op->attrs, "name", &name, err));
+    const sm_mlir_form *form = strncmp(name.data, "chlo.", 5) ? NULL : sm_mlir_find_form(name);
+    if (form && !strstr(name.data, "broadcast_") &&
+        (form->import == sm_mlir_import_op || form->import == sm_mlir_import_function))
+        return import_wrapped_op(ctx, form, "composite_attributes", err);
+    return sm_mlir_import_call(ctx, err);
 }
 
 sm_status sm_mlir_import_called_function(const sm_mlir_context *ctx, sm_region **out, sm_error *err)
@@ -196,6 +231,6 @@ sm_status sm_mlir_import_custom_call(sm_mlir_context *ctx, sm_error *err)
             return targets[i].import(ctx, err);
     const sm_mlir_form *form = strncmp(target.data, "mhlo.", 5) ? NULL : sm_mlir_find_form(target);
     if (form && form->import == sm_mlir_import_op)
-        return import_wrapped_op(ctx, form, err);
+        return import_wrapped_op(ctx, form, "mhlo.attributes", err);
     return import_other_call(ctx, target, err);
 }

@@ -134,7 +134,7 @@ sm_mlir_handler sm_mlir_import_sized, sm_mlir_import_sized_window, sm_mlir_impor
 sm_status sm_mlir_import_called_function(const sm_mlir_context *ctx, sm_region **out,
                                          sm_error *err);
 
-sm_mlir_handler sm_mlir_import_call, sm_mlir_import_custom_call;
+sm_mlir_handler sm_mlir_import_call, sm_mlir_import_composite, sm_mlir_import_custom_call;
 
 /* import_sharding.c: annotations, and the ops that carry them. */
 sm_mlir_handler sm_mlir_annotate, sm_mlir_import_constraint, sm_mlir_import_group,

@@ -321,14 +321,15 @@ static void notice_new_part(sm_mlir_parser *p, const char *since)
     file->aliases = SM_COPY(file->arena, &file->types, 1);
 }
 
-sm_status sm_mlir_parse(sm_arena *arena, const char *path, sm_bytes text, sm_mlir_file *file,
-                        sm_error *err)
+sm_status sm_mlir_parse(sm_scanner s, sm_mlir_file *file, sm_error *err)
 {
+    sm_arena *arena = s.arena;
+    sm_bytes text = {s.at, (size_t)(s.end - s.at)};
     const sm_map empty = {.arena = arena};
     sm_map names = empty;
     *file = (sm_mlir_file){
         .arena = arena, .aliases = SM_COPY(arena, &empty, 1), .resources = empty, .types = empty};
-    sm_mlir_parser p = {.s = sm_scan(arena, path, text), .file = file, .names = &names};
+    sm_mlir_parser p = {.s = s, .file = file, .names = &names};
     while (!sm_scan_at_end(&p.s)) {
         int line = p.s.line;
         if (sm_scan_peek(&p.s) == '#' || sm_scan_peek(&p.s) == '!') {

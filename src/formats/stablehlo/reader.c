@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "formats/bytecode/bytecode.h"
 #include "formats/hlo/importer.h"
 #include "formats/program.h"
 #include "formats/random_state.h"
@@ -279,15 +280,35 @@ static sm_status import_file(sm_graph *graph, sm_mlir_file *file, const sm_read_
     return import_entry(&scope, entry, options, err);
 }
 
+static sm_status read_text(sm_arena *arena, sm_scanner text, const sm_read_options *options,
+                           sm_graph **out, sm_error *err)
+{
+    sm_mlir_file tree;
+    *out = sm_graph_create(arena, text.file);
+    SM_TRY(sm_mlir_parse(text, &tree, err));
+    return import_file(*out, &tree, options, err);
+}
+
 sm_status sm_stablehlo_read(sm_arena *arena, const char *file, sm_bytes text,
                             const sm_read_options *options, sm_graph **out, sm_error *err)
 {
     sm_arena *scratch = sm_arena_child(arena);
-    sm_mlir_file tree;
-    *out = sm_graph_create(arena, file);
-    sm_status status = sm_mlir_parse(scratch, file, text, &tree, err);
-    if (status == SM_OK)
-        status = import_file(*out, &tree, options, err);
+    sm_status status = read_text(arena, sm_scan(scratch, file, text), options, out, err);
+    sm_arena_destroy(scratch);
+    return status;
+}
+
+sm_status sm_stablehlo_read_bytecode(sm_arena *arena, const char *file, sm_bytes bytecode,
+                                     const sm_read_options *options, sm_graph **out, sm_error *err)
+{
+    sm_arena *scratch = sm_arena_child(arena);
+    sm_bytes text;
+    sm_status status = sm_bytecode_to_text(scratch, file, bytecode, &text, err);
+    if (status == SM_OK) {
+        sm_scanner s = sm_scan(scratch, file, text);
+        s.line = 0; /* The user never sees this text, so messages must not point into it. */
+        status = read_text(arena, s, options, out, err);
+    }
     sm_arena_destroy(scratch);
     return status;
 }

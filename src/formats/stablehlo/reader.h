@@ -8,4 +8,8 @@
 sm_status sm_stablehlo_read(sm_arena *arena, const char *file, sm_bytes text,
                             const sm_read_options *options, sm_graph **out, sm_error *err);
 
+/* The same for bytecode, as formats/bytecode/bytecode.h finds it. Its places have no lines. */
+sm_status sm_stablehlo_read_bytecode(sm_arena *arena, const char *file, sm_bytes bytecode,
+                                     const sm_read_options *options, sm_graph **out, sm_error *err);
+
 #endif

@@ -77,8 +77,8 @@ typedef struct {
 
 /* parse.c */
 
-sm_status sm_mlir_parse(sm_arena *arena, const char *path, sm_bytes text, sm_mlir_file *file,
-                        sm_error *err);
+/* Parses all of the scanner's text. The tree goes into the scanner's arena. */
+sm_status sm_mlir_parse(sm_scanner s, sm_mlir_file *file, sm_error *err);
 
 /* Appends the value that %name or %name#2 means. */
 sm_status sm_mlir_parse_operand(sm_mlir_parser *p, sm_mlir_op *op, sm_error *err);
