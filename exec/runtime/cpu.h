@@ -32,10 +32,16 @@ sm_isa sm_isa_vectors(sm_isa isa);
 /* Refuses a name that is unknown or that this processor lacks, and lists those that it has. */
 sm_status sm_isa_from_name(const char *name, sm_isa *out, sm_error *err);
 
+/* When to generate machine code. SM_COMPILE_AUTO does so where that pays. */
+typedef enum { SM_COMPILE_NEVER, SM_COMPILE_AUTO, SM_COMPILE_ALWAYS } sm_compile_mode;
+typedef struct sm_compiler sm_compiler;
+
 typedef struct {
     sm_isa isa;
     sm_pool *pool;
     int64_t l1_bytes, l2_bytes, l3_bytes;
+    sm_compile_mode compile;
+    sm_compiler *compiler; /* an executable's, while it is bound; if NULL, kernels interpret */
 } sm_cpu;
 
 /* One thread, with cache sizes that suit any processor of the last decade. */

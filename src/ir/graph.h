@@ -61,6 +61,7 @@ struct sm_node {
     const sm_sharding *boundary;
     const sm_placement *blocks;            /* `boundary` as a placement, set by the partitioner */
     const struct sm_host_cluster *cluster; /* HOST, and the SEND or RECEIVE made for it */
+    const struct sm_blockwise *blockwise;  /* BLOCKWISE */
 };
 
 /* Nodes in an order in which they can run. The regions of WHILE and CONDITIONAL use values from

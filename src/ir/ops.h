@@ -214,17 +214,21 @@ enum { SM_VARIADIC = -1 };
 #define SM_OPERAND_MARK "\x1a"
 
 /* Ops that only a plan holds. They are described in partition/lower/lower.h,
- * partition/prepare/outside/outside.h and exec/kernels/kernel.h. */
-#define SM_PLAN_OPS(X)                                         \
-    X(FUSION, "fusion", SM_VARIADIC, ANY, .any_strides = true) \
-    X(REDUCE_TILE, "reduce-tile", SM_VARIADIC, ANY)            \
-    X(COPY, "copy", 1, ANY)                                    \
-    X(CROP, "crop", 1, ANY, .view = true)                      \
-    X(RELABEL, "relabel", 1, ANY, .view = true)                \
-    X(EXCHANGE, "exchange", 1, ANY, .exchange = true)          \
-    X(SETTLE, "settle", 1, ANY, .exchange = true)              \
-    X(HOST, "host", SM_VARIADIC, ANY)                          \
-    X(SEND, "send", 1, ANY)                                    \
+ * partition/prepare/outside/outside.h, partition/prepare/quantised/quantised.h and
+ * exec/kernels/kernel.h. */
+#define SM_PLAN_OPS(X)                                                                        \
+    X(FUSION, "fusion", SM_VARIADIC, ANY, .any_strides = true)                                \
+    X(NEST, "nest", SM_VARIADIC, ANY)                                                         \
+    X(BLOCKWISE, "blockwise", SM_VARIADIC, ANY, .product = true)                              \
+    X(QUANTISED_DOT, "quantised-dot", SM_VARIADIC, ANY, .product = true, .any_strides = true) \
+    X(REDUCE_TILE, "reduce-tile", SM_VARIADIC, ANY)                                           \
+    X(COPY, "copy", 1, ANY)                                                                   \
+    X(CROP, "crop", 1, ANY, .view = true)                                                     \
+    X(RELABEL, "relabel", 1, ANY, .view = true)                                               \
+    X(EXCHANGE, "exchange", 1, ANY, .exchange = true)                                         \
+    X(SETTLE, "settle", 1, ANY, .exchange = true)                                             \
+    X(HOST, "host", SM_VARIADIC, ANY)                                                         \
+    X(SEND, "send", 1, ANY)                                                                   \
     X(RECEIVE, "receive", 1, ANY)
 
 #define SM_OPS(X) \
@@ -262,7 +266,9 @@ bool sm_op_from_name(const char *name, size_t length, sm_op *out);
     X(KERNEL_DIMS) X(OUTPUT_DIMS) X(FEATURE_GROUPS) X(BATCH_GROUPS) X(DIRECTION) X(TOTAL_ORDER)   \
     X(EXPONENT_BITS) X(MANTISSA_BITS) X(REVERSED) X(K) X(LARGEST) X(FFT_TYPE) X(FFT_LENGTHS)      \
     X(LEFT_SIDE) X(LOWER) X(UNIT_DIAGONAL) X(TRANSPOSE_A) X(RNG_ALGORITHM) X(BATCH_RANK)          \
-    X(TRIP_COUNT) X(GROUPS) X(GROUP_SIZE) X(GROUP_MODE) X(MONOIDS) X(TO_HOST)
+    X(CODES_OPERAND) X(FIELD_DIMS) X(FIELD_SHIFTS) X(CODE_BITS) X(CODE_FLIP) X(CODE_BIAS)         \
+    X(CODE_VALUES) X(STEP_OPS) X(STEP_TYPES)                                                      \
+    X(TRIP_COUNT) X(GROUPS) X(GROUP_SIZE) X(GROUP_MODE) X(MONOIDS) X(TO_HOST) X(OVERWRITES)
 // clang-format on
 
 #define SM_ATTR_ENUMERATOR(id) SM_ATTR_##id,

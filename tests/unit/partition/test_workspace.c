@@ -21,7 +21,11 @@ static int64_t most_asked(sm_arena *arena, const sm_plan *plan, int threads)
     for (sm_isa isa = 0; isa < SM_ISA_COUNT; isa++) {
         if (!sm_isa_available(isa) || sm_isa_vectors(isa) != isa)
             continue;
-        sm_cpu cpu = {isa, pool, 48 << 10, 2 << 20, 256 << 20};
+        sm_cpu cpu = {.isa = isa,
+                      .pool = pool,
+                      .l1_bytes = 48 << 10,
+                      .l2_bytes = 2 << 20,
+                      .l3_bytes = 256 << 20};
         assert_done(scratch_asked(arena, plan, &cpu, &asked, &fixture_error));
         most = sm_max(most, asked);
     }
