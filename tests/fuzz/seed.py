@@ -13,7 +13,7 @@ import rare_ops
 import tensorflow_seeds
 
 SHARED = Path("../shared")
-ROOTS = [Path("tests"), Path("configs"), SHARED / "cases"]
+ROOTS = [Path("tests"), Path("configs"), SHARED / "cases", SHARED / "bytecode"]
 LARGEST = 16000
 LITERAL = re.compile(r'"((?:[^"\\\n]|\\.)*)"')
 
@@ -30,6 +30,7 @@ SOURCES = {
     "hlo_text": ["src/formats/hlo/*.c", "src/formats/*.c", "src/ir/ops.h", "sharding/**/*.c"],
     "hlo_proto": ["src/formats/hlo/import*.c", "src/formats/*.c", "src/ir/ops.h"],
     "stablehlo": ["src/formats/stablehlo/*.c", "src/formats/*.c", "sharding/**/*.c"],
+    "bytecode": ["src/formats/bytecode/op_properties.c"],
     "tensorflow": ["src/formats/tensorflow/*.c"],
     "checkpoint": [],
     "sharding": ["sharding/**/*.c"],
@@ -160,6 +161,7 @@ def main(folder: Path, shardmill: str) -> None:
         "hlo_text": hlo_text(),
         "hlo_proto": iter(contents("*.hlo.pb")),
         "stablehlo": stablehlo(),
+        "bytecode": iter(contents("*.mlirbc", "*.jaxexport")),
         "tensorflow": tensorflow(),
         "checkpoint": checkpoint(),
         "sharding": sharding(),

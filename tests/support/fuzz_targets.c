@@ -286,13 +286,10 @@ static sm_status try_checkpoint(trial *t)
 static const struct {
     const char *name;
     sm_status (*run)(trial *t);
-} targets[] = {{"hlo_text", try_program},
-               {"hlo_proto", try_program},
-               {"stablehlo", try_program},
-               {"tensorflow", try_tensorflow},
-               {"checkpoint", try_checkpoint},
-               {"sharding", try_sharding},
-               {"json", try_json},
+} targets[] = {{"hlo_text", try_program},      {"hlo_proto", try_program},
+               {"stablehlo", try_program},     {"bytecode", try_program},
+               {"tensorflow", try_tensorflow}, {"checkpoint", try_checkpoint},
+               {"sharding", try_sharding},     {"json", try_json},
                {"tensors", try_tensors}};
 
 typedef struct {

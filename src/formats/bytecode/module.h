@@ -30,8 +30,8 @@ typedef struct {
 
 typedef struct {
     sm_bytecode_dialect dialect;
-    const char *name;   /* add_v1 */
-    bool is_registered; /* else its writer did not know it, and its properties are a dictionary */
+    const char *name; /* add_v1 */
+    const char *property_names;
 } sm_bytecode_op_name;
 
 typedef struct {
@@ -115,7 +115,7 @@ void sm_bytecode_read_ops(sm_bytecode_cursor *c);
 
 /* op_properties.c: the names of an op's own attributes, with spaces between them, in the order in
  * which the file lists them. A '?' before a name marks an optional attribute. The fields of a dot's
- * algorithm have a '.' before their names. */
+ * algorithm have a '.' before their names. Gives NULL for an unknown version of an op. */
 const char *sm_bytecode_property_names(const sm_bytecode_op_name *op);
 
 /* print_entries.c */

@@ -125,6 +125,14 @@ static const property_row sdy_rows[] = {
 
 static const property_row builtin_rows[] = {{"module", "?sym_name"}, {NULL, NULL}};
 
+/* An op's first version needs no row. Nor does the second of a function such as sine, which adds
+ * only result_accuracy. Any later version may have an attribute that changes the result. */
+static bool is_known_without_names(const char *name)
+{
+    const char *version = strrchr(name, '_');
+    return version && (!strcmp(version, "_v1") || !strcmp(version, "_v2"));
+}
+
 const char *sm_bytecode_property_names(const sm_bytecode_op_name *op)
 {
     static const property_row *const tables[] = {[SM_BUILTIN_DIALECT] = builtin_rows,
@@ -133,5 +141,5 @@ const char *sm_bytecode_property_names(const sm_bytecode_op_name *op)
     for (const property_row *row = tables[op->dialect]; row->op; row++)
         if (!strcmp(row->op, op->name))
             return row->names;
-    return "";
+    return op->dialect == SM_VHLO_DIALECT && !is_known_without_names(op->name) ? NULL : "";
 }

@@ -48,9 +48,6 @@ static void skip_use_orders(sm_bytecode_cursor *c, int value_count)
 
 static void read_properties(sm_bytecode_cursor *c, sm_bytecode_op *op)
 {
-    if (!op->name->is_registered)
-        sm_bytecode_fail(c, SM_UNSUPPORTED, "the bytecode's writer did not know the op '%s'",
-                         op->name->name);
     uint64_t index = sm_bytecode_unsigned(c);
     if (sm_bytecode_check_index(c, index, c->module->properties.count))
         op->properties = c->module->properties.at[index];

@@ -62,7 +62,7 @@ static void print_properties(sm_bytecode_printer *p, const sm_bytecode_op *op, b
 {
     sm_bytecode_cursor c = sm_bytecode_cursor_at(p->module, op->properties);
     const char *before = of_algorithm ? "algorithm = {" : "";
-    for (const char *name = sm_bytecode_property_names(op->name); *name;) {
+    for (const char *name = op->name->property_names; *name;) {
         int length = (int)strcspn(name, " "), marks = *name == '?' || *name == '.';
         sm_bytecode_entry *value =
             *name == '?' ? sm_bytecode_optional_attribute(&c) : sm_bytecode_attribute(&c);

@@ -91,11 +91,16 @@ static sm_bytecode_dialect read_dialect(sm_bytecode_cursor *c, const dialect_lis
 static void read_op_name(sm_bytecode_cursor *c, sm_bytecode_dialect dialect)
 {
     enum { LONGEST = 64 };
+    bool is_registered;
     sm_bytecode_op_name op = {.dialect = dialect};
-    sm_bytes name = sm_bytecode_string_at(c, sm_bytecode_flagged(c, &op.is_registered));
+    sm_bytes name = sm_bytecode_string_at(c, sm_bytecode_flagged(c, &is_registered));
     op.name = sm_copy_text(c->module->arena, name.data, name.size < LONGEST ? name.size : LONGEST);
     if (strspn(op.name, "abcdefghijklmnopqrstuvwxyz0123456789_") != name.size)
         sm_bytecode_fail_damaged(c, "this is not the name of an op");
+    op.property_names = sm_bytecode_property_names(&op);
+    if (!is_registered || !op.property_names)
+        sm_bytecode_fail(c, SM_UNSUPPORTED, "the bytecode's op '%s' is unknown; " SAVE_AS_TEXT,
+                         op.name);
     SM_PUSH(c->module->arena, c->module->op_names, op);
 }
 
