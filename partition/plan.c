@@ -8,6 +8,7 @@
 #include "partition/cost/load.h"
 #include "partition/lower/lower.h"
 #include "partition/memory/memory.h"
+#include "partition/memory/stacks.h"
 #include "partition/prepare/outside/outside.h"
 #include "partition/schedule/fuse.h"
 #include "partition/schedule/overlap.h"
@@ -185,6 +186,7 @@ static sm_status finish(sm_arena *arena, sm_plan *plan, const sm_plan_options *o
                         sm_error *err)
 {
     sm_fuse(plan->devices, plan->graph, !options->unsharded);
+    sm_merge_stacks(plan->graph);
     SM_TRY(end_placed_pass(arena, options, "fuse", plan, err));
     const sm_uses *uses = sm_find_uses(arena, plan->graph);
     const sm_storage *storage = sm_find_storage(arena, plan->devices, plan->graph, uses);

@@ -41,6 +41,10 @@ static void print_storage(FILE *stream, const sm_value *value, const void *conte
 
 static void print_buffer(FILE *stream, const sm_planned_buffer *buffer)
 {
+    if (buffer->cursor_bytes) {
+        fprintf(stream, "b%d: a cursor of %" PRId64 " bytes\n", buffer->id, buffer->cursor_bytes);
+        return;
+    }
     fprintf(stream, "b%d: %" PRId64 " bytes at offset %" PRId64 "%s, live from %d", buffer->id,
             buffer->bytes, buffer->offset, buffer->offloaded ? " of host memory" : "",
             buffer->first);

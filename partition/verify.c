@@ -177,8 +177,9 @@ static sm_status check_live(const schedule_checker *c, const sm_node *node, cons
                             int until, sm_error *err)
 {
     const sm_planned_buffer *buffer = c->plan->memory->buffer_of[value->id];
-    SM_TRY(require(buffer && buffer->bytes >= c->plan->memory->storage[value->id].bytes, node,
-                   "uses a value that has no buffer of its size", err));
+    SM_TRY(require(buffer && buffer->bytes + buffer->cursor_bytes >=
+                                 c->plan->memory->storage[value->id].bytes,
+                   node, "uses a value that has no buffer of its size", err));
     return require(buffer->first <= c->position && until <= buffer->last, node,
                    "uses a buffer that is not live", err);
 }

@@ -3,6 +3,7 @@
 #include "exec/bind/margins.h"
 #include "exec/kernels/loop.h"
 #include "exec/run/cluster.h"
+#include "partition/memory/stacks.h"
 
 static const sm_instance_mask *mask_for(const sm_binder *b, sm_bound_region *bound,
                                         const sm_axis *axis)
@@ -17,6 +18,12 @@ static const sm_instance_mask *mask_for(const sm_binder *b, sm_bound_region *bou
     return bound->masks.at[bound->masks.count - 1];
 }
 
+static bool is_cursor(const sm_executable *x, const sm_node *node)
+{
+    return node->op == SM_OP_DYNAMIC_SLICE &&
+           x->plan->memory->storage[node->results[0]->id].is_cursor;
+}
+
 /* `parts` holds the operands and then the results. */
 static sm_status add_task(const sm_binder *b, sm_instruction *instruction, const sm_node *node,
                           int device, const sm_patch *parts, sm_prepare *prepare, sm_error *err)
@@ -28,7 +35,9 @@ static sm_status add_task(const sm_binder *b, sm_instruction *instruction, const
     sm_task task = {.device = device,
                     .call = {node, views, views + node->operand_count, &b->executable->cpu},
                     .prepare = prepare};
-    if (node->op != SM_OP_HOST)
+    if (is_cursor(b->executable, node))
+        task.kernel = sm_cursor_kernel(SM_COPY(b->arena, &parts[count - 1].slot, 1));
+    else if (node->op != SM_OP_HOST)
         SM_TRY(prepare(b->arena, &task.call, &task.kernel, err));
     b->executable->scratch_bytes = sm_max(b->executable->scratch_bytes, task.kernel.scratch_bytes);
     SM_PUSH(b->arena, instruction->tasks, task);
@@ -185,6 +194,23 @@ static void add_swaps(const sm_binder *b, sm_instruction *instruction, const sm_
     }
 }
 
+static void add_cursors(const sm_binder *b, sm_instruction *instruction, const sm_value *state)
+{
+    const sm_executable *x = b->executable;
+    const sm_planned_stack *planned = &x->plan->memory->stacks[state->id];
+    for (int local = 0; planned->stack && local < x->device_count; local++) {
+        const sm_view tile = sm_stored_view(x, state, x->devices[local]);
+        sm_stack_cursor cursor = {.cursor = sm_slot_at(&x->slots, planned->cursor, local),
+                                  .state = sm_slot_of(x, state, x->devices[local])};
+        for (int d = 0; d < tile.box.rank; d++) {
+            const int64_t bytes = tile.stride[d] * sm_type_size(tile.type);
+            cursor.first += planned->stack->starts[d].first * bytes;
+            cursor.step += planned->stack->starts[d].step * bytes;
+        }
+        SM_PUSH(b->arena, instruction->cursors, cursor);
+    }
+}
+
 static sm_status bind_control(const sm_binder *b, sm_instruction *instruction, bool diverged,
                               sm_error *err)
 {
@@ -194,9 +220,11 @@ static sm_status bind_control(const sm_binder *b, sm_instruction *instruction, b
     instruction->regions = SM_NEW(b->arena, sm_bound_region, node->region_count);
     for (int r = 0; (diverged || predicate->placement->manual) && r < node->region_count; r++)
         instruction->regions[r].active = SM_NEW(b->arena, bool, b->executable->plan->device_count);
-    for (int i = 0; loops && i < node->result_count; i++)
+    for (int i = 0; loops && i < node->result_count; i++) {
         add_swaps(b, instruction, node->regions[1]->parameters.at[i],
                   node->regions[1]->results.at[i]);
+        add_cursors(b, instruction, node->regions[1]->parameters.at[i]);
+    }
     for (int r = 0; r < node->region_count; r++)
         SM_TRY(sm_bind_region(b, node->regions[r], &instruction->regions[r], err));
     instruction->predicate = bind_predicate(b, predicate);
@@ -221,8 +249,12 @@ static sm_status bind_node(const sm_binder *b, const sm_node *node, sm_bound_reg
     SM_PUSH(b->arena, bound->instructions, instruction);
     if (sm_op_is_control(node->op))
         return bind_control(b, instruction, bound->active != NULL, err);
-    instruction->mask =
-        leading_placement(node) ? mask_for(b, bound, leading_placement(node)->manual) : NULL;
+    if (x->plan->memory->is_needless[node->id])
+        return SM_OK;
+    /* Instances that sit out still take part in exchanges, so their cursors must point somewhere.
+     */
+    if (leading_placement(node) && !is_cursor(x, node))
+        instruction->mask = mask_for(b, bound, leading_placement(node)->manual);
     if (node->op == SM_OP_HOST)
         SM_TRY(sm_check_cluster(x, node->cluster, err));
     else if (node->op == SM_OP_EXCHANGE || node->op == SM_OP_SETTLE || node->cluster) {

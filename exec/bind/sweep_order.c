@@ -52,7 +52,32 @@ static void add_touch(lister *l, const sm_view *view, bool writes)
     l->entries.at[l->entries.count - 1].touch_count++;
 }
 
-static void list_task(lister *l, sm_visit visit)
+static sm_view buffer_view(const sm_executable *x, const sm_value *value, int device)
+{
+    const sm_planned_buffer *buffer = x->plan->memory->buffer_of[value->id];
+    const sm_box box = {1, {{0, buffer->bytes + buffer->cursor_bytes}}};
+    return sm_view_dense(SM_U8, &box, sm_slot_of(x, value, device)->data);
+}
+
+/* A node that reads through a cursor may read any part of the tensor behind it. */
+static void touch_behind_cursors(lister *l, const sm_node *node, int device)
+{
+    const sm_executable *x = l->binder->executable;
+    const sm_storage *storage = x->plan->memory->storage;
+    for (int i = 0; i < node->operand_count; i++) {
+        const sm_values *roots = &storage[node->operands[i]->id].roots;
+        for (int r = 0; r < roots->count; r++) {
+            const sm_storage *root = &storage[roots->at[r]->id];
+            for (int behind = 1; root->is_cursor && behind < root->roots.count; behind++) {
+                const sm_view all = buffer_view(x, root->roots.at[behind], device);
+                add_touch(l, &all, false);
+            }
+        }
+    }
+}
+
+/* The task's own node may differ from the `planned` one. */
+static void list_task(lister *l, const sm_node *planned, sm_visit visit)
 {
     const sm_task *task = visit.task;
     const sm_node *node = task->call.node;
@@ -62,6 +87,7 @@ static void list_task(lister *l, sm_visit visit)
         visit.bands = (sm_span){first, sm_min(first + together, count)};
         add_entry(l, visit,
                   task->device + (task->bands ? sm_band_position(task->bands, first) : 0));
+        touch_behind_cursors(l, planned, task->device);
         for (int64_t band = first; band < visit.bands.stop; band++)
             for (int s = 0; s < node->operand_count + node->result_count; s++) {
                 sm_view view = task->bands ? sm_band_view(task->bands, &task->call, s, band)
@@ -108,28 +134,31 @@ static exchange_ends find_ends(const sm_binder *b, const sm_node *node)
     end_finder f = {b, node, &ends};
     if (node->op == SM_OP_EXCHANGE)
         sm_exchange_routes(x->plan->devices, operand->placement, result->placement, add_source, &f);
-    const sm_box buffer = {1, {{0, x->plan->memory->buffer_of[result->id]->bytes}}};
     for (int local = 0; local < x->device_count; local++) {
         const int device = x->devices[local];
         /* A sum may be settled in shares, which are not its routes. */
         if (operand->placement->partial && sm_placement_holds(operand->placement, device))
             add_end(&f, sm_patches_of(b, operand, device)->at, false);
-        sm_slot *slot = sm_slot_of(x, result, device);
-        add_end(&f, &(sm_patch){sm_view_dense(SM_U8, &buffer, slot->data), slot}, true);
+        add_end(&f, &(sm_patch){buffer_view(x, result, device), sm_slot_of(x, result, device)},
+                true);
     }
     return ends;
 }
 
 static void list_trip(lister *l, const sm_sweep *sweep, int trip, const exchange_ends *ends)
 {
+    const sm_executable *x = l->binder->executable;
     for (int i = 0; i < sweep->instruction_count; i++) {
         const sm_instruction *instruction = sweep->instructions[i];
         for (int t = 0; t < instruction->tasks.count; t++)
             list_task(
-                l, (sm_visit){.trip = trip, .instruction = i, .task = &instruction->tasks.at[t]});
+                l, instruction->node,
+                (sm_visit){.trip = trip, .instruction = i, .task = &instruction->tasks.at[t]});
         if (!sm_node_is_exchange(instruction->node))
             continue;
         add_entry(l, (sm_visit){.trip = trip, .instruction = i}, INFINITY);
+        for (int local = 0; local < x->device_count; local++)
+            touch_behind_cursors(l, instruction->node, x->devices[local]);
         for (int e = 0; e < ends[i].count; e++)
             add_touch(l, &ends[i].at[e]->view, ends[i].at[e]->writes);
     }

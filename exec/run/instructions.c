@@ -3,9 +3,8 @@
 
 sm_slot *sm_slot_of(const sm_executable *executable, const sm_value *value, int device)
 {
-    int64_t buffer = executable->plan->memory->buffer_of[value->id]->id;
-    return &executable->slots
-                .slots[buffer * executable->device_count + sm_local_index(executable->map, device)];
+    return sm_slot_at(&executable->slots, executable->plan->memory->buffer_of[value->id],
+                      sm_local_index(executable->map, device));
 }
 
 sm_view sm_stored_view(const sm_executable *x, const sm_value *value, int device)
@@ -54,6 +53,12 @@ void sm_swap_states(const sm_instruction *loop)
     for (int i = 0; i < loop->swaps.count; i++)
         if (sm_mask_includes(loop->swaps.at[i].mask, loop->swaps.at[i].device))
             sm_swap_state(&loop->swaps.at[i]);
+}
+
+void sm_move_cursors(const sm_instruction *loop, int64_t trip)
+{
+    for (int i = 0; i < loop->cursors.count; i++)
+        sm_stack_cursor_move(&loop->cursors.at[i], trip);
 }
 
 void sm_report_instruction(const sm_executable *executable, const sm_instruction *instruction,

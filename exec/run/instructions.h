@@ -6,6 +6,7 @@
 #include "collectives/channel/channel.h"
 #include "exec/host/plugins.h"
 #include "exec/kernels/kernel.h"
+#include "exec/run/cursors.h"
 #include "exec/run/hooks.h"
 #include "exec/run/slots.h"
 #include "exec/runtime/buffer.h"
@@ -75,6 +76,7 @@ struct sm_instruction {
     sm_bound_region *regions; /* one for each region */
     sm_predicate predicate;
     SM_LIST(sm_swap) swaps;
+    SM_LIST(sm_stack_cursor) cursors;
     const sm_sweep *trip_sweep; /* that does several trips, or NULL */
 };
 
@@ -131,6 +133,9 @@ void sm_swap_state(sm_swap *swap);
 
 /* Swaps the buffers of each of a loop's states, on the devices that are still in the loop. */
 void sm_swap_states(const sm_instruction *loop);
+
+/* Points the cursors of a loop's stacks at the slices of that trip. */
+void sm_move_cursors(const sm_instruction *loop, int64_t trip);
 
 /* Tells the follower, which there must be, that an instruction has ended. */
 void sm_report_instruction(const sm_executable *executable, const sm_instruction *instruction,

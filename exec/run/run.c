@@ -134,7 +134,7 @@ static sm_status run_trips(sm_executable *x, const sm_instruction *instruction, 
         if (x->interrupt && is_time_to_ask(poll, trips))
             SM_TRY(ask_interrupt(x, instruction, err));
         if (can_sweep(x, instruction, trips)) {
-            sm_run_sweep(x, instruction->trip_sweep);
+            sm_run_sweep(x, instruction->trip_sweep, trips);
             done = instruction->trip_sweep->trips;
             continue;
         }
@@ -143,6 +143,7 @@ static sm_status run_trips(sm_executable *x, const sm_instruction *instruction, 
         SM_TRY(loop_goes_on(x, instruction, trips, &again, err));
         if (!again)
             return SM_OK;
+        sm_move_cursors(instruction, trips);
         SM_TRY(run_region(x, &instruction->regions[1], err));
         sm_swap_states(instruction);
         done = 1;
@@ -205,7 +206,7 @@ static sm_status run_region(sm_executable *x, const sm_bound_region *region, sm_
     for (int i = 0; i < region->instructions.count; i++) {
         const sm_instruction *instruction = region->instructions.at[i];
         if (instruction->sweep && !x->observe) {
-            sm_run_sweep(x, instruction->sweep);
+            sm_run_sweep(x, instruction->sweep, 0);
             i += instruction->sweep->instruction_count - 1;
             continue;
         }

@@ -51,11 +51,15 @@ sm_status sm_slots_create(sm_arena *arena, const sm_memory_plan *memory, int dev
         const sm_planned_buffer *buffer = memory->buffers.at[i];
         const int64_t offset = offset_in_block(memory, buffer);
         for (int d = 0; d < device_count; d++, slot++) {
-            if (buffer->allocation < 0)
+            if (buffer->cursor_bytes) {
+                slot->data = address;
+                address += sm_round_up(buffer->cursor_bytes, 64);
+            } else if (buffer->allocation < 0) {
                 add_slot(&out->temporaries, slot, d * stride + offset);
-            else
+            } else {
                 add_slot(&out->allocations[devices * (size_t)buffer->allocation + (size_t)d], slot,
                          offset);
+            }
         }
     }
     return SM_OK;

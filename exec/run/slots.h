@@ -28,9 +28,15 @@ typedef struct {
 } sm_slots;
 
 /* Until their blocks are moved to real memory, the slots have addresses that only tell which of
- * them overlap. Binding compares those, and must not follow them. */
+ * them overlap. Binding compares those, and must not follow them. A cursor is in no block, and
+ * overlaps nothing. */
 sm_status sm_slots_create(sm_arena *arena, const sm_memory_plan *memory, int device_count,
                           sm_slots *out, sm_error *err);
+
+static inline sm_slot *sm_slot_at(const sm_slots *slots, const sm_planned_buffer *buffer, int local)
+{
+    return &slots->slots[(int64_t)buffer->id * slots->device_count + local];
+}
 
 void sm_slot_move(sm_slot *slot, char *data);
 void sm_slot_block_move(sm_slot_block *block, char *data);

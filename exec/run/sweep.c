@@ -38,7 +38,7 @@ static void report(const sm_executable *x, const sm_sweep *sweep, int64_t now)
     memset(sweep->nanoseconds, 0, (size_t)count * sizeof *sweep->nanoseconds);
 }
 
-void sm_run_sweep(sm_executable *x, const sm_sweep *sweep)
+void sm_run_sweep(sm_executable *x, const sm_sweep *sweep, int64_t first_trip)
 {
     int64_t start = x->follow ? sm_nanoseconds() : 0, latest = start;
     bool swapped = false;
@@ -47,6 +47,8 @@ void sm_run_sweep(sm_executable *x, const sm_sweep *sweep)
             sm_swap_states(sweep->loop);
             swapped = !swapped;
         }
+        if (sweep->loop)
+            sm_move_cursors(sweep->loop, first_trip + v->trip);
         run_visit(x, sweep, v);
         if (x->follow) {
             int64_t now = sm_nanoseconds();

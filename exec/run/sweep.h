@@ -25,6 +25,7 @@ struct sm_sweep {
     int64_t *nanoseconds; /* by trip, then instruction */
 };
 
-void sm_run_sweep(sm_executable *x, const sm_sweep *sweep);
+/* `first_trip` matters only to the sweep of a loop. */
+void sm_run_sweep(sm_executable *x, const sm_sweep *sweep, int64_t first_trip);
 
 #endif

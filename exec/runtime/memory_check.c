@@ -117,7 +117,7 @@ static void add_values(footprint *f, sm_value *const *values, int count)
     for (int i = 0; i < count; i++) {
         const sm_value *value = values[i];
         const sm_planned_buffer *buffer = f->memory->buffer_of[value->id];
-        if (!buffer || f->memory->storage[value->id].kind != SM_STORED)
+        if (!buffer || !buffer->bytes || f->memory->storage[value->id].kind != SM_STORED)
             continue;
         int64_t start = buffer->offset + (buffer->offloaded ? f->memory->bytes : 0);
         int64_t bytes =

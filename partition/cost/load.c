@@ -9,7 +9,7 @@
 
 bool sm_node_runs(const sm_plan *plan, const sm_node *node)
 {
-    if (sm_op_is_control(node->op))
+    if (sm_op_is_control(node->op) || plan->memory->is_needless[node->id])
         return false;
     if (!node->result_count)
         return true;

@@ -4,6 +4,8 @@
 
 #include <limits.h>
 
+#include "partition/memory/stacks.h"
+
 typedef struct {
     sm_arena *arena;
     const sm_graph *plan;
@@ -13,7 +15,8 @@ typedef struct {
     int *last_read;     /* by value id, for roots */
     /* By value id: the loop state that the value will become, and the state whose buffer it is in.
      * Only a value that will become a state may overwrite that state, or states would end up in
-     * each other's buffers. */
+     * each other's buffers. The slice of a stack counts as a state, and is named by the result of
+     * the stack's update. */
     const sm_value **becomes, **occupies;
 } planner;
 
@@ -78,7 +81,7 @@ static bool is_writable(const planner *p, const sm_value *root)
 {
     const sm_node *owner = root->region->owner;
     if (root->node)
-        return true;
+        return !p->memory->storage[root->id].is_cursor || p->occupies[root->id];
     return owner ? root->region == owner->regions[1] : p->plan->inputs.at[root->index].donated;
 }
 
@@ -114,6 +117,14 @@ static void trace_state(const planner *p, const sm_node *node, int result)
     }
 }
 
+static void trace_back(const planner *p, const sm_region *body)
+{
+    for (int n = body->nodes.count - 1; n >= 0; n--)
+        for (int i = 0; i < body->nodes.at[n]->result_count; i++)
+            if (p->becomes[body->nodes.at[n]->results[i]->id])
+                trace_state(p, body->nodes.at[n], i);
+}
+
 /* Finds the state that each value of a body will become. The states of the program's own body are
  * the inputs that outputs feed. */
 static void trace_states(const planner *p, const sm_region *body)
@@ -126,10 +137,7 @@ static void trace_states(const planner *p, const sm_region *body)
         p->occupies[body->parameters.at[i]->id] = body->parameters.at[i];
         trace_state(p, body->results.at[next]->node, 0);
     }
-    for (int n = body->nodes.count - 1; n >= 0; n--)
-        for (int i = 0; i < body->nodes.at[n]->result_count; i++)
-            if (p->becomes[body->nodes.at[n]->results[i]->id])
-                trace_state(p, body->nodes.at[n], i);
+    trace_back(p, body);
 }
 
 static void use_buffer(const planner *p, const sm_value *value, sm_planned_buffer *buffer)
@@ -139,16 +147,106 @@ static void use_buffer(const planner *p, const sm_value *value, sm_planned_buffe
     buffer->last = (int)sm_max(buffer->last, p->last_read[value->id]);
 }
 
-static void new_buffer(const planner *p, const sm_value *value, int first, int last)
+static sm_planned_buffer *add_buffer(const planner *p, int first, int last)
 {
     sm_planned_buffer *buffer = SM_NEW(p->arena, sm_planned_buffer, 1);
-    *buffer = (sm_planned_buffer){.id = p->memory->buffers.count,
-                                  .bytes = p->memory->storage[value->id].bytes,
-                                  .first = first,
-                                  .last = last};
+    *buffer = (sm_planned_buffer){.id = p->memory->buffers.count, .first = first, .last = last};
     SM_PUSH(p->arena, p->memory->buffers, buffer);
+    return buffer;
+}
+
+/* Gives a value the cursor of the stack whose slice it will become, if that is free from `first`
+ * on. */
+static bool take_cursor(const planner *p, const sm_value *value, int first)
+{
+    const sm_value *updated = p->becomes[value->id];
+    if (!updated || !updated->node)
+        return false;
+    sm_planned_buffer *cursor = p->memory->stacks[updated->node->operands[0]->id].cursor;
+    const sm_storage *storage = &p->memory->storage[value->id];
+    if (cursor->last >= first || storage->bytes != cursor->cursor_bytes || storage->offloaded)
+        return false;
+    use_buffer(p, value, cursor);
+    p->occupies[value->id] = updated;
+    return true;
+}
+
+static void new_buffer(const planner *p, const sm_value *value, int first, int last)
+{
+    if (take_cursor(p, value, first))
+        return;
+    const sm_storage *storage = &p->memory->storage[value->id];
+    sm_planned_buffer *buffer = add_buffer(p, first, last);
+    buffer->bytes = storage->bytes;
+    if (storage->is_cursor)
+        buffer->cursor_bytes = sm_placement_bytes(value->placement, value->shape.type);
     use_buffer(p, value, buffer);
 }
+
+/* Stacks */
+
+/* The value of the body whose memory is the stack's new slice, if it could be computed in place. */
+static const sm_value *new_slice_of(const planner *p, const sm_stack *stack)
+{
+    const sm_storage *storage = p->memory->storage;
+    const sm_value *state = stack->update->operands[0], *slice = stack->update->operands[1];
+    if (!storage[slice->id].dense || !sm_slice_is_contiguous(state, slice) ||
+        p->memory->buffer_of[state->id]->offloaded ||
+        storage[stack->update->results[0]->id].offloaded)
+        return NULL;
+    const sm_value *root = storage[slice->id].roots.at[0];
+    const sm_value *old = stack->slice ? stack->slice->results[0] : NULL;
+    const bool is_free = root->node && root->region == state->region && !p->becomes[root->id] &&
+                         !storage[root->id].is_cursor && root != old;
+    return is_free && (!old || storage[old->id].is_cursor) ? root : NULL;
+}
+
+/* Gives the stack a cursor. That holds the old slice first, and then the new one to the end of the
+ * trip. */
+static void plan_stack(const planner *p, const sm_node *loop, const sm_stack *stack)
+{
+    const sm_value *root = new_slice_of(p, stack), *updated = stack->update->results[0];
+    if (!root)
+        return;
+    const sm_value *slice = stack->update->operands[1];
+    sm_planned_buffer *cursor = add_buffer(p, p->starts[loop->id], p->starts[loop->id]);
+    cursor->cursor_bytes = sm_placement_bytes(slice->placement, slice->shape.type);
+    p->memory->stacks[stack->update->operands[0]->id] =
+        (sm_planned_stack){SM_COPY(p->arena, stack, 1), cursor};
+    p->becomes[root->id] = updated;
+    p->last_read[root->id] = p->ends[loop->id];
+    if (stack->slice) {
+        use_buffer(p, stack->slice->results[0], cursor);
+        p->occupies[stack->slice->results[0]->id] = updated;
+    }
+}
+
+static void plan_stacks(const planner *p, const sm_node *loop)
+{
+    for (int i = 0; i < loop->result_count; i++) {
+        sm_stack stack;
+        if (!sm_find_stack(p->uses, loop, i, &stack))
+            continue;
+        p->memory->is_needless[loop->operands[i]->node->id] = stack.is_overwritten;
+        plan_stack(p, loop, &stack);
+    }
+    trace_back(p, loop->regions[1]);
+}
+
+static void drop_needless_update(const planner *p, const sm_value *state)
+{
+    const sm_memory_plan *memory = p->memory;
+    const sm_planned_stack *planned = &memory->stacks[state->id];
+    if (!planned->stack)
+        return;
+    const sm_node *update = planned->stack->update;
+    const sm_value *root = memory->storage[update->operands[1]->id].roots.at[0];
+    memory->is_needless[update->id] =
+        memory->buffer_of[root->id] == planned->cursor &&
+        memory->buffer_of[update->results[0]->id] == memory->buffer_of[state->id];
+}
+
+/* Regions */
 
 static bool may_take(const planner *p, const sm_value *result, const sm_value *root)
 {
@@ -195,11 +293,13 @@ static void assign_while(const planner *p, const sm_node *node)
         p->occupies[node->results[i]->id] = p->occupies[node->operands[i]->id];
     }
     trace_states(p, body);
+    plan_stacks(p, node);
     assign_region(p, condition);
     assign_region(p, body);
     for (int i = 0; i < node->result_count; i++) {
         sm_planned_buffer *next = p->memory->buffer_of[body->results.at[i]->id];
         next->first = (int)sm_min(next->first, p->starts[node->id]);
+        drop_needless_update(p, body->parameters.at[i]);
     }
 }
 
@@ -237,6 +337,8 @@ sm_memory_plan *sm_assign_buffers(sm_arena *arena, const sm_graph *plan, const s
     sm_memory_plan *memory = SM_NEW(arena, sm_memory_plan, 1);
     memory->storage = storage;
     memory->buffer_of = SM_NEW(arena, sm_planned_buffer *, plan->value_count);
+    memory->stacks = SM_NEW(arena, sm_planned_stack, plan->value_count);
+    memory->is_needless = SM_NEW(arena, bool, plan->node_count);
     memory->positions = SM_NEW(arena, int, plan->node_count);
     sm_arena *temporary = sm_arena_child(arena);
     const planner p = {.arena = arena,

@@ -12,7 +12,16 @@ typedef struct {
     bool offloaded;
     int first, last; /* the positions in the schedule at which it is in use */
     int allocation;  /* the allocation that it lies in, or -1 if it lies among the temporaries */
+    /* A cursor has no `bytes` of its own. A run points it at this many bytes of another buffer: a
+     * dynamic slice, or the slice of a stack that the current trip replaces. */
+    int64_t cursor_bytes;
 } sm_planned_buffer;
+
+/* A stack whose slice has a cursor, which the loop moves before each trip. */
+typedef struct {
+    const struct sm_stack *stack;
+    sm_planned_buffer *cursor;
+} sm_planned_stack;
 
 /* The memory of an input or an output, which the caller gives to a run. It has a range of offsets
  * but may lie at any address, so no buffer reaches across its ends. Temporaries may use it while it
@@ -29,6 +38,10 @@ typedef struct sm_memory_plan {
     const sm_storage *storage;     /* by value id */
     sm_planned_buffer **buffer_of; /* by value id; NULL for one with no memory of its own */
     SM_LIST(sm_planned_buffer *) buffers;
+    sm_planned_stack *stacks; /* by the value id of a body's parameter; zeros if it is none */
+    /* By node id: the node need not run. It would fill a stack that is then overwritten, or update
+     * one with a slice that was computed in place. */
+    bool *is_needless;
     int *positions; /* by node id */
     int position_count;
     SM_LIST(sm_allocation) allocations; /* by offset, the offloaded ones last */

@@ -2,6 +2,7 @@
  * patches and those that will be given a halo. A forward walk then gives each value its kind. */
 #include "partition/memory/storage.h"
 
+#include "partition/memory/stacks.h"
 #include "partition/rules/reshape.h"
 #include "sharding/exchange.h"
 
@@ -17,6 +18,10 @@ typedef struct {
     int *patching_left;          /* by value id: how many ops may still patch on the way to it */
     const sm_placement **frames; /* by value id */
     sm_storage *storage;
+    int *places; /* by node id: its index in its region */
+    /* By value id: the place of the last node that reads its memory, if dynamic slices of it are
+     * copied, and if they are not. */
+    int *needed_until, *sliced_until;
 } finder;
 
 bool sm_makes_partial(const sm_node *node)
@@ -156,6 +161,73 @@ static void find_frame(const finder *f, const sm_node *node)
     }
 }
 
+/* Cursors */
+
+static bool may_borrow(const finder *f, const sm_node *user)
+{
+    return sm_op_describe(user->op)->view ||
+           (user->result_count == 1 && f->patching_left[user->results[0]->id] &&
+            makes_patches(f->devices, user));
+}
+
+static void find_last_reader(const finder *f, const sm_value *value)
+{
+    int *needed = &f->needed_until[value->id], *sliced = &f->sliced_until[value->id];
+    const sm_uses *uses = &f->uses[value->id];
+    for (const sm_use *use = uses->at; use && use < uses->at + uses->count; use++) {
+        const sm_node *user = sm_user_within(value->region, use);
+        *needed = (int)sm_max(*needed, user ? f->places[user->id] : value->region->nodes.count);
+        if (!user || sm_op_is_control(user->op))
+            continue;
+        const bool borrows = may_borrow(f, user);
+        if (!borrows && (user->op != SM_OP_DYNAMIC_SLICE || use->index > 0))
+            continue;
+        const int id = user->results[user->op == SM_OP_BARRIER ? use->index : 0]->id;
+        *needed = (int)sm_max(*needed, borrows ? f->needed_until[id] : 0);
+        *sliced = (int)sm_max(*sliced, f->sliced_until[id]);
+    }
+    *sliced = (int)sm_max(*sliced, *needed);
+}
+
+static bool is_kept_input(const finder *f, const sm_value *value)
+{
+    return !value->node && !value->region->owner && !f->plan->inputs.at[value->index].donated;
+}
+
+/* A slice stays where it lies only if that keeps no tensor alive for longer, since the tensor could
+ * then be neither freed nor updated in place. */
+static bool can_be_cursor(const finder *f, const sm_node *node)
+{
+    if (node->op != SM_OP_DYNAMIC_SLICE)
+        return false;
+    const sm_storage *whole = &f->storage[node->operands[0]->id];
+    bool can = whole->dense && !whole->offloaded &&
+               sm_slice_is_contiguous(node->operands[0], node->results[0]);
+    for (int r = 0; can && r < whole->roots.count; r++) {
+        const sm_value *root = whole->roots.at[r];
+        can = root->region != node->parent || is_kept_input(f, root) ||
+              f->storage[root->id].is_cursor ||
+              f->sliced_until[node->results[0]->id] < f->needed_until[root->id];
+    }
+    return can;
+}
+
+static void find_last_readers(const finder *f, const sm_region *region)
+{
+    for (int n = region->nodes.count - 1; n >= 0; n--) {
+        const sm_node *node = region->nodes.at[n];
+        f->places[node->id] = n;
+        for (int r = 0; sm_op_is_control(node->op) && r < node->region_count; r++)
+            find_last_readers(f, node->regions[r]);
+        for (int i = 0; i < node->result_count; i++)
+            find_last_reader(f, node->results[i]);
+    }
+    for (int i = 0; i < region->parameters.count; i++)
+        find_last_reader(f, region->parameters.at[i]);
+}
+
+/* Kinds */
+
 static void walk_back(const finder *f, const sm_region *region)
 {
     for (int n = region->nodes.count - 1; n >= 0; n--) {
@@ -270,12 +342,15 @@ static void classify(const finder *f, const sm_node *node, int i)
         f->storage[result->id].kind = SM_LITERAL;
     } else if (is_view(f, node)) {
         const sm_storage *operand = &f->storage[node->operands[i]->id];
-        f->storage[result->id] = (sm_storage){operand->kind == SM_PATCHES ? SM_PATCHES : SM_VIEW,
-                                              operand->dense && keeps_order(node),
-                                              0,
-                                              operand->offloaded,
-                                              operand->roots,
-                                              NULL};
+        f->storage[result->id] =
+            (sm_storage){.kind = operand->kind == SM_PATCHES ? SM_PATCHES : SM_VIEW,
+                         .dense = operand->dense && keeps_order(node),
+                         .offloaded = operand->offloaded,
+                         .roots = operand->roots};
+    } else if (can_be_cursor(f, node)) {
+        store(f, result, 0);
+        f->storage[result->id].is_cursor = true;
+        add_roots(f, &f->storage[result->id], node->operands[0]);
     } else if (f->patching_left[result->id] && makes_patches(f->devices, node)) {
         patch(f, node);
     } else {
@@ -305,8 +380,12 @@ sm_storage *sm_find_storage(sm_arena *arena, sm_devices *devices, const sm_graph
                 uses,
                 SM_NEW(arena, int, plan->value_count),
                 SM_NEW(arena, const sm_placement *, plan->value_count),
-                SM_NEW(arena, sm_storage, plan->value_count)};
+                SM_NEW(arena, sm_storage, plan->value_count),
+                SM_NEW(arena, int, plan->node_count),
+                SM_NEW(arena, int, plan->value_count),
+                SM_NEW(arena, int, plan->value_count)};
     walk_back(&f, plan->body);
+    find_last_readers(&f, plan->body);
     classify_region(&f, plan->body);
     return f.storage;
 }

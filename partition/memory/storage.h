@@ -16,9 +16,12 @@ typedef enum {
 
 typedef struct {
     sm_storage_kind kind;
-    bool dense;      /* it is all of one root, in row-major order */
-    int64_t bytes;   /* of its own memory, on the device that needs most */
-    bool offloaded;  /* to host memory */
+    bool dense;     /* it is all of one root, in row-major order */
+    int64_t bytes;  /* of its own memory, on the device that needs most */
+    bool offloaded; /* to host memory */
+    /* It is a dynamic slice that stays where it lies. Its buffer is a cursor, and its roots are
+     * itself and then those of its operand. */
+    bool is_cursor;
     sm_values roots; /* the values whose memory it reads; itself, if it has any */
     /* If not NULL, the buffer holds this placement's larger boxes. An exchange then has only to
      * fill in the halo, and its result, which has the same frame, shares the buffer. */

@@ -98,6 +98,7 @@ static bool is_worth_cutting(const chooser *c, const entry *e)
 static bool is_small(const chooser *c, const sm_node *node)
 {
     return !sm_node_runs(c->plan, node) ||
+           (node->result_count && c->plan->memory->storage[node->results[0]->id].is_cursor) ||
            sm_tile_bytes(sm_node_largest_value(node)) <= (double)c->target->l2_bytes;
 }
 

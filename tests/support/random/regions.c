@@ -1,15 +1,9 @@
 /* Steps that hold other steps: loops, conditionals, and manual regions with their collectives. */
-#include "tests/support/random/generator.h"
+#include "tests/support/random/regions.h"
 
-enum { MAX_CARRIED = 3, NO_COMPLEX = SM_ON_ANY & ~SM_ON_COMPLEX };
+enum { MAX_CARRIED = 3 };
 
-typedef struct {
-    sm_region *region;
-    int pooled;
-    bool diverges;
-} outside;
-
-static outside enter(generator *g, sm_region *region)
+outside enter_region(generator *g, sm_region *region)
 {
     outside saved = {g->emit.region, g->pool.count, g->diverges};
     g->emit.region = region;
@@ -17,7 +11,7 @@ static outside enter(generator *g, sm_region *region)
     return saved;
 }
 
-static void leave(generator *g, outside saved)
+void leave_region(generator *g, outside saved)
 {
     g->emit.region = saved.region;
     g->pool.count = saved.pooled;
@@ -30,18 +24,17 @@ static bool devices_may_differ(const generator *g)
     return g->manual_depth || g->emit.graph->replica_count > 1;
 }
 
-static sm_value *small(generator *g, sm_value *x)
+sm_value *made_small(generator *g, sm_value *x)
 {
     return facts_of(g, x)->bound > SMALL ? clamped(g, x) : x;
 }
 
-/* A value of that shape which depends on the latest one, whatever shape that has. */
-static sm_value *derived_like(generator *g, const sm_shape *shape)
+sm_value *derived_like(generator *g, const sm_shape *shape)
 {
     sm_value *x = converted(g, pick(g, SM_ON_ANY, 0), shape->type);
     if (sm_shape_same_dims(&x->shape, shape) || one_in(g, 4))
-        return small(g, sm_shape_same_dims(&x->shape, shape) ? x : operand_like(g, shape));
-    x = small(g, x);
+        return made_small(g, sm_shape_same_dims(&x->shape, shape) ? x : operand_like(g, shape));
+    x = made_small(g, x);
     int64_t have = sm_shape_elements(&x->shape), need = sm_shape_elements(shape);
     x = sm_emit_reshape(&g->emit, x, &(sm_shape){shape->type, 1, {have}});
     sketch pad = sketch_of(g, SM_OP_PAD, x, small_constant(g, shape->type, 1));
@@ -49,7 +42,7 @@ static sm_value *derived_like(generator *g, const sm_shape *shape)
     set_attr(g, &pad, SM_ATTR_PAD_HIGH, SM_INTS(need - have));
     x = build_value(g, &pad);
     if (!x)
-        return small(g, operand_like(g, shape));
+        return made_small(g, operand_like(g, shape));
     x = sm_emit_reshape(&g->emit, x, shape);
     facts_of(g, x)->bound = SMALL;
     return x;
@@ -64,14 +57,14 @@ static sm_value *next_state(generator *g, sm_value *state)
                        sm_shape_elements(&state->shape) <= most_elements(g) / 6;
     sm_value *next = accumulates ? add_totals(g, &state->shape, state) : NULL;
     if (next)
-        return small(g, next);
+        return made_small(g, next);
     next = derived_like(g, &state->shape);
     if (form < 2 || state->shape.type == SM_PRED)
         return next;
     return clamped(g, sm_emit_binary(&g->emit, SM_OP_ADD, state, next));
 }
 
-static sm_region *region_taking(generator *g, const sm_values *values)
+sm_region *region_taking(generator *g, const sm_values *values)
 {
     sm_region *region = sm_region_create(g->emit.graph);
     for (int i = 0; i < values->count; i++)
@@ -85,7 +78,7 @@ static sm_region *draw_condition(generator *g, const sm_values *state, sm_value 
                                  int64_t step, bool watches)
 {
     sm_region *region = region_taking(g, state);
-    outside saved = enter(g, region);
+    outside saved = enter_region(g, region);
     g->diverges |= devices_may_differ(g);
     sm_direction direction = (step > 0 ? SM_LT : SM_GT) + (sm_direction)draw(g, 2);
     sm_value *goes_on = sm_emit_compare(&g->emit, direction, region->parameters.at[0], limit);
@@ -95,14 +88,14 @@ static sm_region *draw_condition(generator *g, const sm_values *state, sm_value 
         goes_on = sm_emit_binary(&g->emit, SM_OP_AND, goes_on, derived_like(g, &goes_on->shape));
     }
     sm_region_add_result(g->emit.graph, region, goes_on);
-    leave(g, saved);
+    leave_region(g, saved);
     return region;
 }
 
 static sm_region *draw_body(generator *g, const sm_values *state, int64_t step, bool diverges)
 {
     sm_region *region = region_taking(g, state);
-    outside saved = enter(g, region);
+    outside saved = enter_region(g, region);
     g->diverges |= diverges;
     for (int i = 0; i < state->count; i++)
         offer(g, region->parameters.at[i]);
@@ -116,11 +109,11 @@ static sm_region *draw_body(generator *g, const sm_values *state, int64_t step, 
         sm_region_add_result(g->emit.graph, region,
                              swaps ? other : next_state(g, region->parameters.at[i]));
     }
-    leave(g, saved);
+    leave_region(g, saved);
     return region;
 }
 
-static void offer_small_results(generator *g, const sketch *node)
+void offer_small_results(generator *g, const sketch *node)
 {
     const sm_node *built = build(g, node);
     for (int i = 0; built && i < built->result_count; i++) {
@@ -135,6 +128,10 @@ void step_while(generator *g)
 {
     if (g->nesting == MAX_NESTING)
         return;
+    if (one_in(g, 3)) {
+        draw_scan(g);
+        return;
+    }
     int64_t step = one_in(g, 4) ? -1 : draw_between(g, 1, 2), reach = step > 0 ? 3 : -3;
     bool counted = !one_in(g, 4), watches = one_in(g, 5);
     sm_value *limit =
@@ -142,7 +139,7 @@ void step_while(generator *g)
                 : fresh_input(g, &(sm_shape){.type = SM_S32}, sm_min(reach, 0), sm_max(reach, 0));
     sketch node = sketch_of(g, SM_OP_WHILE, small_constant(g, SM_S32, (double)draw(g, 2)), NULL);
     for (int64_t count = 1 + draw(g, MAX_CARRIED); count > 0; count--)
-        SM_PUSH(g->arena, node.operands, small(g, pick(g, NO_COMPLEX, 0)));
+        SM_PUSH(g->arena, node.operands, made_small(g, pick(g, NO_COMPLEX, 0)));
     SM_PUSH(g->arena, node.regions, draw_condition(g, &node.operands, limit, step, watches));
     SM_PUSH(g->arena, node.regions,
             draw_body(g, &node.operands, step, (!counted || watches) && devices_may_differ(g)));
@@ -152,15 +149,15 @@ void step_while(generator *g)
 static sm_region *draw_branch(generator *g, const sm_region *first)
 {
     sm_region *region = sm_region_create(g->emit.graph);
-    outside saved = enter(g, region);
+    outside saved = enter_region(g, region);
     g->diverges |= devices_may_differ(g);
     take_steps(g, (int)draw(g, 3));
     int64_t count = first ? first->results.count : 1 + draw(g, 2);
     for (int i = 0; i < count; i++)
         sm_region_add_result(g->emit.graph, region,
                              first ? derived_like(g, &first->results.at[i]->shape)
-                                   : small(g, pick(g, NO_COMPLEX, 0)));
-    leave(g, saved);
+                                   : made_small(g, pick(g, NO_COMPLEX, 0)));
+    leave_region(g, saved);
     return region;
 }
 
