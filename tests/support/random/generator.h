@@ -115,6 +115,9 @@ generator_step step_dot, step_ragged_dot, step_convolution, step_reduce, step_ar
     step_random_bits, step_fft, step_solve, step_transcendental;
 sm_region *draw_reducer(generator *g, sm_type type);
 
+/* masked.c */
+generator_step step_grouped_dot, step_one_hot, step_attention;
+
 /* random_partials.c */
 generator_step step_add_totals, step_disturb;
 
