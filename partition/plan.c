@@ -9,6 +9,7 @@
 #include "partition/lower/lower.h"
 #include "partition/memory/memory.h"
 #include "partition/memory/stacks.h"
+#include "partition/prepare/masked/masked.h"
 #include "partition/prepare/outside/outside.h"
 #include "partition/schedule/fuse.h"
 #include "partition/schedule/overlap.h"
@@ -233,6 +234,7 @@ sm_status sm_plan_create(sm_arena *arena, const sm_graph *program, const sm_plan
                                  .devices = plan->devices,
                                  .partitions = count.devices / count.replicas};
     SM_TRY(sm_simplify(arena, program, options->evaluate, &ready.graph, err));
+    SM_TRY(sm_rewrite_masked_products(arena, options->evaluate, &ready.graph, err));
     SM_TRY(end_pass(options, "simplify", ready.graph, err));
     plan->has_instances = count.replicas > 1;
     SM_TRY(sm_region_walk(ready.graph->body, note_instances, plan, err));

@@ -316,6 +316,23 @@ static void dot_rule(sm_rule *rule, const sm_node *node)
     rule->flops_per_step = 2;
 }
 
+/* The groups are a loop too, so experts can stay on their devices. Each row belongs to one group,
+ * and is priced as if the groups were equal. */
+static void ragged_dot_rule(sm_rule *rule, const sm_node *node)
+{
+    dot_rule(rule, node);
+    const sm_shape *sizes = operand_shape(node, 2);
+    int64_t groups = sizes->dim[sizes->rank - 1], ragged = sm_attr_int(node, SM_ATTR_LHS_RAGGED);
+    if (sm_ints_has(sm_attr_list(node, SM_ATTR_LHS_BATCH), ragged) || groups == 0)
+        return;
+    if (sm_ints_has(sm_attr_list(node, SM_ATTR_LHS_CONTRACTING), ragged))
+        result_factor(rule, node, 0);
+    else
+        rule->operands[1][sm_attr_int(node, SM_ATTR_RHS_GROUP)] =
+            same(add_factor(rule, groups, SM_REDUCED));
+    rule->flops_per_step /= (double)groups;
+}
+
 static sm_dim_rule window(const sm_node *node, int i, int factor)
 {
     sm_dim_rule dim = affine(factor, sm_attr_list(node, SM_ATTR_STRIDES).at[i],
@@ -495,7 +512,7 @@ static void (*const rules[SM_OP_COUNT])(sm_rule *rule, const sm_node *node) = {
     [SM_OP_GATHER] = gather_rule,
     [SM_OP_SCATTER] = scatter_rule,
     [SM_OP_DOT] = dot_rule,
-    [SM_OP_RAGGED_DOT] = dot_rule,
+    [SM_OP_RAGGED_DOT] = ragged_dot_rule,
     [SM_OP_CONVOLUTION] = convolution_rule,
     [SM_OP_REDUCE] = reduce_rule,
     [SM_OP_REDUCE_WINDOW] = reduce_window_rule,

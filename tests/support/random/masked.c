@@ -1,7 +1,7 @@
 /* Steps with masked products: groups of rows, one-hot matrices and attention. */
 #include <string.h>
 
-#include "tests/support/einsum.h"
+#include "tests/support/graphs/einsum.h"
 #include "tests/support/random/generator.h"
 
 /* The letters that have a size, in a random order. */

@@ -113,6 +113,9 @@ static generator_step *const fusions[] = {step_binary, step_binary,    step_unar
                                           step_cast,   step_broadcast, step_transpose, step_reduce,
                                           step_dot,    step_slice};
 
+static generator_step *const masks[] = {step_grouped_dot, step_one_hot, step_attention,
+                                        step_attention,   step_while,   step_manual};
+
 static generator_step *const moves[] = {
     step_gather,  step_gather,    step_dynamic_slice, step_dynamic_update, step_slice,  step_pad,
     step_reshape, step_transpose, step_concatenate,   step_broadcast,      step_reverse};
@@ -124,7 +127,7 @@ static const struct {
               {sums, SM_COUNT(sums)},       {rearrangements, SM_COUNT(rearrangements)},
               {windows, SM_COUNT(windows)}, {updates, SM_COUNT(updates)},
               {regions, SM_COUNT(regions)}, {fusions, SM_COUNT(fusions)},
-              {moves, SM_COUNT(moves)}};
+              {masks, SM_COUNT(masks)},     {moves, SM_COUNT(moves)}};
 
 static void take_step(generator *g)
 {

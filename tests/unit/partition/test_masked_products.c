@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "tests/support/fixture.h"
-#include "tests/support/whole.h"
+#include "tests/support/graphs/whole.h"
 
 enum { GROUPS = 8, ROWS = 64, DEPTH = 24, COLUMNS = 16, CLASSES = 500 };
 

@@ -1,4 +1,4 @@
-#include "tests/support/whole.h"
+#include "tests/support/graphs/whole.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -3,7 +3,7 @@
 #define SM_TESTS_SUPPORT_WHOLE_H
 
 #include "partition/plan.h"
-#include "tests/support/einsum.h"
+#include "tests/support/graphs/einsum.h"
 
 /* A program with the row-major elements of its inputs. */
 typedef struct {

@@ -1,4 +1,4 @@
-#include "tests/support/einsum.h"
+#include "tests/support/graphs/einsum.h"
 
 #include <string.h>
 
