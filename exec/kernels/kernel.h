@@ -27,7 +27,7 @@
  *     absent; otherwise it is reduced over DIMENSIONS, which it lacks, from the monoid's identity
  *     (+0 for a sum). With no operands the box is the first result's. A result that is not reduced
  *     may be the same memory as an operand of the same strides and element size.
- * NEST (xs...) OVERWRITES [region of tensors]  Described in partition/nests/nests.h.
+ * NEST (xs...) LOOPS [region of tensors]  Described in partition/nests/nests.h.
  * BLOCKWISE (xs...) [scalar functions]  Described in partition/blockwise/blockwise.h.
  * SORT, FFT, CHOLESKY, TRIANGULAR_SOLVE, CUSTOM_CALL  Only batch dimensions are parts.
  * RNG_BITS  The bits may be any box. The states are whole.

@@ -19,6 +19,7 @@ sm_graph *sm_graph_create_like(sm_arena *arena, const sm_graph *model)
     graph->partition_count = model->partition_count;
     graph->replica_count = model->replica_count;
     graph->replica_count_open = model->replica_count_open;
+    graph->directives = model->directives;
     for (int i = 0; i < model->inputs.count; i++)
         SM_PUSH(arena, graph->inputs, model->inputs.at[i]);
     for (int i = 0; i < model->outputs.count; i++)

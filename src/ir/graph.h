@@ -101,6 +101,7 @@ typedef struct {
     int partition_count;      /* as the file states it or its meshes imply; else 0 */
     int replica_count;        /* as the file states it; else 1 */
     bool replica_count_open;  /* the file's format has a count, but this file gives none */
+    const struct sm_directives *directives; /* what a spec says besides annotations, or NULL */
     SM_LIST(const char *) warnings;
     int value_count, node_count;
     int draw_count; /* while reading: the ops so far that draw random numbers with no key */

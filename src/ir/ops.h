@@ -153,7 +153,8 @@ enum { SM_VARIADIC = -1 };
     /* (xs...) node->target, node->config, BATCH_RANK: that many leading dimensions of every      \
      * operand and result are independent */                                                      \
     X(CUSTOM_CALL, "custom-call", SM_VARIADIC, ANY)                                               \
-    /* (state...) TRIP_COUNT if known [condition, body]. Both regions take the state. */          \
+    /* (state...) TRIP_COUNT if known [condition, body]. Both regions take the state. The planner \
+     * may add the attributes in partition/scans/scans.h. */                                      \
     X(WHILE, "while", SM_VARIADIC, ANY)                                                           \
     /* (s32 index) [branches, which take no parameters]. Out of range picks the last. */          \
     X(CONDITIONAL, "conditional", 1, INTEGER)                                                     \
@@ -170,19 +171,21 @@ enum { SM_VARIADIC = -1 };
     X(PARTITION_ID, "partition-id", 0, ANY)                                                       \
     X(REPLICA_ID, "replica-id", 0, ANY)
 
-/* The program's own collectives. Each takes one operand. GROUPS holds the groups end to end, each
+/* The program's own collectives. Most take one operand. GROUPS holds the groups end to end, each
  * GROUP_SIZE long, and is empty for one group of all; GROUP_MODE says what its ids count. */
-#define SM_COLLECTIVE_OPS(X)                            \
-    /* [reducer] */                                     \
-    X(ALL_REDUCE, "all-reduce", 1, ANY)                 \
-    /* DIMENSION */                                     \
-    X(ALL_GATHER, "all-gather", 1, ANY)                 \
-    /* DIMENSION [reducer] */                           \
-    X(REDUCE_SCATTER, "reduce-scatter", 1, ANY)         \
-    /* DIMENSION to split, CONCAT_DIMENSION */          \
-    X(ALL_TO_ALL, "all-to-all", 1, ANY)                 \
-    /* GROUPS holds (source, target) pairs */           \
-    X(COLLECTIVE_PERMUTE, "collective-permute", 1, ANY) \
+#define SM_COLLECTIVE_OPS(X)                                              \
+    /* [reducer] */                                                       \
+    X(ALL_REDUCE, "all-reduce", 1, ANY)                                   \
+    /* DIMENSION */                                                       \
+    X(ALL_GATHER, "all-gather", 1, ANY)                                   \
+    /* DIMENSION [reducer] */                                             \
+    X(REDUCE_SCATTER, "reduce-scatter", 1, ANY)                           \
+    /* DIMENSION to split, CONCAT_DIMENSION */                            \
+    X(ALL_TO_ALL, "all-to-all", 1, ANY)                                   \
+    /* (output, input, input offsets, sizes, output offsets) */           \
+    X(RAGGED_ALL_TO_ALL, "ragged-all-to-all", 5, INTEGER, .routed = true) \
+    /* GROUPS holds (source, target) pairs */                             \
+    X(COLLECTIVE_PERMUTE, "collective-permute", 1, ANY)                   \
     X(COLLECTIVE_BROADCAST, "collective-broadcast", 1, ANY)
 
 /* Ops that only host code runs. Most are for sizes that depend on data. `sizes` and `starts` are
@@ -222,11 +225,16 @@ enum { SM_VARIADIC = -1 };
     X(BLOCKWISE, "blockwise", SM_VARIADIC, ANY, .product = true)                              \
     X(QUANTISED_DOT, "quantised-dot", SM_VARIADIC, ANY, .product = true, .any_strides = true) \
     X(REDUCE_TILE, "reduce-tile", SM_VARIADIC, ANY)                                           \
+    X(MERGE, "merge", SM_VARIADIC, ANY)                                                       \
     X(COPY, "copy", 1, ANY)                                                                   \
     X(CROP, "crop", 1, ANY, .view = true)                                                     \
     X(RELABEL, "relabel", 1, ANY, .view = true)                                               \
     X(EXCHANGE, "exchange", 1, ANY, .exchange = true)                                         \
     X(SETTLE, "settle", 1, ANY, .exchange = true)                                             \
+    X(ROUTED_GATHER, "routed-gather", 2, ANY, .routed = true)                                 \
+    X(ROUTED_SCATTER, "routed-scatter", 3, ANY, .routed = true)                               \
+    X(ROUTED_SLICE, "routed-slice", SM_VARIADIC, ANY, .routed = true)                         \
+    X(ROUTED_UPDATE, "routed-update", SM_VARIADIC, ANY, .routed = true)                       \
     X(HOST, "host", SM_VARIADIC, ANY)                                                         \
     X(SEND, "send", 1, ANY)                                                                   \
     X(RECEIVE, "receive", 1, ANY)
@@ -247,6 +255,7 @@ typedef struct {
     bool product;     /* a matrix product or convolution, which does much work for each element */
     bool view;        /* its result can be its operand's memory, through other strides */
     bool exchange;    /* it moves a tensor between devices */
+    bool routed;      /* it moves elements between devices, along routes that data gives */
     bool any_strides; /* its kernel is as quick when rows have gaps between them */
     bool costly;      /* a function such as exp, which takes many vector instructions */
 } sm_op_info;
@@ -266,9 +275,10 @@ bool sm_op_from_name(const char *name, size_t length, sm_op *out);
     X(KERNEL_DIMS) X(OUTPUT_DIMS) X(FEATURE_GROUPS) X(BATCH_GROUPS) X(DIRECTION) X(TOTAL_ORDER)   \
     X(EXPONENT_BITS) X(MANTISSA_BITS) X(REVERSED) X(K) X(LARGEST) X(FFT_TYPE) X(FFT_LENGTHS)      \
     X(LEFT_SIDE) X(LOWER) X(UNIT_DIAGONAL) X(TRANSPOSE_A) X(RNG_ALGORITHM) X(BATCH_RANK)          \
+    X(TRIP_COUNT) X(GROUPS) X(GROUP_SIZE) X(GROUP_MODE) X(MONOIDS) X(TO_HOST)                     \
     X(CODES_OPERAND) X(FIELD_DIMS) X(FIELD_SHIFTS) X(CODE_BITS) X(CODE_FLIP) X(CODE_BIAS)         \
     X(CODE_VALUES) X(STEP_OPS) X(STEP_TYPES)                                                      \
-    X(TRIP_COUNT) X(GROUPS) X(GROUP_SIZE) X(GROUP_MODE) X(MONOIDS) X(TO_HOST) X(OVERWRITES)
+    X(MOST_BYTES) X(USUAL_BYTES) X(WRAPS) X(TRIP_BOUND) X(PIPELINE) X(BUSY_SHARE) X(LOOPS)
 // clang-format on
 
 #define SM_ATTR_ENUMERATOR(id) SM_ATTR_##id,

@@ -6,7 +6,7 @@
 #include "formats/expand.h"
 #include "ir/builder.h"
 
-_Static_assert(SM_ATTR_COUNT <= 64, "a set of attributes is one word");
+_Static_assert(SM_ATTR_TO_HOST < 64, "the attributes that HLO has fit one word");
 
 #define A(key) ((uint64_t)1 << SM_ATTR_##key)
 #define WINDOW                                                                     \

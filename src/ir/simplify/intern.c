@@ -88,13 +88,16 @@ static const sm_sharding *representative(sm_simplifier *s, const sm_sharding *sh
 
 static void put_attrs(sm_simplifier *s, const sm_node *node)
 {
-    _Static_assert(SM_ATTR_COUNT <= 64, "a set of keys must fit in a word");
-    uint64_t keys = 0;
-    for (int i = 0; i < node->attr_count; i++)
-        keys |= (uint64_t)(node->attrs[i].value.count > 0) << node->attrs[i].key;
-    put(s, (int64_t)keys);
-    for (; keys; keys &= keys - 1)
-        put_ints(s, sm_attr_list(node, (sm_attr_key)__builtin_ctzll(keys)));
+    uint64_t keys[SM_ATTR_COUNT / 64 + 1] = {0};
+    for (int i = 0; i < node->attr_count; i++) {
+        unsigned key = node->attrs[i].key;
+        keys[key / 64] |= (uint64_t)(node->attrs[i].value.count > 0) << key % 64;
+    }
+    for (int word = 0; word < SM_COUNT(keys); word++) {
+        put(s, (int64_t)keys[word]);
+        for (uint64_t rest = keys[word]; rest; rest &= rest - 1)
+            put_ints(s, sm_attr_list(node, (sm_attr_key)(64 * word + __builtin_ctzll(rest))));
+    }
 }
 
 static void put_result(sm_simplifier *s, const sm_node *node, const sm_shape *shape)
