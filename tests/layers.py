@@ -20,6 +20,7 @@ LAYERS = [
     "collectives/world/",
     "collectives/channel/",
     "exec/runtime/",
+    "exec/codegen/",
     "exec/kernels/",
     "exec/host/",
     "exec/run/",
