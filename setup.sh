@@ -19,7 +19,7 @@ END
 
 build_packages=(gcc libc6-dev make pkgconf openmpi-bin libopenmpi-dev protobuf-c-compiler
     libprotobuf-c-dev libhwloc-dev libjansson-dev libsleef-dev libzip-dev zlib1g-dev libcmocka-dev
-    libopenblas-serial-dev jq python3-jsonschema python3-numpy)
+    libopenblas-serial-dev libllvm19 jq python3-jsonschema python3-numpy)
 tool_packages=(clang-format clang-tidy shellcheck python3-venv qemu-user git g++ groff-base
     iproute2 llvm-19)
 bench_packages=(python3-matplotlib libsimgrid-dev)

@@ -5,6 +5,7 @@
 
 #include "base/map.h"
 #include "exec/bind/binder.h"
+#include "exec/codegen/compiler.h"
 #include "exec/run/run.h"
 
 /* Binding */
@@ -87,8 +88,11 @@ sm_status sm_executable_bind(sm_arena *arena, sm_runtime *runtime, const sm_plan
     SM_TRY(sm_slots_create(arena, plan->memory, count, &x->slots, err));
     sm_binder b = {arena, sm_arena_child(arena), x, NULL};
     b.patches = SM_NEW(b.temporary, sm_patches, (size_t)plan->graph->value_count * (size_t)count);
+    x->cpu.compiler = sm_compiler_create(arena, sm_compile_mode_for(&x->cpu, plan->graph));
     SM_TRY(bind_program(&b, err));
     sm_arena_destroy(b.temporary);
+    SM_TRY(sm_compiler_finish(x->cpu.compiler, x->cpu.pool, err));
+    x->cpu.compiler = NULL;
     *out = x;
     return reserve_work_memory(x, err);
 }

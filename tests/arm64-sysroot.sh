@@ -47,4 +47,4 @@ unpack() {
 }
 
 cached arm64-sysroot unpack libc6-dev libprotobuf-c-dev libhwloc-dev libjansson-dev \
-    libcmocka-dev libsleef-dev libzip-dev zlib1g-dev liblapack-dev
+    libcmocka-dev libllvm19 libsleef-dev libzip-dev zlib1g-dev liblapack-dev

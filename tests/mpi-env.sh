@@ -2,6 +2,8 @@
 # Sourced by scripts that start more ranks than this machine may have cores, perhaps as root.
 
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+# Generated code is kept with the build, and not in the user's own cache.
+export SHARDMILL_CACHE=${SHARDMILL_CACHE-$(realpath -m "$(dirname "${BASH_SOURCE[0]}")/../build/code-cache")}
 # mpirun need not wait a second after a rank fails.
 export OMPI_MCA_odls_base_sigkill_timeout=0
 # Half of a short job's time would go to probing buses, displays and GPUs, to sharing what was

@@ -10,6 +10,13 @@
 #include "exec/codegen/code.h"
 #include "ir/graph.h"
 
+/* The processor's mode, but SM_COMPILE_NEVER for the portable instruction set, and for a program
+ * that is too short to be worth loading LLVM. */
+sm_compile_mode sm_compile_mode_for(const sm_cpu *cpu, const sm_graph *program);
+
+/* A WHILE's count of trips, or a guess if that depends on data. */
+double sm_expected_trips(const sm_node *loop);
+
 /* Gives NULL for SM_COMPILE_NEVER. All code is freed with the arena. */
 sm_compiler *sm_compiler_create(sm_arena *arena, sm_compile_mode mode);
 
@@ -25,6 +32,12 @@ typedef struct {
 /* Ends the function and copies it, so `code` may be in a temporary arena. `node` names it in dumps
  * and errors. */
 const sm_compiled *sm_compiler_add(sm_compiler *compiler, sm_code *code, const sm_node *node);
+
+/* Shows `listen` the IR of each function that has been added and not yet compiled. */
+typedef sm_status sm_code_listener(void *context, const sm_node *node, sm_bytes text,
+                                   sm_error *err);
+sm_status sm_compiler_list(const sm_compiler *compiler, sm_code_listener *listen, void *context,
+                           sm_error *err);
 
 /* Compiles what was added since the last call. Loads LLVM only if that is anything. `pool` lends
  * its threads. Either may be NULL. */

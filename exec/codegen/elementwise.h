@@ -1,6 +1,7 @@
 /* The elementwise ops in generated code, on every element type. They give the interpreter's bits,
- * except for the payload and sign of a NaN that arithmetic makes. Operands have the same number of
- * lanes, or one. Index arithmetic uses the same functions, on s32 or s64. */
+ * except for the payload and sign of a NaN that arithmetic makes, and the last bit of a product of
+ * c128. Operands have the same number of lanes, or one. Index arithmetic uses the same functions,
+ * on s32 or s64. */
 #ifndef SM_EXEC_CODEGEN_ELEMENTWISE_H
 #define SM_EXEC_CODEGEN_ELEMENTWISE_H
 

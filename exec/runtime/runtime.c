@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include "exec/runtime/buffer.h"
+#include "exec/runtime/compile_mode.h"
 
 /* Work memory below this size is neither given back nor worth huge pages. */
 enum { LARGE_BYTES = 2 << 20 };
@@ -92,6 +93,7 @@ sm_status sm_runtime_create(sm_arena *arena, sm_world *world, const char *isa, i
     if (isa)
         SM_TRY(sm_isa_from_name(isa, &chosen, err));
     sm_cpu cpu = sm_cpu_plain(chosen);
+    SM_TRY(sm_compile_mode_from_environment(&cpu.compile, err));
     cpu.l1_bytes = topology.l1_bytes ? topology.l1_bytes : cpu.l1_bytes;
     cpu.l2_bytes = topology.l2_bytes ? topology.l2_bytes : cpu.l2_bytes;
     cpu.l3_bytes = topology.l3_bytes ? topology.l3_bytes : cpu.l3_bytes;

@@ -9,6 +9,12 @@
 
 sm_error fixture_error;
 
+/* A test that is started by hand must not fill the user's own cache of generated code. */
+static __attribute__((constructor)) void spare_users_cache(void)
+{
+    setenv("SHARDMILL_CACHE", "", 0);
+}
+
 int fixture_open(void **state)
 {
     *state = sm_arena_create();

@@ -1,6 +1,7 @@
 /* The f32 functions that networks spend their time in, written without branches or tables so that
- * their loops become vector code. The polynomials are minimax fits, and results are within 3 ulp.
- */
+ * their loops become vector code. Results are within 3 ulp. exec/codegen/ops/functions.c takes the
+ * same steps. */
+#include "exec/codegen/maths/coefficients.h"
 
 ALWAYS_INLINE float multiply_add(float x, float y, float z)
 {
@@ -24,13 +25,6 @@ ALWAYS_INLINE float horner(float x, const float *coefficients, int count)
 #define POLYNOMIAL(x, ...) \
     horner(x, (const float[]){__VA_ARGS__}, sizeof((float[]){__VA_ARGS__}) / sizeof(float))
 
-/* log 2, in two parts of which the first has few enough bits to be multiplied exactly. */
-#define LN2_HIGH 0x1.62e4p-1F
-#define LN2_LOW 0x1.7f7d1cp-20F
-
-/* Adding this to a small number rounds it to an integer, which is left in the low bits. */
-#define INTEGER_MAKER 0x1.8p23F
-
 /* Selects by bits. With `?:`, the compiler may copy the code that follows for each case. */
 ALWAYS_INLINE float choose(bool condition, float x, float y)
 {
@@ -46,9 +40,10 @@ typedef struct {
 
 ALWAYS_INLINE exponential split_exp(float x)
 {
-    float shifted = multiply_add(x, (float)M_LOG2E, INTEGER_MAKER), k = shifted - INTEGER_MAKER;
-    float r = multiply_add(k, -LN2_LOW, multiply_add(k, -LN2_HIGH, x));
-    float tail = POLYNOMIAL(r, 0.0013870646F, 0.008366258F, 0.041667435F, 0.16666546F, 0.49999997F);
+    float shifted = multiply_add(x, (float)M_LOG2E, SM_INTEGER_MAKER),
+          k = shifted - SM_INTEGER_MAKER;
+    float r = multiply_add(k, -SM_LN2_LOW, multiply_add(k, -SM_LN2_HIGH, x));
+    float tail = POLYNOMIAL(r, SM_EXP_TAIL);
     return (exponential){bits_f32(shifted), multiply_add(r * r, tail, r)};
 }
 
@@ -89,8 +84,7 @@ ALWAYS_INLINE float own_log(float x)
     uint32_t exponent = (bits - bits_f32(2.0F / 3)) & 0xff800000;
     float k = (float)((int32_t)exponent >> 23) - choose(subnormal, 24, 0);
     float f = from_bits_f32(bits - exponent) - 1;
-    float tail = POLYNOMIAL(f, -0.12883106F, 0.13985856F, -0.12186548F, 0.14005502F, -0.16680288F,
-                            0.20010437F, -0.24999803F, 0.33333215F, -0.5F);
+    float tail = POLYNOMIAL(f, SM_LOG_TAIL);
     float y = multiply_add(k, (float)M_LN2, multiply_add(f * f, tail, f));
     return choose(x > 0, choose(x < INFINITY, y, x), choose(x == 0, -INFINITY, NAN));
 }
@@ -99,10 +93,8 @@ ALWAYS_INLINE float own_log(float x)
 ALWAYS_INLINE float own_erf(float x)
 {
     float size = choose(fabsf(x) > 4, 4, fabsf(x));
-    float near = POLYNOMIAL(size * size, 7.806903e-05F, -0.0007997853F, 0.005187162F, -0.026853347F,
-                            0.11283579F, -0.37612626F, 0.12837917F);
-    exponential e = split_exp(POLYNOMIAL(size, 0.00018638694F, -0.0029477216F, 0.02183826F,
-                                         -0.10310705F, -0.6381446F, -1.1270893F, -0.0003415174F));
+    float near = POLYNOMIAL(size * size, SM_ERF_NEAR);
+    exponential e = split_exp(POLYNOMIAL(size, SM_ERF_FAR));
     float far = multiply_add(1 + e.rest, -power_of_two(e.k), 1);
     return copysignf(choose(size > 1, far, multiply_add(near, size, size)), x);
 }
