@@ -23,7 +23,7 @@ static sm_status make_output(const sm_executable *executable, const sm_arguments
     sm_buffer **out = &arguments->at[SM_OUTPUT_SIDE][output];
     const int donor = sm_executable_donor(executable, output);
     return donor >= 0 ? sm_buffer_reuse(arguments->at[SM_INPUT_SIDE][donor], layout, out, err)
-                      : sm_buffers_create(&layout, 1, out, err);
+                      : sm_buffer_create_uninitialized(layout, out, err);
 }
 
 /* Makes the buffers that need memory of their own, in one block. */

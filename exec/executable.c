@@ -69,11 +69,18 @@ sm_status sm_executable_bind(sm_arena *arena, sm_runtime *runtime, const sm_plan
                              sm_device_map map, const sm_plugins *plugins, sm_executable **out,
                              sm_error *err)
 {
-    const int rank = sm_world_rank(runtime->world), count = sm_local_device_count(map, rank);
+    return sm_executable_bind_among(arena, runtime, runtime->world, plan, map, plugins, out, err);
+}
+
+sm_status sm_executable_bind_among(sm_arena *arena, sm_runtime *runtime, sm_world *world,
+                                   const sm_plan *plan, sm_device_map map,
+                                   const sm_plugins *plugins, sm_executable **out, sm_error *err)
+{
+    const int rank = sm_world_rank(world), count = sm_local_device_count(map, rank);
     sm_executable *x = SM_NEW(arena, sm_executable, 1);
     *x = (sm_executable){.plan = sm_plan_view(arena, plan),
                          .runtime = runtime,
-                         .world = runtime->world,
+                         .world = world,
                          .map = map,
                          .devices = SM_NEW(arena, int, count),
                          .device_count = count,
@@ -114,11 +121,15 @@ bool sm_executable_consumes(const sm_executable *executable, int input)
     return executable->plan->graph->inputs.at[input].donated;
 }
 
+int sm_output_donor(const sm_plan *plan, int output)
+{
+    const sm_value *result = plan->graph->body->results.at[output];
+    return plan->memory->allocations.at[plan->memory->buffer_of[result->id]->allocation].input;
+}
+
 int sm_executable_donor(const sm_executable *executable, int output)
 {
-    const sm_memory_plan *memory = executable->plan->memory;
-    const sm_value *result = executable->plan->graph->body->results.at[output];
-    return memory->allocations.at[memory->buffer_of[result->id]->allocation].input;
+    return sm_output_donor(executable->plan, output);
 }
 
 /* Running */
@@ -133,6 +144,20 @@ static void use_buffers(const sm_executable *x, const sm_arguments *arguments)
                                                 : arguments->at[SM_OUTPUT_SIDE][a->output];
         for (int local = 0; local < x->device_count; local++)
             sm_slot_block_move(block++, buffer->data + local * buffer->stride);
+    }
+}
+
+static void use_tiles(const sm_executable *x, char **const tiles[2])
+{
+    const sm_memory_plan *memory = x->plan->memory;
+    sm_slot_block *block = x->slots.allocations;
+    for (int i = 0; i < memory->allocations.count; i++) {
+        const sm_allocation *a = &memory->allocations.at[i];
+        char **data = a->input >= 0
+                          ? tiles[SM_INPUT_SIDE] + (ptrdiff_t)a->input * x->device_count
+                          : tiles[SM_OUTPUT_SIDE] + (ptrdiff_t)a->output * x->device_count;
+        for (int local = 0; local < x->device_count; local++)
+            sm_slot_block_move(block++, data[local]);
     }
 }
 
@@ -169,19 +194,35 @@ static sm_status deliver_open_outputs(const sm_executable *x, const sm_arguments
     return sm_world_agree(x->world, status, err);
 }
 
-sm_status sm_execute(sm_executable *executable, const sm_arguments *arguments, sm_error *err)
+static sm_status run_once(sm_executable *x, sm_error *err)
 {
-    sm_executable *x = executable;
     memset(x->sent, 0, (size_t)x->device_count * sizeof *x->sent);
     use_work_memory(x);
-    use_buffers(x, arguments);
-    sm_status status = sm_run_program(x, err);
+    const sm_status status = sm_run_program(x, err);
     x->run_number++;
-    if (status == SM_OK && x->plan->open_outputs.count)
-        status = deliver_open_outputs(x, arguments, err);
+    return status;
+}
+
+static sm_status end_run(sm_executable *x, sm_status status)
+{
     sm_arena_destroy(x->run_arena);
     x->run_arena = NULL;
     return status;
+}
+
+sm_status sm_execute(sm_executable *executable, const sm_arguments *arguments, sm_error *err)
+{
+    use_buffers(executable, arguments);
+    sm_status status = run_once(executable, err);
+    if (status == SM_OK && executable->plan->open_outputs.count)
+        status = deliver_open_outputs(executable, arguments, err);
+    return end_run(executable, status);
+}
+
+sm_status sm_execute_on_tiles(sm_executable *executable, char **const tiles[2], sm_error *err)
+{
+    use_tiles(executable, tiles);
+    return end_run(executable, run_once(executable, err));
 }
 
 void sm_executable_set_run_number(sm_executable *executable, int64_t number)

@@ -17,6 +17,11 @@ sm_status sm_executable_bind(sm_arena *arena, sm_runtime *runtime, const sm_plan
                              sm_device_map map, const sm_plugins *plugins, sm_executable **out,
                              sm_error *err);
 
+/* The same among the ranks of `world`, which may be fewer than the runtime's. */
+sm_status sm_executable_bind_among(sm_arena *arena, sm_runtime *runtime, sm_world *world,
+                                   const sm_plan *plan, sm_device_map map,
+                                   const sm_plugins *plugins, sm_executable **out, sm_error *err);
+
 const sm_plan *sm_executable_plan(const sm_executable *executable);
 
 /* How the buffer of an input or output must lie. An output whose sizes depend on data has an empty
@@ -27,6 +32,7 @@ sm_layout *sm_executable_layout(const sm_executable *executable, sm_port_side si
 bool sm_executable_consumes(const sm_executable *executable, int input);
 
 /* The donated input whose memory an output takes over, or -1. */
+int sm_output_donor(const sm_plan *plan, int output);
 int sm_executable_donor(const sm_executable *executable, int output);
 
 /* A buffer for each input and output. exec/arguments.h makes them. */
@@ -39,6 +45,10 @@ typedef struct {
  * output that has a donor must lie in that input's memory, and no other buffer that the run writes
  * may overlap any. The buffer of an output whose sizes depend on data is replaced by a new one. */
 sm_status sm_execute(sm_executable *executable, const sm_arguments *arguments, sm_error *err);
+
+/* The same for a caller that keeps each tile in an sm_buffer_memory of its own. `tiles` gives their
+ * data by sm_port_side, then port, then local device. No output's sizes may depend on data. */
+sm_status sm_execute_on_tiles(sm_executable *executable, char **const tiles[2], sm_error *err);
 
 /* Sets the number of the next run, which seeds `rng`. Runs count up from it, or else from 0. */
 void sm_executable_set_run_number(sm_executable *executable, int64_t number);

@@ -24,19 +24,45 @@ define newline
 
 endef
 
-.PHONY: libraries install uninstall dist test-install test-package
+.PHONY: libraries python-package install uninstall dist test-install test-package
 
-libraries: $(LIBRARIES)
+# The PJRT plugin is a library of its own.
+LIBRARY_OBJECTS := $(filter-out $(BUILD)/src/pjrt/% $(BUILD)/gen/src/pjrt/%,$(OBJECTS))
+PJRT_PLUGIN := $(BUILD)/lib/libshardmill_pjrt.so
+
+libraries: $(LIBRARIES) $(PJRT_PLUGIN)
 
 $(BUILD)/lib/$(SHARED_FILE): $(OBJECTS) $(BUILD)/objects.txt
 	$(call step,LINK) $(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(SONAME),--no-undefined \
-		$(OBJECTS) $(LIBS) -o $@
+		$(LIBRARY_OBJECTS) $(LIBS) -o $@
 
 # Hidden names would still clash with the user's in a static link. In one object they can be local.
 $(BUILD)/lib/libshardmill.a: $(OBJECTS) $(BUILD)/objects.txt
-	$(call step,AR) $(CC) -r -nostdlib $(OBJECTS) -o $(@D)/shardmill.o && \
+	$(call step,AR) $(CC) -r -nostdlib $(LIBRARY_OBJECTS) -o $(@D)/shardmill.o && \
 		$(OBJCOPY) --localize-hidden $(@D)/shardmill.o && \
 		rm -f $@ && $(AR) rcs $@ $(@D)/shardmill.o && rm $(@D)/shardmill.o
+
+# It exports only GetPjrtApi. Its threads and its handler for exit outlive any dlclose.
+$(PJRT_PLUGIN): $(BUILD)/src/pjrt/table.o $(BUILD)/libshardmill.a
+	$(call step,LINK) $(CC) $(CFLAGS) $(LDFLAGS) -shared \
+		-Wl,--no-undefined,--exclude-libs,ALL,-z,nodelete $^ $(LIBS) -o $@
+
+# The Python package as it is installed, for PYTHONPATH=build/python.
+PYTHON_PACKAGE := $(addprefix $(BUILD)/,$(call find,python,*.py) $(call find,python,py.typed)) \
+	$(BUILD)/python/shardmill/libshardmill_pjrt.so $(BUILD)/python/shardmill/bin/shardmill
+# A running process may have the old file mapped, so it is replaced and not overwritten.
+stage = $(call step,COPY) cp --remove-destination $< $@
+
+python-package: $(PYTHON_PACKAGE)
+
+$(BUILD)/python/%: python/%
+	$(stage)
+
+$(BUILD)/python/shardmill/libshardmill_pjrt.so: $(PJRT_PLUGIN)
+	$(stage)
+
+$(BUILD)/python/shardmill/bin/shardmill: $(BUILD)/shardmill
+	$(stage)
 
 $(BUILD)/shardmill.1: packaging/manual.sh $(BUILD)/shardmill
 	$(call step,MAN) $< $(EMULATOR) $(BUILD)/shardmill >$@

@@ -5,8 +5,16 @@
 #include "collectives/world/progress.h"
 #include "collectives/world/window.h"
 
-/* The watch uses the first tags, and each round of a channel adds its number to the last. */
-enum { SM_TAG_PING, SM_TAG_INQUIRY, SM_TAG_ROLL_CALL, SM_TAG_REPORT, SM_TAG_FIRST_ROUND };
+/* The watch uses the first four tags, and each round of a channel adds its number to the last. */
+enum {
+    SM_TAG_PING,
+    SM_TAG_INQUIRY,
+    SM_TAG_ROLL_CALL,
+    SM_TAG_REPORT,
+    SM_TAG_SUBSET,
+    SM_TAG_NEW_WORLD,
+    SM_TAG_FIRST_ROUND
+};
 
 /* The limits by which data is carried. Tests shrink them. */
 typedef struct {
@@ -30,6 +38,7 @@ struct sm_world {
     int *host_of;
     sm_error warning; /* why a host has no window; the text is empty if all have one */
 
+    MPI_Request *sends; /* room for one to each rank */
     sm_progress progress;
     const char *label;  /* what the calls of world.h wait for */
     int64_t bytes_sent; /* by channels */

@@ -39,6 +39,7 @@ static sm_world bare_world(MPI_Comm all)
 static sm_world *keep_world(sm_arena *arena, sm_world model)
 {
     model.host_of = SM_NEW(arena, int, model.size);
+    model.sends = SM_NEW(arena, MPI_Request, model.size);
     return SM_COPY(arena, &model, 1);
 }
 
@@ -116,11 +117,11 @@ sm_status sm_world_adopt(sm_arena *arena, MPI_Comm ranks, sm_status status, sm_w
     return SM_OK;
 }
 
-sm_status sm_world_start(sm_arena *arena, sm_world **out, sm_error *err)
+static sm_status start_mpi(sm_arena *arena, int wanted_threading, sm_world **out, sm_error *err)
 {
     sm_launcher_tune_mpi();
     int threading, ranks;
-    if (MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &threading) != MPI_SUCCESS)
+    if (MPI_Init_thread(NULL, NULL, wanted_threading, &threading) != MPI_SUCCESS)
         return sm_fail(err, SM_FAILED, SM_NOWHERE, "cannot start MPI");
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     sm_status status = SM_SIMULATED ? SM_OK : sm_launcher_check_ranks(ranks, err);
@@ -131,6 +132,25 @@ sm_status sm_world_start(sm_arena *arena, sm_world **out, sm_error *err)
     else
         MPI_Finalize();
     return status;
+}
+
+sm_status sm_world_start(sm_arena *arena, sm_world **out, sm_error *err)
+{
+    return start_mpi(arena, MPI_THREAD_SERIALIZED, out, err);
+}
+
+sm_status sm_world_join(sm_arena *arena, sm_world **out, sm_error *err)
+{
+    int started, threading;
+    MPI_Initialized(&started);
+    SM_TRY(started ? sm_world_adopt(arena, MPI_COMM_WORLD, SM_OK, out, err)
+                   : start_mpi(arena, MPI_THREAD_MULTIPLE, out, err));
+    MPI_Query_thread(&threading);
+    if (threading == MPI_THREAD_MULTIPLE)
+        return SM_OK;
+    sm_world_finish(*out);
+    return sm_fail(err, SM_UNSUPPORTED, SM_NOWHERE, "MPI must run with MPI_THREAD_MULTIPLE, but %s",
+                   started ? "it was started without" : "this MPI does not offer it");
 }
 
 /* A host that gets no window uses messages, and every rank learns why. */

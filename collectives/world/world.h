@@ -17,7 +17,11 @@ bool sm_world_has_launcher(void);
  * which this MPI cannot join. */
 sm_status sm_world_start(sm_arena *arena, sm_world **out, sm_error *err);
 
-/* Also ends MPI, if sm_world_start started it. Until then a world serves any number of programs. */
+/* As sm_world_start, for a process in which other code or other worlds may call MPI at any time.
+ * If MPI is running already, this joins all of its ranks. */
+sm_status sm_world_join(sm_arena *arena, sm_world **out, sm_error *err);
+
+/* Also ends MPI, if the world started it. Until then a world serves any number of programs. */
 void sm_world_finish(sm_world *world);
 
 /* A world of one rank that never touches MPI. */

@@ -4,23 +4,24 @@
 #define SM_EXEC_RUNTIME_BUFFER_H
 
 #include "base/view.h"
+#include "exec/runtime/buffer_memory.h"
 #include "exec/runtime/layout.h"
-
-/* Kernels may read, and then ignore, this many bytes on either side of any device memory. */
-enum { SM_MARGIN_BYTES = 64 };
 
 typedef struct {
     atomic_int references;
     sm_layout *layout;
     char *data;     /* of the first tile; every tile is 64-byte aligned */
     int64_t stride; /* from one tile to the next, which is room for the largest */
-    struct sm_buffer_memory *memory;
+    sm_buffer_memory *memory;
     bool is_unchecked; /* a user may have written bytes that are no elements of its type */
 } sm_buffer;
 
 /* Makes a zeroed buffer, with one reference, for each layout. They lie in one block, so that small
  * ones can share huge pages, and the block is freed with the last of them. */
 sm_status sm_buffers_create(sm_layout *const *layouts, int count, sm_buffer **out, sm_error *err);
+
+/* Makes a buffer for a caller that writes all of its tiles. */
+sm_status sm_buffer_create_uninitialized(sm_layout *layout, sm_buffer **out, sm_error *err);
 
 /* Makes a buffer of another layout in the memory of `donor`, whose tiles are at least as large. */
 sm_status sm_buffer_reuse(const sm_buffer *donor, sm_layout *layout, sm_buffer **out,

@@ -264,10 +264,10 @@ sm_status sm_memory_check(sm_arena *arena, sm_world *world, sm_device_map map, c
     return status;
 }
 
-int64_t sm_memory_in_place(const sm_runtime *runtime, sm_device_map map, const sm_plan *plan,
-                           bool has_inputs)
+int64_t sm_memory_in_place(const sm_runtime *runtime, sm_device_map map, int rank,
+                           const sm_plan *plan, bool has_inputs)
 {
-    const int rank = sm_world_rank(runtime->world), count = sm_local_device_count(map, rank);
+    const int count = sm_local_device_count(map, rank);
     const sm_values *inputs = &plan->graph->body->parameters;
     double bytes = fmin((double)runtime->work_bytes,
                         (double)sm_span_length(plan->memory->temporaries) * count);

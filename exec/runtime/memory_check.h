@@ -33,7 +33,7 @@ sm_status sm_memory_check(sm_arena *arena, sm_world *world, sm_device_map map, c
 
 /* How much of what a plan needs this rank has already, to be taken off `extra_bytes`: the work
  * memory of earlier programs and, if the caller has them, the inputs. */
-int64_t sm_memory_in_place(const sm_runtime *runtime, sm_device_map map, const sm_plan *plan,
-                           bool has_inputs);
+int64_t sm_memory_in_place(const sm_runtime *runtime, sm_device_map map, int rank,
+                           const sm_plan *plan, bool has_inputs);
 
 #endif

@@ -44,6 +44,15 @@ static bool resize(sm_runtime *runtime, int64_t bytes)
     return true;
 }
 
+/* The largest reservation. The search ends at one of `enough` bytes. */
+static int64_t largest_reservation(const sm_runtime *runtime, int64_t enough)
+{
+    int64_t most = 0;
+    for (const sm_reservation *r = runtime->reservations; r && most < enough; r = r->next)
+        most = sm_max(most, r->bytes);
+    return most;
+}
+
 static void cancel(void *resource)
 {
     const sm_reservation *gone = resource;
@@ -53,26 +62,54 @@ static void cancel(void *resource)
         gone->next->link = gone->link;
     if (gone->bytes < runtime->work_bytes || gone->bytes <= LARGE_BYTES)
         return;
-    int64_t most = 0;
-    for (const sm_reservation *r = runtime->reservations; r && most < gone->bytes; r = r->next)
-        most = sm_max(most, r->bytes);
-    resize(runtime, most);
+    resize(runtime, largest_reservation(runtime, gone->bytes));
 }
 
-sm_status sm_runtime_reserve(sm_runtime *runtime, sm_arena *arena, int64_t bytes, sm_error *err)
+static sm_status grow(sm_runtime *runtime, int64_t bytes, sm_error *err)
 {
-    sm_reservation *reservation = SM_NEW(arena, sm_reservation, 1);
     if ((!runtime->work_memory || bytes > runtime->work_bytes) && !resize(runtime, bytes))
         return sm_fail(err, SM_NO_MEMORY, SM_NOWHERE,
                        "this rank needs %" PRId64
                        " bytes of memory for temporaries and scratch, which the "
                        "system will not give; use more hosts",
                        bytes);
+    return SM_OK;
+}
+
+sm_status sm_runtime_reserve(sm_runtime *runtime, sm_arena *arena, int64_t bytes, sm_error *err)
+{
+    sm_reservation *reservation = SM_NEW(arena, sm_reservation, 1);
+    SM_TRY(grow(runtime, bytes, err));
     *reservation = (sm_reservation){runtime, bytes, runtime->reservations, &runtime->reservations};
     if (reservation->next)
         reservation->next->link = &reservation->next;
     runtime->reservations = reservation;
     sm_arena_defer(arena, cancel, reservation);
+    return SM_OK;
+}
+
+sm_work_memory sm_runtime_suspend(sm_runtime *runtime)
+{
+    const sm_work_memory memory = {runtime->work_memory, runtime->work_bytes};
+    runtime->work_memory = NULL;
+    runtime->work_bytes = 0;
+    runtime->needs_refit = true;
+    return memory;
+}
+
+void sm_runtime_resume(sm_runtime *runtime, sm_work_memory memory)
+{
+    unmap(runtime);
+    runtime->work_memory = memory.start;
+    runtime->work_bytes = memory.bytes;
+    runtime->needs_refit = true;
+}
+
+sm_status sm_runtime_refit(sm_runtime *runtime, sm_error *err)
+{
+    if (runtime->needs_refit)
+        SM_TRY(grow(runtime, largest_reservation(runtime, INT64_MAX), err));
+    runtime->needs_refit = false;
     return SM_OK;
 }
 

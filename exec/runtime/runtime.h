@@ -17,6 +17,7 @@ typedef struct {
     char *work_memory;
     int64_t work_bytes;
     struct sm_reservation *reservations;
+    bool needs_refit; /* the work memory may be smaller than a reservation */
 } sm_runtime;
 
 /* Finds this rank's cores and starts its threads, which end with the arena. A NULL `isa` is the
@@ -30,5 +31,21 @@ sm_runtime *sm_runtime_on_cpu(sm_arena *arena, sm_world *world, sm_cpu cpu);
 /* Keeps the work memory at `bytes` or more until `arena` is destroyed, which must happen before the
  * runtime's is. Local. */
 sm_status sm_runtime_reserve(sm_runtime *runtime, sm_arena *arena, int64_t bytes, sm_error *err);
+
+/* The work memory of a run that is suspended in host code. */
+typedef struct {
+    char *start;
+    int64_t bytes;
+} sm_work_memory;
+
+/* Takes the work memory away, so that other programs can be bound and run while host code waits. */
+sm_work_memory sm_runtime_suspend(sm_runtime *runtime);
+
+/* Puts that memory back, in place of any that other programs have used meanwhile. */
+void sm_runtime_resume(sm_runtime *runtime, sm_work_memory memory);
+
+/* After either of those calls, makes the work memory fit all reservations again. It must come
+ * before the next run begins. */
+sm_status sm_runtime_refit(sm_runtime *runtime, sm_error *err);
 
 #endif

@@ -1,12 +1,11 @@
 /* Handles, errors and structs that carry their size. */
 #include "api/handle.h"
 
-#include <fenv.h>
-#include <locale.h>
 #include <string.h>
 
 #include "api/tokens.h"
 #include "base/version.h"
+#include "job/defaults.h"
 
 static const char *const nouns[SM_HANDLE_KINDS] = {"builder",    "program", "plan",   "runtime",
                                                    "executable", "buffer",  "session"};
@@ -70,18 +69,7 @@ sm_status sm_handle_enter(const sm_handle *handle, sm_handle_work *work, void *c
 {
     while (handle->parent) /* the work may allocate in the arena of any of them */
         handle = handle->parent;
-    locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
-    if (!plain)
-        return sm_fail(err, SM_NO_MEMORY, SM_NOWHERE, "out of memory");
-    locale_t callers = uselocale(plain);
-    fenv_t arithmetic;
-    fegetenv(&arithmetic);
-    fesetenv(FE_DFL_ENV);
-    sm_status status = sm_arena_protect(handle->arena, work, context, err);
-    fesetenv(&arithmetic);
-    uselocale(callers);
-    freelocale(plain);
-    return status;
+    return sm_call_with_defaults(handle->arena, work, context, err);
 }
 
 static void release(void *resource)

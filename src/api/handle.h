@@ -43,9 +43,7 @@ void sm_handle_keep(sm_arena *arena, sm_handle *used);
 
 typedef sm_status sm_handle_work(void *context, sm_error *err);
 
-/* Calls `work` so that running out of memory is an error. It has the C locale, since programs and
- * reports have decimal points, and default arithmetic, whatever the caller rounds, flushes or
- * traps. */
+/* Calls `work` through sm_call_with_defaults, so that running out of memory is an error. */
 sm_status sm_handle_enter(const sm_handle *handle, sm_handle_work *work, void *context,
                           sm_error *err);
 

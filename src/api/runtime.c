@@ -226,7 +226,8 @@ static sm_status check_memory(void *context, sm_error *err)
     const sm_plan_summary *needs = &job->plan->summary;
     if ((double)(needs->peak_bytes + needs->offloaded_bytes) * job->map.devices < SMALL_BYTES)
         return SM_OK;
-    const int64_t there = sm_memory_in_place(job->runtime, job->map, job->plan, !b->with_inputs);
+    const int64_t there = sm_memory_in_place(job->runtime, job->map, sm_world_rank(job->world),
+                                             job->plan, !b->with_inputs);
     return sm_memory_check(job->arena, job->world, job->map, job->plan,
                            sm_pool_threads(job->runtime->cpu.pool), -there, err);
 }

@@ -13,6 +13,14 @@ typedef struct {
     bool from_file; /* taken from a tensor file, so the program may have no such input */
 } sm_feed;
 
+/* An argument or result as the entry declares it. A token has no port in the graph. */
+typedef struct {
+    bool is_token;
+    const char *memory_kind; /* device, pinned_host or unpinned_host */
+} sm_declared_port;
+
+typedef SM_LIST(sm_declared_port) sm_declared_ports;
+
 typedef struct {
     SM_LIST(const char *) fetches; /* node or node:k */
     SM_LIST(sm_feed) feeds;
@@ -20,6 +28,8 @@ typedef struct {
     const char *entry;      /* of StableHLO: FUNCTION, MODULE or MODULE:FUNCTION; may be NULL */
     bool carries_variables; /* of a SavedModel: the variables that a step changes feed the next */
     sm_evaluator evaluate;  /* folds the shapes that the program computes */
+    /* Of StableHLO: two lists, by sm_port_side, that the reader fills; may be NULL. */
+    sm_declared_ports *declared;
 } sm_read_options;
 
 typedef struct {

@@ -1,0 +1,94 @@
+#include "pjrt/host_extension.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "collectives/world/address.h"
+#include "job/defaults.h"
+#include "pjrt/executable/executable.h"
+
+static void serve_callbacks(const char *(*run)(const sm_plugin_call *call))
+{
+    sm_pjrt_client *client = sm_pjrt_client_find();
+    sm_pjrt_lock_acquire(&client->lock);
+    client->run_callback = run;
+    sm_pjrt_lock_release(&client->lock);
+}
+
+typedef struct {
+    FILE *stream;
+    const sm_plan *plan;
+} printing;
+
+/* Each collective is a line in the manner of HLO, since that is what users search the text for. */
+static sm_status print_plan(void *context, sm_error *err)
+{
+    (void)err;
+    const printing *p = context;
+    const sm_plan *plan = p->plan;
+    fprintf(p->stream, "shardmill plan %s, devices=%d\n\n", plan->graph->name, plan->device_count);
+    for (int i = 0; i < plan->collectives.count; i++) {
+        const sm_collective *c = &plan->collectives.at[i];
+        fprintf(p->stream,
+                "%%%d = %s %s(%%%d), from={%s}, to={%s}, group_size=%d, bytes=%" PRId64
+                ", count=%" PRId64 "  # %s\n",
+                c->node->results[0]->id, sm_shape_text(&c->shape).text, c->kind,
+                c->node->operands[0]->id, c->from, c->to, c->group_size, c->bytes, c->count,
+                sm_origin_text(c->origin).text);
+    }
+    fputs(plan->collectives.count ? "\n" : "", p->stream);
+    sm_plan_print(p->stream, plan->graph);
+    return SM_OK;
+}
+
+static bool write_plan(const char *fingerprint, int file_descriptor)
+{
+    sm_pjrt_client *client = sm_pjrt_client_find();
+    FILE *stream = fdopen(dup(file_descriptor), "w");
+    if (!stream)
+        return false;
+    sm_pjrt_lock_acquire(&client->lock);
+    const sm_pjrt_executable *x = client->executables;
+    while (x && strcmp(x->fingerprint, fingerprint) != 0)
+        x = x->next;
+    sm_error err;
+    printing p = {stream, x ? x->compiled.plan : NULL};
+    const bool is_written = x && sm_call_with_defaults(x->arena, print_plan, &p, &err) == SM_OK;
+    sm_pjrt_lock_release(&client->lock);
+    return fclose(stream) == 0 && is_written;
+}
+
+static bool find_service_address(char *text, size_t size)
+{
+    sm_pjrt_client *client = sm_pjrt_client_find();
+    sm_address address;
+    sm_error err;
+    sm_pjrt_lock_acquire(&client->lock);
+    const sm_status status =
+        sm_address_of_first_rank(client->arena, client->ranks.all, &address, &err);
+    sm_pjrt_lock_release(&client->lock);
+    snprintf(text, size, "%s", status == SM_OK ? address.text : err.text);
+    return status == SM_OK;
+}
+
+static void leave(void)
+{
+    sm_pjrt_client_leave(sm_pjrt_client_find());
+}
+
+static void abort_ranks(int exit_code)
+{
+    const sm_pjrt_client *client = sm_pjrt_client_find();
+    if (client->process == getpid())
+        sm_pjrt_ranks_abort(&client->ranks, exit_code);
+}
+
+const sm_pjrt_host_extension sm_pjrt_host = {
+    {sizeof sm_pjrt_host, SM_PJRT_HOST_EXTENSION, NULL},
+    serve_callbacks,
+    write_plan,
+    find_service_address,
+    leave,
+    abort_ranks,
+};
