@@ -30,6 +30,7 @@ LAYERS = [
     "src/report/",
     "src/job/",
     "src/api/",
+    "src/pjrt/",
     "src/cli/",
 ]
 MAX_FILES = 24

@@ -5,7 +5,7 @@ The structs mirror src/pjrt/host_extension.h and src/api/shardmill_plugin.h.
 
 import ctypes
 import functools
-import os
+import tempfile
 from pathlib import Path
 
 LIBRARY = Path(__file__).with_name("libshardmill_pjrt.so")
@@ -67,7 +67,7 @@ def extension() -> Extension:
 
 def plan_text(fingerprint: bytes) -> str:
     """The plan of a live executable."""
-    with open(os.memfd_create("plan"), encoding="utf-8", errors="replace") as file:
+    with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as file:
         if not extension().write_plan(fingerprint, file.fileno()):
             raise RuntimeError("shardmill cannot write the plan of this executable")
         file.seek(0)

@@ -1,5 +1,6 @@
 #include "pjrt/calls.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,6 +12,19 @@ struct sm_pjrt_error {
 };
 
 static sm_pjrt_error out_of_memory = {NULL, {SM_NO_MEMORY, "out of memory"}};
+
+/* The caller's program is in no file, so a place in it would tell the user nothing. */
+static const char *without_place(const char *message)
+{
+    int length = 0;
+    sscanf(message, "column %*[0-9]: %n", &length);
+    return message + length;
+}
+
+void sm_pjrt_warn(const char *text)
+{
+    fprintf(stderr, "shardmill: warning: %s\n", without_place(text));
+}
 
 sm_pjrt_error *sm_pjrt_return(sm_status status, const sm_error *err)
 {
@@ -42,7 +56,7 @@ static void destroy_error(sm_pjrt_object_args *args)
 
 static void error_message(sm_pjrt_list_args *args)
 {
-    sm_pjrt_give_text(args, ((const sm_pjrt_error *)args->object)->cause.text);
+    sm_pjrt_give_text(args, without_place(((const sm_pjrt_error *)args->object)->cause.text));
 }
 
 static sm_pjrt_error *error_code(sm_pjrt_int_args *args)

@@ -24,6 +24,9 @@ extern const sm_pjrt_row sm_pjrt_error_rows[], sm_pjrt_client_rows[], sm_pjrt_de
 sm_pjrt_error *sm_pjrt_return(sm_status status, const sm_error *err);
 sm_pjrt_error *sm_pjrt_refuse(sm_status code, const char *format, ...) SM_PRINTF(2, 3);
 
+/* Writes a warning to the standard error, since PJRT has no way to pass one on. */
+void sm_pjrt_warn(const char *text);
+
 /* Every call finishes its work before it returns, so this one event, which is always ready, serves
  * them all. */
 void *sm_pjrt_ready_event(void);

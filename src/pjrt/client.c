@@ -1,6 +1,7 @@
 #include "pjrt/client.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/version.h"
@@ -25,6 +26,17 @@ static sm_status read_count(const char *variable, int most, int *out, sm_error *
         return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE, "%s must be a number from 1 to %d, not '%s'",
                        variable, most, text);
     *out = (int)count;
+    return SM_OK;
+}
+
+/* The libraries that serve users' own custom calls, as --plugin names them for the command. */
+static sm_status load_plugins(sm_pjrt_client *c, sm_error *err)
+{
+    const char *paths = getenv("SHARDMILL_PLUGINS");
+    char *rest = sm_format(c->arena, "%s", paths ? paths : "");
+    for (const char *path; (path = strsep(&rest, ":"));)
+        if (*path && sm_plugins_load(c->arena, &c->plugins, path, err) != SM_OK)
+            return sm_error_wrap(err, SM_NOWHERE, "SHARDMILL_PLUGINS");
     return SM_OK;
 }
 
@@ -84,6 +96,7 @@ static sm_status start(void *arena, sm_error *err)
     c->process = getpid();
     sm_pjrt_lock_init(&c->lock);
     SM_TRY(sm_pjrt_add_callbacks(c, err));
+    SM_TRY(load_plugins(c, err));
     SM_TRY(sm_pjrt_ranks_join(arena, &c->ranks, err));
     sm_status status = make_devices(c, devices, err);
     if (status == SM_OK)

@@ -8,13 +8,9 @@
 #include "collectives/world/topology.h"
 #include "collectives/world/watch.h"
 #include "exec/runtime/agreement.h"
+#include "pjrt/calls.h"
 
 /* Joining */
-
-void sm_pjrt_warn(const char *text)
-{
-    fprintf(stderr, "shardmill: warning: %s\n", text);
-}
 
 static void report_delay(void *context, const char *message)
 {

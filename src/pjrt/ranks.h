@@ -46,7 +46,4 @@ void sm_pjrt_ranks_leave(sm_pjrt_ranks *ranks);
 /* Ends all ranks at once, if there are others. It needs no lock. */
 void sm_pjrt_ranks_abort(const sm_pjrt_ranks *ranks, int exit_code);
 
-/* Writes a warning to the standard error, since PJRT has no way to pass one on. */
-void sm_pjrt_warn(const char *text);
-
 #endif

@@ -224,6 +224,20 @@ static sm_status import_outputs(const sm_mlir_scope *scope, const sm_mlir_op *en
     return SM_OK;
 }
 
+static sm_status list_declared(sm_arena *arena, const sm_mlir_values *values,
+                               sm_declared_ports *out, sm_error *err)
+{
+    for (int i = 0; i < values->count; i++) {
+        const sm_mlir_value *value = values->at[i];
+        sm_bytes memory = sm_bytes_of("device");
+        SM_TRY(sm_mlir_get_text(&value->attrs, "mhlo.memory_kind", &memory, err));
+        const char *kind = sm_copy_text(arena, memory.data, memory.size);
+        for (int leaf = 0; leaf < value->type->leaf_count; leaf++)
+            SM_PUSH(arena, *out, (sm_declared_port){!value->type->leaves[leaf], kind});
+    }
+    return SM_OK;
+}
+
 /* jax.export wraps a function with symbolic shapes or ordered effects in an entry whose arguments
  * have no names. They take the locations, and so the names, of the wrapped function's. */
 static sm_status name_wrapper_arguments(const sm_mlir_module *module, const sm_mlir_region *entry,
@@ -256,6 +270,10 @@ static sm_status import_entry(const sm_mlir_scope *scope, sm_mlir_op *entry,
     for (int i = 0; i < region->arguments.count; i++)
         SM_TRY(import_input(scope, region->arguments.at[i], err));
     SM_TRY(resolve_input_shapes(scope, options, err));
+    for (sm_port_side side = SM_INPUT_SIDE; options->declared && side <= SM_OUTPUT_SIDE; side++)
+        SM_TRY(list_declared(scope->at.graph->arena,
+                             side == SM_INPUT_SIDE ? &region->arguments : &entry->results,
+                             &options->declared[side], err));
     entry->is_being_inlined = true;
     SM_TRY(sm_mlir_inline(scope, region, body->parameters, &body->results, err));
     sm_random_connect_counters(scope->at.graph);
