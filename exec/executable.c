@@ -7,6 +7,7 @@
 #include "exec/bind/binder.h"
 #include "exec/codegen/compiler.h"
 #include "exec/run/run.h"
+#include "exec/run/teams.h"
 
 /* Binding */
 
@@ -48,8 +49,7 @@ static sm_status reserve_work_memory(sm_executable *x, sm_error *err)
     SM_TRY(sm_runtime_reserve(x->runtime, x->arena,
                               x->slots.temporary_bytes + x->staging_bytes + x->scratch_bytes, err));
     use_work_memory(x);
-    for (const sm_slot *slot = x->slots.temporaries.first; slot; slot = slot->next)
-        sm_commit_memory(slot->data, slot->used_bytes);
+    sm_commit_temporaries(x);
     return SM_OK;
 }
 
@@ -60,9 +60,12 @@ static sm_status bind_program(const sm_binder *b, sm_error *err)
     sm_map layouts = {.arena = b->temporary};
     SM_TRY(find_layouts(b, SM_INPUT_SIDE, &body->parameters, &layouts, err));
     SM_TRY(find_layouts(b, SM_OUTPUT_SIDE, &body->results, &layouts, err));
+    sm_form_teams(b);
     SM_TRY(sm_bind_region(b, body, &x->body, err));
     x->staging_bytes = sm_round_up(sm_bind_pending_exchanges(b, &x->body), 64);
-    return sm_bind_sweeps(b, &x->body, err);
+    SM_TRY(sm_bind_sweeps(b, &x->body, err));
+    sm_bind_teams(b, &x->body);
+    return SM_OK;
 }
 
 sm_status sm_executable_bind(sm_arena *arena, sm_runtime *runtime, const sm_plan *plan,

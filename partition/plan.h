@@ -88,7 +88,7 @@ typedef struct {
 
 /* The memory that a device needs beside its buffers, as far as it grows with the tensors. */
 typedef struct {
-    int64_t scratch_bytes;    /* of the kernel that needs most; a rank's devices share it */
+    int64_t scratch_bytes;    /* of the kernel that needs most; a thread's devices share it */
     int64_t table_bytes;      /* that all prepared kernels keep */
     int64_t staging_bytes;    /* for messages between hosts */
     int64_t host_value_bytes; /* of the host cluster that needs most */

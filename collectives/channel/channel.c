@@ -1,7 +1,7 @@
 /* Takes channels through their rounds. */
 #include <limits.h>
 
-#include "collectives/channel/round.h"
+#include "collectives/channel/local_work.h"
 #include "collectives/world/wiring.h"
 
 int64_t sm_channel_staging_bytes(const sm_channel *channel)
@@ -33,21 +33,16 @@ static bool start_round(sm_channel *channel, int limit)
     return true;
 }
 
-static void do_local_work(const sm_local_work *work)
-{
-    if (work->fold)
-        sm_fold_run(work->fold, (sm_span){0, work->fold->target.elements});
-    else
-        sm_view_copy(work->to, work->from);
-}
-
-/* Does only one item of early work in each call, so that peers need not wait for all of it. */
-static bool advance_round(sm_channel *channel)
+/* Without workers, does only one item of early work in each call, so that peers need not wait for
+ * all of it. */
+static bool advance_round(sm_channel *channel, const sm_workers *workers)
 {
     const sm_round *round = &channel->rounds.at[channel->finished];
     bool moved = sm_stream_send(round->stream);
     if (channel->early_done < round->early.count) {
-        do_local_work(&round->early.at[channel->early_done++]);
+        const int count = workers ? round->early.count - channel->early_done : 1;
+        sm_do_local_work(&round->early.at[channel->early_done], count, workers);
+        channel->early_done += count;
         moved = true;
     }
     moved |= sm_stream_receive(round->stream);
@@ -55,15 +50,14 @@ static bool advance_round(sm_channel *channel)
     if (channel->early_done < round->early.count || !sm_stream_is_done(round->stream) ||
         !sm_messages_are_done(round->messages))
         return moved;
-    for (int i = 0; i < round->late.count; i++)
-        do_local_work(&round->late.at[i]);
+    sm_do_local_work(round->late.at, round->late.count, workers);
     channel->finished++;
     return true;
 }
 
-static bool advance(sm_channel *channel, int limit)
+static bool advance(sm_channel *channel, int limit, const sm_workers *workers)
 {
-    bool moved = channel->started > channel->finished && advance_round(channel);
+    bool moved = channel->started > channel->finished && advance_round(channel, workers);
     if (channel->started == channel->finished)
         moved |= start_round(channel, limit);
     return moved;
@@ -71,13 +65,14 @@ static bool advance(sm_channel *channel, int limit)
 
 /* Does what can be done without waiting for the pending channels, oldest first, and stops early if
  * that finishes `wanted`. Returns whether anything was done. */
-static bool advance_until(sm_progress *progress, const sm_channel *wanted)
+static bool advance_until(sm_progress *progress, const sm_channel *wanted,
+                          const sm_workers *workers)
 {
     bool moved = false;
     int limit = INT_MAX;
     for (sm_channel **link = &progress->pending; *link;) {
         sm_channel *channel = *link;
-        moved |= advance(channel, limit);
+        moved |= advance(channel, limit, workers);
         if (is_finished(channel)) {
             *link = channel->next;
             progress->pending_on_network -= channel->crosses_network;
@@ -95,7 +90,7 @@ static bool advance_until(sm_progress *progress, const sm_channel *wanted)
 
 static bool advance_all(sm_progress *progress)
 {
-    return advance_until(progress, NULL);
+    return advance_until(progress, NULL, NULL);
 }
 
 void sm_channel_start(sm_channel *channel, void *staging)
@@ -127,11 +122,16 @@ void sm_channel_start(sm_channel *channel, void *staging)
 
 void sm_channel_wait(sm_channel *channel)
 {
+    sm_channel_wait_with(channel, NULL);
+}
+
+void sm_channel_wait_with(sm_channel *channel, const sm_workers *workers)
+{
     sm_progress *progress = &channel->world->progress;
     sm_progress_lock(progress);
     sm_wait wait = {.label = channel->label};
     while (!is_finished(channel))
         sm_progress_end_turn(progress, channel->world->all, &wait,
-                             advance_until(progress, channel));
+                             advance_until(progress, channel, workers));
     sm_progress_unlock(progress);
 }

@@ -16,4 +16,15 @@ int64_t sm_channel_staging_bytes(const sm_channel *channel);
 void sm_channel_start(sm_channel *channel, void *staging);
 void sm_channel_wait(sm_channel *channel);
 
+/* Threads that a waiting rank lends to its channels. `run` is as sm_pool_run. */
+typedef struct {
+    void (*run)(void *pool, int64_t count, void (*task)(void *context, int64_t index, int thread),
+                void *context);
+    void *pool;
+    int threads;
+} sm_workers;
+
+/* As sm_channel_wait, but `workers` share the copies and folds within the rank. */
+void sm_channel_wait_with(sm_channel *channel, const sm_workers *workers);
+
 #endif

@@ -29,17 +29,21 @@ static sm_status add_task(const sm_binder *b, sm_instruction *instruction, const
                           int device, const sm_patch *parts, sm_prepare *prepare, sm_error *err)
 {
     int count = node->operand_count + node->result_count;
-    sm_view *views = SM_NEW(b->arena, sm_view, count);
+    sm_executable *x = b->executable;
+    /* A spare view keeps the views of two teams, which both move them, out of one cache line. */
+    sm_view *views = SM_NEW(b->arena, sm_view, count + instruction->in_teams);
+    sm_team *team = instruction->in_teams ? sm_team_of(x, device) : NULL;
     for (int i = 0; i < count; i++)
         sm_keep_view(b, &views[i], &parts[i]);
     sm_task task = {.device = device,
-                    .call = {node, views, views + node->operand_count, &b->executable->cpu},
+                    .team = team,
+                    .call = {node, views, views + node->operand_count, team ? &team->cpu : &x->cpu},
                     .prepare = prepare};
-    if (is_cursor(b->executable, node))
+    if (is_cursor(x, node))
         task.kernel = sm_cursor_kernel(SM_COPY(b->arena, &parts[count - 1].slot, 1));
     else if (node->op != SM_OP_HOST)
         SM_TRY(prepare(b->arena, &task.call, &task.kernel, err));
-    b->executable->scratch_bytes = sm_max(b->executable->scratch_bytes, task.kernel.scratch_bytes);
+    sm_need_scratch(x, &task, task.kernel.scratch_bytes);
     SM_PUSH(b->arena, instruction->tasks, task);
     return SM_OK;
 }
@@ -261,6 +265,7 @@ static sm_status bind_node(const sm_binder *b, const sm_node *node, sm_bound_reg
         sm_bind_exchange(b, instruction);
         return SM_OK;
     }
+    instruction->in_teams = sm_suits_teams(x, node);
     for (int local = 0; local < x->device_count; local++)
         if (has_work(node, x->devices[local]))
             SM_TRY(bind_on_device(b, instruction, x->devices[local], err));

@@ -49,8 +49,23 @@ int64_t sm_bind_pending_exchanges(const sm_binder *b, sm_bound_region *region);
 
 /* sweeps.c */
 
-/* Comes last, when all instructions are in their places. */
+/* Comes when all instructions are in their places. */
 sm_status sm_bind_sweeps(const sm_binder *b, sm_bound_region *body, sm_error *err);
+
+/* teams.c */
+
+/* Comes first. */
+void sm_form_teams(const sm_binder *b);
+
+/* Whether each of the node's tasks is best left to the team of its device. */
+bool sm_suits_teams(const sm_executable *x, const sm_node *node);
+sm_team *sm_team_of(const sm_executable *x, int device);
+
+/* Makes sure that the task finds that much scratch. */
+void sm_need_scratch(sm_executable *x, const sm_task *task, int64_t bytes);
+
+/* Comes after the sweeps. Finds the runs of instructions that teams do on their own. */
+void sm_bind_teams(const sm_binder *b, const sm_bound_region *body);
 
 /* bind.c */
 

@@ -15,6 +15,9 @@ typedef struct {
     const sm_binder *binder;
     sm_bound_region *region;
     SM_LIST(pending_exchange *) all, pending;
+    /* With one rank nothing moves before the wait. An earlier start would only interrupt the teams.
+     */
+    bool starts_late;
 } splitter;
 
 static bool moves_data(const sm_node *node)
@@ -49,6 +52,8 @@ static void wait_before(splitter *s, int plan_step)
             continue;
         sm_instruction *wait = SM_COPY(s->binder->arena, pending->start, 1);
         wait->phase = SM_WAIT;
+        if (s->starts_late)
+            SM_PUSH(s->binder->arena, s->region->instructions, pending->start);
         pending->staging.last = s->region->instructions.count;
         SM_PUSH(s->binder->arena, s->region->instructions, wait);
         s->pending.at[i] = NULL;
@@ -78,7 +83,10 @@ int64_t sm_bind_pending_exchanges(const sm_binder *b, sm_bound_region *region)
 {
     const sm_memory_plan *memory = b->executable->plan->memory;
     const sm_bound_region bound = *region;
-    splitter s = {.binder = b, .region = region};
+    splitter s = {.binder = b,
+                  .region = region,
+                  .starts_late =
+                      b->executable->team_count && sm_world_size(b->executable->world) == 1};
     *region = (sm_bound_region){.active = bound.active, .masks = bound.masks};
     int64_t bytes = 0;
     for (int i = 0; i < bound.instructions.count; i++) {
@@ -86,7 +94,8 @@ int64_t sm_bind_pending_exchanges(const sm_binder *b, sm_bound_region *region)
         wait_before(&s, memory->positions[instruction->node->id]);
         if (moves_data(instruction->node))
             start(&s, instruction);
-        SM_PUSH(b->arena, region->instructions, instruction);
+        if (!s.starts_late || instruction->phase != SM_START)
+            SM_PUSH(b->arena, region->instructions, instruction);
         for (int r = 0; instruction->regions && r < instruction->node->region_count; r++)
             bytes = sm_max(bytes, sm_bind_pending_exchanges(b, &instruction->regions[r]));
     }

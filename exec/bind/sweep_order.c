@@ -236,7 +236,7 @@ void sm_order_sweep(const sm_binder *b, sm_sweep *sweep)
     for (int trip = 0; trip < sweep->trips; trip++) {
         list_trip(&l, sweep, trip, ends);
         if (sweep->loop)
-            sm_swap_states(sweep->loop);
+            sm_swap_states(b->executable, sweep->loop, &b->executable->all);
     }
     if (l.entries.count)
         sort_entries(&l);

@@ -13,7 +13,7 @@ static sm_status cut_tasks(const sm_binder *b, const sm_instruction *instruction
     for (int t = 0; t < instruction->tasks.count; t++) {
         sm_task *task = &instruction->tasks.at[t];
         SM_TRY(sm_cut_bands(b->arena, cut, task, err));
-        x->scratch_bytes = sm_max(x->scratch_bytes, task->kernel.scratch_bytes);
+        sm_need_scratch(x, task, task->kernel.scratch_bytes);
     }
     return SM_OK;
 }
@@ -32,8 +32,8 @@ static const sm_fused *fuse_tasks(const sm_binder *b, const sm_task *product, co
 {
     sm_fused fused = {product, fusion, sm_prepare_loop_parts(b->arena, &fusion->call),
                       sm_round_up(product->kernel.scratch_bytes, 64)};
-    int64_t bytes = fused.loop_scratch + sm_loop_parts_scratch_bytes(fused.loop, fusion->call.cpu);
-    b->executable->scratch_bytes = sm_max(b->executable->scratch_bytes, bytes);
+    int64_t bytes = fused.loop_scratch + sm_loop_parts_scratch_bytes(fused.loop, product->call.cpu);
+    sm_need_scratch(b->executable, product, bytes);
     return SM_COPY(b->arena, &fused, 1);
 }
 
@@ -96,7 +96,9 @@ static sm_status bind_in_region(const sm_binder *b, const sm_sweep_choice *choic
 sm_status sm_bind_sweeps(const sm_binder *b, sm_bound_region *body, sm_error *err)
 {
     const sm_executable *x = b->executable;
+    const sm_team *team = x->team_count ? x->teams : &x->all;
     const sm_sweep_target target = {x->cpu.l1_bytes, x->cpu.l2_bytes, x->cpu.l3_bytes,
-                                    sm_pool_threads(x->cpu.pool), sm_world_has_network(x->world)};
+                                    sm_pool_threads(team->cpu.pool),
+                                    sm_world_has_network(x->world)};
     return bind_in_region(b, sm_choose_sweeps(b->temporary, x->plan, &target), body, err);
 }

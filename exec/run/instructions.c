@@ -1,6 +1,8 @@
 /* The parts of running that plain instructions and sweeps share. */
 #include "exec/run/instructions.h"
 
+#include <string.h>
+
 sm_slot *sm_slot_of(const sm_executable *executable, const sm_value *value, int device)
 {
     return sm_slot_at(&executable->slots, executable->plan->memory->buffer_of[value->id],
@@ -22,11 +24,18 @@ static void start_exchange(const sm_executable *x, const sm_instruction *instruc
         sm_channel_start(instruction->channel, x->staging + instruction->staging_offset);
 }
 
+static void run_on_pool(void *pool, int64_t count,
+                        void (*task)(void *context, int64_t index, int thread), void *context)
+{
+    sm_pool_run(pool, count, task, context);
+}
+
 /* Instances that sit out move stale data among themselves, which nothing reads or counts. */
 static void await_exchange(sm_executable *x, const sm_instruction *instruction)
 {
+    const sm_workers workers = {run_on_pool, x->cpu.pool, sm_pool_threads(x->cpu.pool)};
     if (instruction->channel)
-        sm_channel_wait(instruction->channel);
+        sm_channel_wait_with(instruction->channel, workers.threads > 1 ? &workers : NULL);
     for (int i = 0; instruction->traffic && i < x->device_count; i++)
         if (sm_mask_includes(instruction->mask, x->devices[i]))
             x->sent[i] += instruction->traffic->bytes[x->devices[i]];
@@ -40,7 +49,7 @@ void sm_run_exchange(sm_executable *executable, const sm_instruction *instructio
         await_exchange(executable, instruction);
 }
 
-void sm_swap_state(sm_swap *swap)
+static void swap_state(sm_swap *swap)
 {
     char *state = swap->state->data;
     sm_slot_move(swap->state, swap->next->data);
@@ -48,17 +57,34 @@ void sm_swap_state(sm_swap *swap)
     swap->swapped = !swap->swapped;
 }
 
-void sm_swap_states(const sm_instruction *loop)
+void sm_swap_states(const sm_executable *x, const sm_instruction *loop, const sm_team *team)
 {
-    for (int i = 0; i < loop->swaps.count; i++)
-        if (sm_mask_includes(loop->swaps.at[i].mask, loop->swaps.at[i].device))
-            sm_swap_state(&loop->swaps.at[i]);
+    for (int first = 0; first < loop->swaps.count; first += x->device_count)
+        for (int64_t local = team->devices.start; local < team->devices.stop; local++) {
+            sm_swap *swap = &loop->swaps.at[first + local];
+            if (sm_mask_includes(swap->mask, swap->device))
+                swap_state(swap);
+        }
 }
 
-void sm_move_cursors(const sm_instruction *loop, int64_t trip)
+void sm_restore_states(const sm_executable *x, const sm_instruction *loop, const sm_team *team)
 {
-    for (int i = 0; i < loop->cursors.count; i++)
-        sm_stack_cursor_move(&loop->cursors.at[i], trip);
+    for (int first = 0; first < loop->swaps.count; first += x->device_count)
+        for (int64_t local = team->devices.start; local < team->devices.stop; local++) {
+            sm_swap *swap = &loop->swaps.at[first + local];
+            if (swap->swapped) {
+                memcpy(swap->next->data, swap->state->data, (size_t)swap->bytes);
+                swap_state(swap);
+            }
+        }
+}
+
+void sm_move_cursors(const sm_executable *x, const sm_instruction *loop, const sm_team *team,
+                     int64_t trip)
+{
+    for (int first = 0; first < loop->cursors.count; first += x->device_count)
+        for (int64_t local = team->devices.start; local < team->devices.stop; local++)
+            sm_stack_cursor_move(&loop->cursors.at[first + local], trip);
 }
 
 void sm_report_instruction(const sm_executable *executable, const sm_instruction *instruction,

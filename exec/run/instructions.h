@@ -4,6 +4,7 @@
 #define SM_EXEC_RUN_INSTRUCTIONS_H
 
 #include "collectives/channel/channel.h"
+#include "collectives/world/spin.h"
 #include "exec/host/plugins.h"
 #include "exec/kernels/kernel.h"
 #include "exec/run/cursors.h"
@@ -31,8 +32,16 @@ typedef struct {
     SM_LIST(sm_instance_mask *) masks;
 } sm_bound_region;
 
+/* Some of a rank's threads, and the devices that they work for. See exec/run/teams.h. */
+typedef struct {
+    sm_cpu cpu;
+    sm_span devices; /* by their local numbers */
+    int64_t scratch_offset, scratch_bytes;
+} sm_team;
+
 typedef struct {
     int device;
+    sm_team *team; /* whose threads and scratch it uses, or NULL for all of the rank's */
     sm_kernel kernel;
     sm_call call;
     sm_prepare *prepare;   /* that made the kernel */
@@ -45,7 +54,8 @@ typedef struct {
     const sm_instance_mask *mask;
     sm_slot *state, *next;
     int64_t bytes;
-    bool swapped; /* an odd number of times since the loop began */
+    bool swapped;                /* an odd number of times since the loop began */
+    char padding[SM_CACHE_LINE]; /* so that teams write to no common line */
 } sm_swap;
 
 /* Each instance of a scalar is taken from one device, lest ranks that round differently disagree.
@@ -66,6 +76,11 @@ struct sm_instruction {
     SM_LIST(sm_task) tasks;
     sm_sweep *sweep; /* that does this instruction and some that follow, or NULL */
 
+    bool in_teams;         /* each team can do its part without the others */
+    const int *team_tasks; /* if so, and it is no loop: where each team's tasks start, and end */
+    int team_run;          /* how many instructions from here on the teams do without waiting */
+    bool run_is_slight;    /* one thread does those sooner than it could hand them over */
+
     /* EXCHANGE, SETTLE, SEND and RECEIVE */
     sm_channel *channel;       /* NULL if that of the next instruction serves this one too */
     const sm_traffic *traffic; /* NULL if it is not between devices */
@@ -75,9 +90,11 @@ struct sm_instruction {
     /* WHILE and CONDITIONAL */
     sm_bound_region *regions; /* one for each region */
     sm_predicate predicate;
-    SM_LIST(sm_swap) swaps;
-    SM_LIST(sm_stack_cursor) cursors;
-    const sm_sweep *trip_sweep; /* that does several trips, or NULL */
+    SM_LIST(sm_swap) swaps;           /* by state, then local device */
+    SM_LIST(sm_stack_cursor) cursors; /* likewise */
+    sm_sweep *trip_sweep;             /* that does several trips, or NULL */
+    bool is_brief; /* a loop within a loop that need not ask the interrupt, on any rank */
+    bool body_in_teams;
 };
 
 /* When a loop next asks the interrupt. That is at the same trip on all ranks. */
@@ -95,6 +112,9 @@ struct sm_executable {
     int *devices, device_count; /* this rank's, in ascending order */
     int rank;
     sm_cpu cpu; /* the runtime's */
+    sm_team all, *teams;
+    int team_count;   /* 0 if the rank has one thread or at most one device */
+    sm_pool *leaders; /* a thread of each team */
     const sm_plugins *plugins;
     sm_arena *arena;
     sm_arena *run_arena;          /* for what host code makes in one run */
@@ -103,7 +123,7 @@ struct sm_executable {
     sm_layout **layouts[2]; /* by sm_port_side, then port */
     sm_bound_region body;
     /* In the runtime's work memory, the temporaries are followed by staging for the channels that
-     * are pending, and then by scratch for one kernel at a time. */
+     * are pending, and then by scratch for one kernel at a time in each team. */
     char *staging, *scratch;
     int64_t staging_bytes, scratch_bytes;
     struct sm_router *router; /* while binding: holds the exchanges that join the next one */
@@ -128,14 +148,16 @@ sm_view sm_stored_view(const sm_executable *x, const sm_value *value, int device
 /* Starts an exchange or waits for it, as the instruction says. */
 void sm_run_exchange(sm_executable *executable, const sm_instruction *instruction);
 
-/* Swaps the two buffers of one state. */
-void sm_swap_state(sm_swap *swap);
+/* Swaps the buffers of each of a loop's states, on the team's devices that are still in the loop.
+ */
+void sm_swap_states(const sm_executable *x, const sm_instruction *loop, const sm_team *team);
 
-/* Swaps the buffers of each of a loop's states, on the devices that are still in the loop. */
-void sm_swap_states(const sm_instruction *loop);
+/* After a loop, brings each state back to the buffer in which it started. */
+void sm_restore_states(const sm_executable *x, const sm_instruction *loop, const sm_team *team);
 
 /* Points the cursors of a loop's stacks at the slices of that trip. */
-void sm_move_cursors(const sm_instruction *loop, int64_t trip);
+void sm_move_cursors(const sm_executable *x, const sm_instruction *loop, const sm_team *team,
+                     int64_t trip);
 
 /* Tells the follower, which there must be, that an instruction has ended. */
 void sm_report_instruction(const sm_executable *executable, const sm_instruction *instruction,
@@ -147,6 +169,11 @@ void sm_show_results(sm_executable *executable, const sm_instruction *instructio
 static inline bool sm_mask_includes(const sm_instance_mask *mask, int device)
 {
     return !mask || mask->included[mask->axis->coord[device]];
+}
+
+static inline char *sm_task_scratch(const sm_executable *x, const sm_task *task)
+{
+    return x->scratch + (task->team ? task->team->scratch_offset : 0);
 }
 
 static inline bool sm_owns_device(const sm_executable *executable, int device)

@@ -10,15 +10,20 @@
 #include "base/scalar.h"
 #include "exec/run/cluster.h"
 #include "exec/run/sweep.h"
+#include "exec/run/teams.h"
 
 static sm_status run_region(sm_executable *x, const sm_bound_region *region, sm_error *err);
 
 static void run_tasks(const sm_executable *x, const sm_instruction *instruction)
 {
+    if (instruction->in_teams) {
+        sm_run_one_in_teams(x, instruction);
+        return;
+    }
     for (int i = 0; i < instruction->tasks.count; i++) {
         const sm_task *task = &instruction->tasks.at[i];
         if (sm_mask_includes(instruction->mask, task->device))
-            task->kernel.run(task->kernel.state, &task->call, x->scratch);
+            task->kernel.run(task->kernel.state, &task->call, sm_task_scratch(x, task));
     }
 }
 
@@ -126,16 +131,38 @@ static sm_status loop_goes_on(sm_executable *x, const sm_instruction *instructio
     return SM_OK;
 }
 
+/* An observer or a follower must see each instruction end. */
+static bool is_watched(const sm_executable *x)
+{
+    return x->observe || x->follow;
+}
+
+/* How many trips the teams can do from here on, before the ranks next ask the interrupt. */
+static int64_t trips_for_teams(const sm_executable *x, const sm_instruction *loop, int64_t trips,
+                               const sm_loop_poll *poll)
+{
+    if (!loop->body_in_teams || is_watched(x))
+        return 0;
+    const int64_t left = sm_attr_int(loop->node, SM_ATTR_TRIP_COUNT) - trips;
+    return poll ? sm_min(left, sm_max(poll->trips_left, 1)) : left;
+}
+
 static sm_status run_trips(sm_executable *x, const sm_instruction *instruction, sm_error *err)
 {
     uint64_t outer = x->progress.trips;
-    sm_loop_poll unused = {0}, *poll = x->interrupt ? &x->polls[instruction->node->id] : &unused;
+    const bool asks = x->interrupt && !instruction->is_brief;
+    sm_loop_poll unused = {0}, *poll = asks ? &x->polls[instruction->node->id] : &unused;
     for (int64_t trips = 0, done;; trips += done, poll->trips_left -= done) {
-        if (x->interrupt && is_time_to_ask(poll, trips))
+        if (asks && is_time_to_ask(poll, trips))
             SM_TRY(ask_interrupt(x, instruction, err));
         if (can_sweep(x, instruction, trips)) {
             sm_run_sweep(x, instruction->trip_sweep, trips);
             done = instruction->trip_sweep->trips;
+            continue;
+        }
+        done = trips_for_teams(x, instruction, trips, asks ? poll : NULL);
+        if (done > 0) {
+            sm_run_trips_in_teams(x, instruction, (sm_span){trips, trips + done});
             continue;
         }
         x->progress.trips = x->observe ? sm_hash(outer, &trips, sizeof trips) : 0;
@@ -143,9 +170,9 @@ static sm_status run_trips(sm_executable *x, const sm_instruction *instruction, 
         SM_TRY(loop_goes_on(x, instruction, trips, &again, err));
         if (!again)
             return SM_OK;
-        sm_move_cursors(instruction, trips);
+        sm_move_cursors(x, instruction, &x->all, trips);
         SM_TRY(run_region(x, &instruction->regions[1], err));
-        sm_swap_states(instruction);
+        sm_swap_states(x, instruction, &x->all);
         done = 1;
     }
 }
@@ -161,13 +188,7 @@ static sm_status run_while(sm_executable *x, const sm_instruction *instruction,
     sm_status status = run_trips(x, instruction, err);
     x->loop_start = outer_start;
     x->progress.trips = outer_trips;
-    for (int i = 0; i < instruction->swaps.count; i++) {
-        sm_swap *swap = &instruction->swaps.at[i];
-        if (swap->swapped) {
-            memcpy(swap->next->data, swap->state->data, (size_t)swap->bytes);
-            sm_swap_state(swap);
-        }
-    }
+    sm_restore_states(x, instruction, &x->all);
     return status;
 }
 
@@ -205,6 +226,11 @@ static sm_status run_region(sm_executable *x, const sm_bound_region *region, sm_
 {
     for (int i = 0; i < region->instructions.count; i++) {
         const sm_instruction *instruction = region->instructions.at[i];
+        if (instruction->team_run && !is_watched(x)) {
+            sm_run_in_teams(x, &region->instructions.at[i]);
+            i += instruction->team_run - 1;
+            continue;
+        }
         if (instruction->sweep && !x->observe) {
             sm_run_sweep(x, instruction->sweep, 0);
             i += instruction->sweep->instruction_count - 1;

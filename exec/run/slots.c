@@ -37,6 +37,7 @@ sm_status sm_slots_create(sm_arena *arena, const sm_memory_plan *memory, int dev
                  regions = devices * (size_t)memory->allocations.count;
     char *address = (char *)UNMAPPED_ADDRESS; /* NOLINT(performance-no-int-to-ptr) */
     *out = (sm_slots){device_count,
+                      memory->buffers.count,
                       SM_NEW(arena, sm_slot, devices * (size_t)memory->buffers.count),
                       SM_NEW(arena, sm_slot_block, regions),
                       {address, NULL},
@@ -46,11 +47,11 @@ sm_status sm_slots_create(sm_arena *arena, const sm_memory_plan *memory, int dev
         out->allocations[i].data = address;
         address += sm_round_up(memory->allocations.at[i / devices].bytes, 64);
     }
-    sm_slot *slot = out->slots;
     for (int i = 0; i < memory->buffers.count; i++) {
         const sm_planned_buffer *buffer = memory->buffers.at[i];
         const int64_t offset = offset_in_block(memory, buffer);
-        for (int d = 0; d < device_count; d++, slot++) {
+        for (int d = 0; d < device_count; d++) {
+            sm_slot *slot = sm_slot_at(out, buffer, d);
             if (buffer->cursor_bytes) {
                 slot->data = address;
                 address += sm_round_up(buffer->cursor_bytes, 64);

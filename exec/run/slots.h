@@ -20,8 +20,8 @@ typedef struct {
 } sm_slot_block;
 
 typedef struct {
-    int device_count;           /* this rank's */
-    sm_slot *slots;             /* by planned buffer, then local device */
+    int device_count, buffer_count;
+    sm_slot *slots; /* by local device, then planned buffer, so that teams write far apart */
     sm_slot_block *allocations; /* by allocation, then local device */
     sm_slot_block temporaries;
     int64_t temporary_bytes;
@@ -35,7 +35,7 @@ sm_status sm_slots_create(sm_arena *arena, const sm_memory_plan *memory, int dev
 
 static inline sm_slot *sm_slot_at(const sm_slots *slots, const sm_planned_buffer *buffer, int local)
 {
-    return &slots->slots[(int64_t)buffer->id * slots->device_count + local];
+    return &slots->slots[(int64_t)local * slots->buffer_count + buffer->id];
 }
 
 void sm_slot_move(sm_slot *slot, char *data);

@@ -22,10 +22,14 @@ struct sm_sweep {
     const sm_instruction *loop; /* whose body they are, or NULL */
     int trips;                  /* an even number for a loop, and otherwise 1 */
     SM_LIST(sm_visit) visits;
+    bool in_teams;        /* each team does its own visits between two exchanges */
     int64_t *nanoseconds; /* by trip, then instruction */
 };
 
 /* `first_trip` matters only to the sweep of a loop. */
 void sm_run_sweep(sm_executable *x, const sm_sweep *sweep, int64_t first_trip);
+
+/* Does a team's part of a sweep that has no exchange. */
+void sm_run_sweep_in_team(const sm_executable *x, const sm_sweep *sweep, const sm_team *team);
 
 #endif

@@ -235,14 +235,16 @@ static sm_status weigh(weighing *w, sm_status (*make_claim)(void *context, sm_er
     return sm_world_agree(w->world, check_reserves(w, err), err);
 }
 
-/* Kernels and host code run for one device at a time. Data within a host needs no staging. */
+/* Kernels run for one device at a time on each thread, and host code for one device at a time. Data
+ * within a host needs no staging. */
 static double workspace_bytes(const sm_world *world, const sm_plan *plan, sm_device_map map,
-                              int64_t devices)
+                              int64_t devices, int threads)
 {
     const sm_workspace *needs = &plan->summary.workspace;
     bool stages = map.ranks > 1 && sm_world_has_network(world);
     double each = (double)needs->table_bytes + (stages ? (double)needs->staging_bytes : 0);
-    double shared = (double)needs->scratch_bytes + (double)needs->host_value_bytes;
+    double shared = (double)needs->scratch_bytes * (double)sm_min(devices, threads) +
+                    (double)needs->host_value_bytes;
     return devices ? shared + each * (double)devices : 0;
 }
 
@@ -255,8 +257,9 @@ sm_status sm_memory_check(sm_arena *arena, sm_world *world, sm_device_map map, c
                   .map = map,
                   .map_rank = map.ranks > 1 ? sm_world_rank(world) : 0};
     w.device_count = sm_local_device_count(map, w.map_rank);
-    w.other_bytes = workspace_bytes(world, plan, map, w.device_count) + SM_FIXED_RANK_BYTES +
-                    (double)threads * SM_FIXED_THREAD_BYTES + (double)extra_bytes;
+    w.other_bytes = workspace_bytes(world, plan, map, w.device_count, threads) +
+                    SM_FIXED_RANK_BYTES + (double)threads * SM_FIXED_THREAD_BYTES +
+                    (double)extra_bytes;
     sm_status status = weigh(&w, claim_roughly, err);
     if (status == SM_UNSUPPORTED) /* only then is the exact count worth its time */
         status = weigh(&w, claim_exactly, err);

@@ -1,8 +1,9 @@
-/* A pool of threads that draw tasks from one counter.
+/* Each thread has a queue of tasks. It takes them from the front, and then takes those of the other
+ * threads from the back.
  *
- * Tasks are numbered consecutively over all runs, so a thread that wakes late can never claim a
- * task of a run that is over. A run ends when its tasks are done, not when every thread has looked
- * in, so a thread that has no core holds nobody up. */
+ * A run ends when its tasks are done, not when every thread has looked in, so a thread that has no
+ * core holds nobody up. A worker looks at a run only between claiming a task from its own queue and
+ * reporting that task as done, so it never sees a run that is over. */
 #include "exec/runtime/pool.h"
 
 #include <assert.h>
@@ -11,120 +12,211 @@
 #include <stdbool.h>
 #include <string.h>
 
+#include "base/clock.h"
+#include "base/shape.h"
 #include "collectives/world/spin.h"
 
-/* Some hundreds of microseconds: enough to span the serial work between two kernels. */
-enum { TURNS_BEFORE_SLEEP = 1000 };
+/* Waking a thread takes up to 100 microseconds, so only a far longer wait is slept through. */
+enum { NANOSECONDS_BEFORE_SLEEP = 2000000 };
 
-/* A number that only grows, and that threads can wait on. */
+/* The first task that is left in its low half, and the end of the tasks in its high half. */
+typedef _Atomic uint64_t queue;
+
 typedef struct {
-    char padding[SM_CACHE_LINE];
-    _Atomic int64_t value;
-    atomic_int sleepers;
+    const sm_pool *pool;
+    void (*task)(void *context, int64_t index, int thread);
+    void *context;
+    int threads;
+    bool shares; /* some thread has several tasks, so that others may take them over */
+} run_order;
+
+/* What the threads of a run write. It lies on the caller's stack. */
+typedef struct {
+    _Alignas(SM_CACHE_LINE) queue callers;
+    _Alignas(SM_CACHE_LINE) _Atomic int64_t unfinished;
+} run_state;
+
+/* What all pools of the same threads share. */
+typedef struct {
+    const sm_topology *topology; /* NULL if the threads are not bound */
+    atomic_bool stopping;
+    atomic_int sleeping_callers;
     pthread_mutex_t lock;
-    pthread_cond_t grown;
-} counter;
+    pthread_cond_t offered, finished;
+} sleep_state;
 
+/* All that a worker needs to start a task comes to it in one cache line. */
 typedef struct {
-    sm_pool *pool;
-    int index;
+    _Alignas(SM_CACHE_LINE) queue tasks;
+    run_order order;
+    run_state *run;
+    int thread; /* its number in the run's pool */
+    atomic_bool asleep;
+
+    _Alignas(SM_CACHE_LINE) sleep_state *sleep;
+    int core;
     pthread_t handle;
 } worker;
 
 struct sm_pool {
-    int threads; /* those running, the caller included */
-    worker *workers;
-    const sm_topology *topology; /* NULL if the threads are not bound */
-    atomic_bool stopping;
-
-    /* The current run. A thread reads these only while it holds one of the run's tasks. */
-    void (*task)(void *context, int64_t index, int thread);
-    void *context;
-    int64_t first;
-
-    _Atomic int64_t claimed;
-    counter offered, finished;
+    int threads;      /* the caller included */
+    worker **workers; /* the first is never used */
+    sleep_state *sleep;
 };
 
-static void counter_init(counter *count)
+/* Queues */
+
+static uint64_t queue_of(int64_t count, int threads, int thread)
 {
-    pthread_mutex_init(&count->lock, NULL);
-    pthread_cond_init(&count->grown, NULL);
+    return (uint64_t)(count * thread / threads) | (uint64_t)(count * (thread + 1) / threads) << 32;
 }
 
-static void counter_destroy(counter *count)
+static bool is_empty(uint64_t tasks)
 {
-    pthread_mutex_destroy(&count->lock);
-    pthread_cond_destroy(&count->grown);
+    return (uint32_t)tasks == tasks >> 32;
 }
 
-/* This writes `value` and then reads `sleepers`, and a sleeper does the reverse. As all four are
- * sequentially consistent, one of the two sees the other. */
-static void counter_add(counter *count, int64_t amount)
+/* Claims the first or the last task of a queue. Gives -1 if there is none. */
+static int64_t claim(queue *from, bool first)
 {
-    atomic_fetch_add(&count->value, amount);
-    if (atomic_load(&count->sleepers) == 0)
-        return;
-    pthread_mutex_lock(&count->lock);
-    pthread_cond_broadcast(&count->grown);
-    pthread_mutex_unlock(&count->lock);
+    uint64_t tasks = atomic_load(from);
+    while (!is_empty(tasks))
+        if (atomic_compare_exchange_weak(from, &tasks,
+                                         first ? tasks + 1 : tasks - ((uint64_t)1 << 32)))
+            return first ? (int64_t)(uint32_t)tasks : (int64_t)(tasks >> 32) - 1;
+    return -1;
 }
 
-static void counter_await(counter *count, int64_t least)
-{
-    for (int turn = 0; turn < TURNS_BEFORE_SLEEP; turn++) {
-        if (atomic_load(&count->value) >= least)
-            return;
-        sm_spin(turn);
-    }
-    pthread_mutex_lock(&count->lock);
-    atomic_fetch_add(&count->sleepers, 1);
-    while (atomic_load(&count->value) < least)
-        pthread_cond_wait(&count->grown, &count->lock);
-    atomic_fetch_sub(&count->sleepers, 1);
-    pthread_mutex_unlock(&count->lock);
-}
-
-/* Runs tasks below `end` until all are claimed. */
-static void drain(sm_pool *pool, int64_t end, int thread)
+static int64_t drain(const run_order *order, queue *from, bool is_own, int thread)
 {
     int64_t done = 0;
-    int64_t next = atomic_load(&pool->claimed);
-    while (next < end) {
-        if (!atomic_compare_exchange_weak(&pool->claimed, &next, next + 1))
-            continue;
-        pool->task(pool->context, next - pool->first, thread);
-        done++;
-        next = atomic_load(&pool->claimed);
+    for (int64_t index; (index = claim(from, is_own)) >= 0; done++)
+        order->task(order->context, index, thread);
+    return done;
+}
+
+static int64_t drain_others(const run_order *order, run_state *run, int thread)
+{
+    int64_t done = 0;
+    for (int i = 1; i < order->threads; i++) {
+        const int other = (thread + i) % order->threads;
+        done += drain(order, other ? &order->pool->workers[other]->tasks : &run->callers, false,
+                      thread);
     }
-    if (done > 0)
-        counter_add(&pool->finished, done);
+    return done;
+}
+
+/* Waiting */
+
+typedef struct {
+    int turn;
+    int64_t since;
+} spinner;
+
+/* Passes a moment, and returns false once it is time to sleep instead. */
+static bool spin(spinner *s)
+{
+    sm_spin(s->turn);
+    if (s->turn++ < SM_EAGER_TURNS)
+        return true;
+    s->turn = SM_EAGER_TURNS / 2;
+    const int64_t now = sm_nanoseconds();
+    s->since = s->since ? s->since : now;
+    return now - s->since < NANOSECONDS_BEFORE_SLEEP;
+}
+
+static void wake(sleep_state *sleep, pthread_cond_t *condition)
+{
+    pthread_mutex_lock(&sleep->lock);
+    pthread_cond_broadcast(condition);
+    pthread_mutex_unlock(&sleep->lock);
+}
+
+static bool is_needed(worker *self)
+{
+    return !is_empty(atomic_load(&self->tasks)) || atomic_load(&self->sleep->stopping);
+}
+
+/* A sleeper marks itself and then looks for news, and a waker does the reverse. As all four steps
+ * are sequentially consistent, one of the two sees the other. */
+static void await_tasks(worker *self)
+{
+    spinner s = {0};
+    do {
+        if (is_needed(self))
+            return;
+    } while (spin(&s));
+    pthread_mutex_lock(&self->sleep->lock);
+    atomic_store(&self->asleep, true);
+    while (!is_needed(self) && atomic_load(&self->asleep))
+        pthread_cond_wait(&self->sleep->offered, &self->sleep->lock);
+    atomic_store(&self->asleep, false);
+    pthread_mutex_unlock(&self->sleep->lock);
+}
+
+static void await_end(sleep_state *sleep, run_state *run)
+{
+    spinner s = {0};
+    do {
+        if (atomic_load(&run->unfinished) == 0)
+            return;
+    } while (spin(&s));
+    pthread_mutex_lock(&sleep->lock);
+    atomic_fetch_add(&sleep->sleeping_callers, 1);
+    while (atomic_load(&run->unfinished) > 0)
+        pthread_cond_wait(&sleep->finished, &sleep->lock);
+    atomic_fetch_sub(&sleep->sleeping_callers, 1);
+    pthread_mutex_unlock(&sleep->lock);
+}
+
+/* Workers */
+
+static void take_part(worker *self, int64_t first)
+{
+    const run_order *order = &self->order;
+    order->task(order->context, first, self->thread);
+    int64_t done = 1;
+    if (order->shares) {
+        done += drain(order, &self->tasks, true, self->thread);
+        done += drain_others(order, self->run, self->thread);
+    }
+    if (atomic_fetch_sub(&self->run->unfinished, done) == done &&
+        atomic_load(&self->sleep->sleeping_callers) > 0)
+        wake(self->sleep, &self->sleep->finished);
 }
 
 static void *work(void *argument)
 {
-    const worker *self = argument;
-    sm_pool *pool = self->pool;
-    if (pool->topology)
-        sm_topology_bind_thread(pool->topology, self->index);
-    for (int64_t end = 0;;) {
-        counter_await(&pool->offered, end + 1);
-        end = atomic_load(&pool->offered.value);
-        if (atomic_load(&pool->stopping))
-            return NULL;
-        drain(pool, end, self->index);
+    worker *self = argument;
+    if (self->sleep->topology)
+        sm_topology_bind_thread(self->sleep->topology, self->core);
+    while (!atomic_load(&self->sleep->stopping)) {
+        await_tasks(self);
+        const int64_t first = claim(&self->tasks, true);
+        if (first >= 0)
+            take_part(self, first);
     }
+    return NULL;
 }
 
 static void stop(void *resource)
 {
-    sm_pool *pool = resource;
-    atomic_store(&pool->stopping, true);
-    counter_add(&pool->offered, 1);
+    const sm_pool *pool = resource;
+    atomic_store(&pool->sleep->stopping, true);
+    wake(pool->sleep, &pool->sleep->offered);
     for (int i = 1; i < pool->threads; i++)
-        pthread_join(pool->workers[i].handle, NULL);
-    counter_destroy(&pool->offered);
-    counter_destroy(&pool->finished);
+        pthread_join(pool->workers[i]->handle, NULL);
+    pthread_mutex_destroy(&pool->sleep->lock);
+    pthread_cond_destroy(&pool->sleep->offered);
+    pthread_cond_destroy(&pool->sleep->finished);
+}
+
+/* Pools */
+
+static worker *aligned_workers(sm_arena *arena, int count)
+{
+    char *memory = sm_alloc(arena, (size_t)count + 1, sizeof(worker));
+    return (worker *)(memory + -(uintptr_t)memory % SM_CACHE_LINE);
 }
 
 sm_status sm_pool_create(sm_arena *arena, int threads, const sm_topology *topology, sm_pool **out,
@@ -132,20 +224,22 @@ sm_status sm_pool_create(sm_arena *arena, int threads, const sm_topology *topolo
 {
     assert(threads >= 1);
     sm_pool *pool = SM_NEW(arena, sm_pool, 1);
-    pool->threads = 1;
-    pool->workers = SM_NEW(arena, worker, threads);
+    *pool = (sm_pool){1, SM_NEW(arena, worker *, threads), SM_NEW(arena, sleep_state, 1)};
+    worker *workers = aligned_workers(arena, threads);
     /* With fewer threads than cores, other jobs may be using the rest, and only the operating
      * system knows which. The caller is never bound: the threads that it starts would inherit its
      * one core. It settles on core 0, which no worker takes. */
     if (topology && threads == topology->cores)
-        pool->topology = SM_COPY(arena, topology, 1);
-    counter_init(&pool->offered);
-    counter_init(&pool->finished);
+        pool->sleep->topology = SM_COPY(arena, topology, 1);
+    pthread_mutex_init(&pool->sleep->lock, NULL);
+    pthread_cond_init(&pool->sleep->offered, NULL);
+    pthread_cond_init(&pool->sleep->finished, NULL);
     sm_arena_defer(arena, stop, pool);
 
     for (; pool->threads < threads; pool->threads++) {
-        worker *next = &pool->workers[pool->threads];
-        *next = (worker){.pool = pool, .index = pool->threads};
+        worker *next = pool->workers[pool->threads] = &workers[pool->threads];
+        next->sleep = pool->sleep;
+        next->core = pool->threads;
         int failure = pthread_create(&next->handle, NULL, work, next);
         if (failure)
             return sm_fail(err, SM_FAILED, SM_NOWHERE, "cannot start thread %d of %d: %s",
@@ -160,6 +254,36 @@ int sm_pool_threads(const sm_pool *pool)
     return pool ? pool->threads : 1;
 }
 
+sm_pool *sm_pool_select(sm_arena *arena, const sm_pool *pool, const int *threads, int count)
+{
+    if (count == 1)
+        return NULL;
+    sm_pool part = {count, SM_NEW(arena, worker *, count), pool->sleep};
+    for (int i = 1; i < count; i++)
+        part.workers[i] = pool->workers[threads[i]];
+    return SM_COPY(arena, &part, 1);
+}
+
+/* The queues are filled with plain stores, so that their cache lines travel at the same time. */
+static void offer(const run_order *order, run_state *run, int64_t count)
+{
+    worker *const *workers = order->pool->workers;
+    for (int t = 1; t < order->threads; t++) {
+        workers[t]->order = *order;
+        workers[t]->run = run;
+        workers[t]->thread = t;
+        atomic_store_explicit(&workers[t]->tasks, queue_of(count, order->threads, t),
+                              memory_order_release);
+    }
+    atomic_thread_fence(memory_order_seq_cst);
+    bool any_asleep = false;
+    for (int t = 1; t < order->threads; t++)
+        any_asleep |=
+            atomic_load(&workers[t]->asleep) && atomic_exchange(&workers[t]->asleep, false);
+    if (any_asleep)
+        wake(order->pool->sleep, &order->pool->sleep->offered);
+}
+
 void sm_pool_run(sm_pool *pool, int64_t count,
                  void (*task)(void *context, int64_t index, int thread), void *context)
 {
@@ -168,11 +292,13 @@ void sm_pool_run(sm_pool *pool, int64_t count,
             task(context, i, 0);
         return;
     }
-    pool->task = task;
-    pool->context = context;
-    pool->first = atomic_load(&pool->offered.value);
-    int64_t end = pool->first + count;
-    counter_add(&pool->offered, count);
-    drain(pool, end, 0);
-    counter_await(&pool->finished, end);
+    assert(count <= INT32_MAX);
+    const int threads = (int)sm_min(count, pool->threads);
+    const run_order order = {pool, task, context, threads, count > threads};
+    run_state run = {queue_of(count, threads, 0), count};
+    offer(&order, &run, count);
+    int64_t done = drain(&order, &run.callers, true, 0);
+    done += drain_others(&order, &run, 0);
+    if (atomic_fetch_sub(&run.unfinished, done) > done)
+        await_end(pool->sleep, &run);
 }

@@ -14,7 +14,14 @@ sm_status sm_pool_create(sm_arena *arena, int threads, const sm_topology *topolo
 /* Here and below, a NULL pool is the calling thread alone. */
 int sm_pool_threads(const sm_pool *pool);
 
-/* Runs tasks 0 to count - 1 in any order and waits for them. Tasks do not call it themselves. */
+/* A pool of some of `pool`'s threads, given by their numbers. Whoever runs tasks on it stands in
+ * for the first of them. It must not be used after `pool` has ended. */
+sm_pool *sm_pool_select(sm_arena *arena, const sm_pool *pool, const int *threads, int count);
+
+/* Runs tasks 0 to count - 1 in any order and waits for them. Each thread starts with an equal run
+ * of the tasks, in the order of the threads, so that it meets the same data from one call to the
+ * next. A task may itself run tasks only on a pool whose other threads are in no pool that is at
+ * work. */
 void sm_pool_run(sm_pool *pool, int64_t count,
                  void (*task)(void *context, int64_t index, int thread), void *context);
 

@@ -48,8 +48,8 @@ static sm_status prepare(sm_arena *arena, trial *t, sm_error *err)
         cpu->l1_bytes = 512;
         cpu->l2_bytes = (program->large ? 1024 : 4) << program->graph->node_count % 5;
     }
-    if (program->large)
-        SM_TRY(sm_pool_create(arena, 3, NULL, &cpu->pool, err));
+    if (program->large || program->graph->node_count % 3 == 0)
+        SM_TRY(sm_pool_create(arena, 2 + program->graph->value_count % 4, NULL, &cpu->pool, err));
     SM_TRY(check_scratch(arena, t->plan, cpu, err));
     SM_TRY(sm_executable_bind(arena, sm_runtime_on_cpu(arena, t->world, *cpu), t->plan, map, NULL,
                               &t->executable, err));
