@@ -3,6 +3,7 @@
 
 #include "exec/kernels/linalg.h"
 #include "exec/kernels/loop.h"
+#include "exec/kernels/merge/merge.h"
 #include "exec/kernels/product.h"
 #include "exec/kernels/structured/kernels.h"
 
@@ -39,6 +40,7 @@ static sm_prepare *const kernels[SM_OP_COUNT] = {
     [SM_OP_RELOCATE] = sm_prepare_move,
     [SM_OP_FUSION] = sm_prepare_loop,
     [SM_OP_REDUCE_TILE] = sm_prepare_reduce,
+    [SM_OP_MERGE] = sm_prepare_merge,
     [SM_OP_COPY] = sm_prepare_move,
 };
 

@@ -29,7 +29,11 @@
  *     may be the same memory as an operand of the same strides and element size.
  * NEST (xs...) LOOPS [region of tensors]  Described in partition/nests/nests.h.
  * BLOCKWISE (xs...) [scalar functions]  Described in partition/blockwise/blockwise.h.
- * SORT, FFT, CHOLESKY, TRIANGULAR_SOLVE, CUSTOM_CALL  Only batch dimensions are parts.
+ * SORT  Sorts within the box. If that is a part of DIMENSION, SLICE_SIZES is its longest span.
+ * MERGE  See merge/merge.h.
+ * FFT  Transforms DIMENSIONS if they are given, and not the last ones. Those are whole. A complex
+ *     result may be the same memory as a complex operand.
+ * CHOLESKY, TRIANGULAR_SOLVE, CUSTOM_CALL  Only batch dimensions and right-hand sides are parts.
  * RNG_BITS  The bits may be any box. The states are whole.
  * RESHAPE  The two boxes hold the same elements in the same order.
  *

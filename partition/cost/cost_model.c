@@ -49,7 +49,9 @@ static double type_cost(const sm_node *node)
 static double arithmetic_seconds(const sm_machine *machine, const sm_node *node,
                                  const sm_load *load)
 {
-    double own_rate = machine->op_rates[node->op == SM_OP_REDUCE_TILE ? SM_OP_REDUCE : node->op];
+    double own_rate = machine->op_rates[node->op == SM_OP_REDUCE_TILE ? SM_OP_REDUCE
+                                        : node->op == SM_OP_MERGE     ? SM_OP_SORT
+                                                                      : node->op];
     if (own_rate > 0)
         return (load->look_ups ? load->look_ups : load->flops * type_cost(node)) / own_rate;
     bool narrow = node->operand_count && sm_type_size(node->operands[0]->shape.type) <= 2;

@@ -165,6 +165,10 @@ static void count_arithmetic(sm_arena *arena, const sm_plan *plan, const sm_node
     case SM_OP_TRIANGULAR_SOLVE:
         load->flops_in[SM_IN_SCALARS] = flops_by_rule(arena, node);
         break;
+    case SM_OP_MERGE:
+        load->flops_in[SM_IN_SCALARS] =
+            elements * ceil(log2(sm_attr_list(node, SM_ATTR_SLICE_SIZES).count));
+        break;
     case SM_OP_REDUCE:
     case SM_OP_REDUCE_TILE:
     case SM_OP_CUMULATIVE:

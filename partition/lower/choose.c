@@ -36,6 +36,11 @@ double sm_work_price(double flops)
     return flops * flop_price;
 }
 
+double sm_holding_price(double bytes)
+{
+    return bytes * held_byte_price;
+}
+
 static const sm_axis *manual_of(const sm_lowering *l, const sm_node *node)
 {
     return node->result_count ? l->program->manual[node->results[0]->id] : NULL;
@@ -171,7 +176,7 @@ static bool try_work(chooser *c, const sm_work *work)
         traffic +=
             result_price(c, result, placement, &held) + staging_price(c, work, &result->shape);
     }
-    double price = traffic + sm_work_price(sm_work_flops(c->rule, work)) + held * held_byte_price;
+    double price = traffic + sm_work_price(sm_work_flops(c->rule, work)) + sm_holding_price(held);
     if (work->partial)
         price += sm_worth_waiting(c->l, node->results[0], work->reduction) ? -tie_breaker
                                                                            : held + tie_breaker;
@@ -288,8 +293,9 @@ static bool improve(chooser *c)
     return improved;
 }
 
-sm_work sm_choose_work(const sm_lowering *l, const sm_node *node)
+sm_work sm_choose_priced_work(const sm_lowering *l, const sm_node *node, double *price)
 {
+    *price = 0;
     const sm_rule *rule = l->program->rules[node->id];
     sm_work base = sm_work_whole(l->devices, rule);
     if (l->strategy == SM_UNSPLIT)
@@ -306,5 +312,11 @@ sm_work sm_choose_work(const sm_lowering *l, const sm_node *node)
     int rounds = l->strategy == SM_AS_PREFERRED ? 0 : IMPROVING_ROUNDS;
     while (rounds-- > 0 && c.best_traffic > 0 && improve(&c))
         continue;
+    *price = c.best_price;
     return c.best;
+}
+
+sm_work sm_choose_work(const sm_lowering *l, const sm_node *node)
+{
+    return sm_choose_priced_work(l, node, &(double){0});
 }

@@ -57,7 +57,10 @@ void sm_count_flops(sm_lowering *l, double flops)
 static void lower_by_rule(sm_lowering *l, const sm_node *node)
 {
     const sm_rule *rule = l->program->rules[node->id];
-    sm_work work = sm_choose_work(l, node);
+    double price;
+    sm_work work = sm_choose_priced_work(l, node, &price);
+    if (price > 0 && sm_lower_by_method(l, node, price))
+        return;
     sm_count_flops(l, sm_work_flops(rule, &work));
     l->flops_known &= !rule->cost_unknown;
     if (sm_work_axis(l->devices, rule, &work, SM_STAGED)) {
@@ -184,11 +187,22 @@ static bool keeps_weight(const sm_node *node)
            node->op == SM_OP_SLICE || node->op == SM_OP_DYNAMIC_SLICE;
 }
 
+static bool was_defined_early(const sm_lowering *l, const sm_node *node)
+{
+    sm_lowered_value *tensor = node->result_count ? sm_lowered_of(l, node->results[0]) : NULL;
+    if (!tensor || !tensor->defined_early)
+        return false;
+    tensor->defined_early = false;
+    return true;
+}
+
 void sm_lower_region(sm_lowering *l, const sm_region *region)
 {
     for (int n = 0; n < region->nodes.count; n++) {
         const sm_node *node = region->nodes.at[n];
         l->origin = node->origin;
+        if (was_defined_early(l, node))
+            continue;
         sm_open_accumulator(l, node);
         if (special[node->op])
             special[node->op](l, node);

@@ -41,6 +41,7 @@ typedef struct {
     bool one_user;           /* it has one user, as has each tensor that its deferred op reads */
     bool is_weight;          /* an input, or a cast or part of one */
     bool may_accumulate;     /* loop state that can still be made partial */
+    bool defined_early;      /* by the method of an earlier node, so that its own is skipped */
 } sm_lowered_value;
 
 typedef struct {
@@ -105,6 +106,9 @@ const sm_placement *sm_deferred_need(const sm_lowering *l, const sm_lowered_valu
 /* choose.c: dividing an op's work by cost. */
 
 sm_work sm_choose_work(const sm_lowering *l, const sm_node *node);
+
+/* The same, with what the work costs in bytes of traffic. */
+sm_work sm_choose_priced_work(const sm_lowering *l, const sm_node *node, double *price);
 const sm_placement *sm_operand_need(const sm_lowering *l, const sm_node *node, const sm_work *work,
                                     int i);
 const sm_placement *sm_result_placement(const sm_lowering *l, const sm_node *node,
@@ -115,6 +119,14 @@ const sm_placement *sm_expected_placement(const sm_lowering *l, const sm_value *
 
 /* What `flops` of work are worth in bytes of traffic. */
 double sm_work_price(double flops);
+
+/* What holding `bytes` for an op is worth in bytes of traffic. */
+double sm_holding_price(double bytes);
+
+/* methods/: ops that work along a split dimension. */
+
+/* Lowers the node by a method that costs less than `price`, and gives whether there was one. */
+bool sm_lower_by_method(sm_lowering *l, const sm_node *node, double price);
 
 /* partial.c: which partial values may stay partial for longer. */
 

@@ -7,6 +7,7 @@
 
 #include <limits.h>
 
+#include "partition/rules/fft_stages.h"
 #include "partition/rules/reshape.h"
 
 typedef enum { PASSING, FORWARDS, BACKWARDS, OUT_OF_BROADCASTS } stage;
@@ -153,6 +154,17 @@ static void step_reshape(propagator *p, const sm_node *node)
                                  &ends[!from]->shape));
 }
 
+/* Each side of an FFT gets the tiling that the stages from the other side end in. */
+static void step_fft(propagator *p, const sm_node *node)
+{
+    slot *ends[] = {slot_of(p, node->operands[0]), slot_of(p, node->results[0])};
+    for (int from = ends[0]->adaptable; from < 2; from++) {
+        const sm_fft_stages stages =
+            sm_fft_stages_of(p->devices, node, ends[from]->placement, from == 1);
+        offer(p, ends[from], ends[!from], stages.at[stages.count - 1].result);
+    }
+}
+
 /* The tiling that is left within a block when the global tensor has `split`. */
 static const sm_split *within_block(const propagator *p, const sm_placement *blocks,
                                     const sm_split *split, int64_t extent)
@@ -243,6 +255,25 @@ static const sm_axis *common_holders(const propagator *p, const sm_node *node)
     return holders;
 }
 
+/* Passes the tiling of the dimensions that the rule needs whole, but a method can leave split. */
+static void pass_split_work(propagator *p, const sm_rule *rule, const sm_node *node, int r,
+                            bool backwards)
+{
+    const int i = sm_operand_shaping(node, r);
+    if (i < 0)
+        return;
+    slot *ends[] = {slot_of(p, node->operands[i]), slot_of(p, node->results[r])};
+    for (int from = ends[0]->adaptable; from <= backwards; from++) {
+        p->source = ends[from];
+        for (int d = 0; d < ends[from]->placement->rank; d++) {
+            const sm_split *split = ends[from]->placement->dim[d];
+            if (rule->results[r][d].factor == SM_WHOLE &&
+                split->extent == ends[!from]->placement->dim[d]->extent)
+                offer_dim(p, ends[!from], d, split);
+        }
+    }
+}
+
 static void step_rule(propagator *p, const sm_node *node, bool forwards, bool backwards)
 {
     const sm_rule *rule = p->program->rules[node->id];
@@ -258,6 +289,7 @@ static void step_rule(propagator *p, const sm_node *node, bool forwards, bool ba
             offer_holders(p, result.slot, common_holders(p, node));
         for (int i = 0; backwards && i < node->operand_count; i++)
             pass_factors(p, rule, result, operand_rule_value(p, node, i));
+        pass_split_work(p, rule, node, r, backwards);
     }
     /* Factors that no result has, such as a contraction, pass between the first operands. */
     int sideways = backwards && !sm_op_describe(node->op)->elementwise ? node->operand_count : 0;
@@ -293,6 +325,8 @@ static void step(propagator *p, link *l, stage s)
         step_tie(p, l);
     else if (node->op == SM_OP_RESHAPE)
         step_reshape(p, node);
+    else if (node->op == SM_OP_FFT)
+        step_fft(p, node);
     else if (node->blocks)
         step_boundary(p, node);
     else if (repeats_elements(node))
@@ -403,7 +437,7 @@ static sm_status link_node(void *context, sm_node *node, sm_error *err)
         depth = (int)sm_max(depth, slot_of(p, node->operands[i])->depth + heavy);
     bool ties =
         sm_op_is_control(node->op) || node->op == SM_OP_BARRIER || node->op == SM_OP_CONSTRAIN;
-    link *l = ties ? NULL : add_link(p, node, passes_unchanged(node));
+    link *l = ties ? NULL : add_link(p, node, passes_unchanged(node) || node->op == SM_OP_FFT);
     for (int i = 0; i < node->result_count; i++) {
         bool own_depth = node->op == SM_OP_BARRIER;
         start_value(p, node->results[i], own_depth ? slot_of(p, node->operands[i])->depth : depth);

@@ -64,6 +64,8 @@ static bool op_can_overwrite(const sm_node *node, int result, int operand)
         return !sm_fusion_reduces(node, result) &&
                sm_type_size(node->results[result]->shape.type) ==
                    sm_type_size(node->operands[operand]->shape.type);
+    if (node->op == SM_OP_FFT)
+        return node->results[0]->shape.type == node->operands[0]->shape.type;
     return operand == result && (node->op == SM_OP_COPY || node->op == SM_OP_DYNAMIC_UPDATE ||
                                  node->op == SM_OP_SCATTER);
 }

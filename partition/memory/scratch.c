@@ -5,6 +5,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "partition/rules/fft_stages.h"
 #include "sharding/placement.h"
 
 typedef struct {
@@ -57,6 +58,15 @@ static sm_scratch sort_scratch(const sized_node *n)
     return (sm_scratch){.bytes = for_threads(line, line_count(n, node->operands[0], along))};
 }
 
+/* A merge needs one or two arrays of items, and a further word of each key. */
+static sm_scratch merge_scratch(const sized_node *n)
+{
+    const sm_value *x = n->node->operands[0];
+    double runs = length_of(n, x, x->shape.rank - 2), line = elements_from(n, x, x->shape.rank - 2);
+    return (sm_scratch){.bytes = for_threads((runs > 2 ? 20 : 12) * line + 32 * runs,
+                                             elements_from(n, x, 0) / fmax(line, 1))};
+}
+
 static sm_scratch top_k_scratch(const sized_node *n)
 {
     enum { HEAP_ENTRY_BYTES = 32 };
@@ -104,8 +114,7 @@ static sm_scratch fft_scratch(const sized_node *n)
     int size = sm_type_size(spectrum->shape.type);
     sm_scratch all = {0};
     for (int i = 0; i < lengths.count && elements_from(n, spectrum, 0) > 0; i++) {
-        double lines = line_count(n, spectrum, spectrum->shape.rank - lengths.count + i),
-               tables = 0;
+        double lines = line_count(n, spectrum, sm_fft_dimension(node, i)), tables = 0;
         for (int vector_bytes = 16; vector_bytes <= 64; vector_bytes *= 2) {
             sm_scratch pass = fft_pass_scratch(lengths.at[i], lines, size, 2 * vector_bytes / size,
                                                type == SM_RFFT || type == SM_IRFFT);
@@ -114,8 +123,13 @@ static sm_scratch fft_scratch(const sized_node *n)
         }
         all.table_bytes += tables;
     }
-    if (type == SM_IRFFT && lengths.count > 1) /* a real result cannot hold the passes' spectra */
-        all.bytes += elements_from(n, spectrum, 0) * size;
+    if (type != SM_IRFFT || lengths.count == 1)
+        return all;
+    /* A real result cannot hold the passes' spectra. */
+    double whole = elements_from(n, spectrum, 0) * size;
+    double plane = fmax(elements_from(n, spectrum, sm_fft_dimension(node, 0)) * size, 1);
+    bool by_planes = lengths.count == 2 && sm_fft_goes_by_planes(whole / plane, whole);
+    all.bytes += by_planes ? for_threads(plane, whole / plane) : whole;
     return all;
 }
 
@@ -213,6 +227,7 @@ static sm_scratch lapack_scratch(const sized_node *n)
 
 static sm_scratch (*const bounds[SM_OP_COUNT])(const sized_node *n) = {
     [SM_OP_SORT] = sort_scratch,
+    [SM_OP_MERGE] = merge_scratch,
     [SM_OP_TOP_K] = top_k_scratch,
     [SM_OP_FFT] = fft_scratch,
     [SM_OP_SCATTER] = scatter_scratch,

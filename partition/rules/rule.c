@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "base/scalar.h"
+#include "partition/rules/fft_stages.h"
 
 static const sm_shape *operand_shape(const sm_node *node, int i)
 {
@@ -447,10 +448,12 @@ static double sorting_flops(int64_t length)
 static void sort_rule(sm_rule *rule, const sm_node *node)
 {
     int64_t sorted = sm_attr_int(node, SM_ATTR_DIMENSION);
+    int64_t run = sm_attr_int(node, SM_ATTR_SLICE_SIZES); /* of a plan's sort of each tile */
     for (int d = 0; d < result_shape(node)->rank; d++)
-        if (d != sorted)
+        if (d != sorted || run)
             tie_operands(rule, node->operand_count, d, same(result_factor(rule, node, d)));
-    rule->flops_per_step = sorting_flops(result_shape(node)->dim[sorted]);
+    rule->flops_per_step =
+        run ? sorting_flops(run) / (double)run : sorting_flops(result_shape(node)->dim[sorted]);
 }
 
 static void top_k_rule(sm_rule *rule, const sm_node *node)
@@ -467,9 +470,14 @@ static void fft_rule(sm_rule *rule, const sm_node *node)
 {
     sm_ints lengths = sm_attr_list(node, SM_ATTR_FFT_LENGTHS);
     int64_t points = 1;
-    for (int i = 0; i < lengths.count; i++)
+    uint32_t transformed = 0;
+    for (int i = 0; i < lengths.count; i++) {
         points *= lengths.at[i];
-    batch_factors(rule, node, result_shape(node)->rank - lengths.count);
+        transformed |= 1U << sm_fft_dimension(node, i);
+    }
+    for (int d = 0; d < result_shape(node)->rank; d++)
+        if (!(transformed >> d & 1))
+            rule->operands[0][d] = same(result_factor(rule, node, d));
     rule->flops_per_step = 5 * sorting_flops(points);
 }
 
@@ -553,4 +561,9 @@ const sm_rule *sm_rule_of(sm_arena *arena, const sm_node *node)
     fill(&rule, node);
     rule.factors = SM_COPY(arena, factors, rule.factor_count);
     return SM_COPY(arena, &rule, 1);
+}
+
+int sm_operand_shaping(const sm_node *node, int r)
+{
+    return node->op == SM_OP_SORT ? r : -1;
 }

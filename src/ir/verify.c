@@ -15,6 +15,7 @@ static bool is_planned(const sm_node *node)
 {
     return sm_op_describe(node->op)->plan_only || (node->blocks && !node->boundary) ||
            (node->op == SM_OP_CUMULATIVE && node->operand_count == 3) ||
+           (node->op == SM_OP_FFT && sm_attr_present(node, SM_ATTR_DIMENSIONS)) ||
            (node->op == SM_OP_TOP_K && node->results[0]->placement);
 }
 

@@ -17,20 +17,25 @@ typedef struct {
     double re, im;
 } sm_complex;
 
+/* The tables hold complex numbers in the precision of the transform. */
 typedef struct {
     int64_t length;
     int64_t size;       /* of the Stockham transform: the length, or else Bluestein's padded one */
-    sm_complex *roots;  /* exp(-2 pi i k / size) */
-    sm_complex *chirp;  /* exp(-pi i k^2 / length), or NULL if it is not needed */
-    sm_complex *filter; /* the transform of the conjugate chirp, over size */
+    const void *roots;  /* exp(-2 pi i k / size) */
+    const void *chirp;  /* exp(-pi i k^2 / length), or NULL if it is not needed */
+    const void *filter; /* the transform of the conjugate chirp, over size */
 } sm_fourier;
 
-const sm_fourier *sm_fourier_plan(sm_arena *arena, int64_t length);
+const sm_fourier *sm_fourier_plan(sm_arena *arena, int64_t length, bool precise);
+
+/* A table of the first `count` roots of unity of order n, as c128 if `precise` and else as c64. */
+const void *sm_fourier_roots(sm_arena *arena, int64_t count, int64_t n, bool precise);
 
 /* exp(-2 pi i k / n), exact at the quarter turns. */
 sm_complex sm_root_of_unity(int64_t k, int64_t n);
 
-/* The radix of the next stage, or 0 if `n` has none that is small. Two comes last. */
+/* The radix of the next stage, or 0 if `n` has none that is small. Powers of two come first, except
+ * for a single two, which comes last. */
 int sm_next_radix(int64_t n);
 
 /* A line in memory for each lane. Lanes that are left over repeat the last line. */
@@ -50,6 +55,12 @@ typedef struct {
 
     /* Completes the spectrum of a real signal, of which the first `given` points are there. */
     void (*mirror)(void *points, int64_t given, int64_t length);
+
+    /* A real signal of even length is transformed as a complex one of half that length. This turns
+     * the transform of that into points 0 to `half` of the signal's spectrum, doubled. With
+     * `to_signal` it goes the other way, between the conjugates. `roots` are those of the full
+     * length. */
+    void (*untangle)(void *points, const void *roots, int64_t half, bool to_signal);
 
     /* Takes the points at the start of `work`, which has room for twice the plan's size, and gives
      * the place in it of the forward transform. */

@@ -12,6 +12,50 @@ typedef struct {
 #include "exec/kernels/fourier/stages.inc"
 #include "exec/kernels/shuffles.inc"
 
+#define SWAP_BLOCKS(square, width)                                  \
+    UNROLLED                                                        \
+    for (int i = 0; i < LANES; i++) {                               \
+        if (i & (width))                                            \
+            continue;                                               \
+        const VECTOR x = (square)[i], y = (square)[i + (width)];    \
+        (square)[i] = SHUFFLE(x, y, SWAP_LANE, width, 0);           \
+        (square)[i + (width)] = SHUFFLE(x, y, SWAP_LANE, width, 1); \
+    }
+
+/* Transposes a square of vectors, with one instruction for each vector in each round. */
+ALWAYS_INLINE void NAME(flip)(VECTOR *square)
+{
+#if LANES == 2
+    SWAP_BLOCKS(square, 1)
+#else
+    if (sizeof(REAL) == 8) {
+        SWAP_BLOCKS(square, 1)
+    } else {
+        UNROLLED
+        for (int i = 0; i < LANES; i += 4) {
+            const VECTOR a = square[i], b = square[i + 1], c = square[i + 2], d = square[i + 3];
+            square[i] = SHUFFLE(a, b, ZIP_LANE, 0);
+            square[i + 1] = SHUFFLE(a, b, ZIP_LANE, 1);
+            square[i + 2] = SHUFFLE(c, d, ZIP_LANE, 0);
+            square[i + 3] = SHUFFLE(c, d, ZIP_LANE, 1);
+        }
+    }
+    SWAP_BLOCKS(square, 2)
+    UNROLLED
+    for (int i = 0; sizeof(REAL) == 4 && i < LANES; i += 4) {
+        const VECTOR second = square[i + 2];
+        square[i + 2] = square[i + 1];
+        square[i + 1] = second;
+    }
+#endif
+#if LANES > 4
+    SWAP_BLOCKS(square, 4)
+#endif
+#if LANES > 8
+    SWAP_BLOCKS(square, 8)
+#endif
+}
+
 static int64_t NAME(element_bytes)(const sm_fourier_lines *lines)
 {
     return (int64_t)sizeof(REAL) * (lines->is_real ? 1 : 2);
@@ -32,14 +76,14 @@ static int64_t NAME(in_squares)(const sm_fourier_lines *lines, int64_t *side)
     return lines->step == NAME(element_bytes)(lines) ? lines->count / *side * *side : 0;
 }
 
-static void NAME(load_square)(POINT *points, const sm_fourier_lines *lines, int64_t first, REAL re,
-                              REAL im)
+ALWAYS_INLINE void NAME(load_square)(POINT *points, const sm_fourier_lines *lines, int64_t first,
+                                     REAL re, REAL im)
 {
     VECTOR square[LANES];
     UNROLLED
     for (int lane = 0; lane < LANES; lane++)
         square[lane] = VECTOR_AT(lines->start[lane] + first * lines->step);
-    NAME(transpose)(square);
+    NAME(flip)(square);
     if (lines->is_real) {
         UNROLLED
         for (int i = 0; i < LANES; i++)
@@ -51,34 +95,54 @@ static void NAME(load_square)(POINT *points, const sm_fourier_lines *lines, int6
     }
 }
 
+/* Loads points from `first` on, for lines of any layout. */
+static void NAME(load_lanes)(POINT *points, const sm_fourier_lines *lines, int64_t first, REAL re,
+                             REAL im)
+{
+    const int64_t step = lines->step, count = lines->count;
+    for (int lane = 0; lane < LANES; lane++) {
+        const char *start = lines->start[lane];
+        if (lines->is_real)
+            for (int64_t i = first; i < count; i++)
+                memcpy((REAL *)&points[i] + lane, start + i * step, sizeof(REAL));
+        else
+            for (int64_t i = first; i < count; i++)
+                memcpy((REAL *)&points[i] + 2 * lane, start + i * step, 2 * sizeof(REAL));
+    }
+    for (int64_t i = first; i < count; i++) {
+        const VECTOR low = points[i].re, high = points[i].im;
+        points[i] = lines->is_real ? (POINT){low * re, {0}}
+                                   : (POINT){NAME(unzip)(low, high, false) * re,
+                                             NAME(unzip)(low, high, true) * im};
+    }
+}
+
 static void NAME(load)(void *to, const sm_fourier_lines *lines)
 {
     POINT *points = to;
     const REAL re = (REAL)lines->factor.re, im = (REAL)lines->factor.im;
+    const int64_t step = lines->step, count = lines->count;
+    const char *at = lines->start[0];
     int64_t i = 0, side;
-    for (int64_t stop = NAME(lie_side_by_side)(lines) ? lines->count : 0; i < stop; i++) {
-        const char *at = lines->start[0] + i * lines->step;
-        const VECTOR low = VECTOR_AT(at);
-        if (lines->is_real) {
-            points[i] = (POINT){low * re, {0}};
-            continue;
-        }
-        const VECTOR high = VECTOR_AT(at + sizeof(VECTOR));
-        points[i] = (POINT){NAME(unzip)(low, high, false) * re, NAME(unzip)(low, high, true) * im};
-    }
-    for (int64_t stop = NAME(in_squares)(lines, &side); i < stop; i += side)
-        NAME(load_square)(points, lines, i, re, im);
-    for (; i < lines->count; i++) {
-        for (int lane = 0; lane < LANES; lane++) {
-            const REAL *parts = (const REAL *)(lines->start[lane] + i * lines->step);
-            points[i].re[lane] = parts[0] * re;
-            points[i].im[lane] = lines->is_real ? 0 : parts[1] * im;
+    if (!NAME(lie_side_by_side)(lines)) {
+        for (int64_t stop = NAME(in_squares)(lines, &side); i < stop; i += side)
+            NAME(load_square)(points, lines, i, re, im);
+        NAME(load_lanes)(points, lines, i, re, im);
+    } else if (lines->is_real) {
+        for (; i < count; i++, at += step)
+            points[i] = (POINT){VECTOR_AT(at) * re, {0}};
+    } else {
+        for (; i < count; i++, at += step) {
+            const VECTOR low = VECTOR_AT(at), high = VECTOR_AT(at + sizeof(VECTOR));
+            __builtin_prefetch(at + 4 * sizeof(VECTOR));
+            points[i] =
+                (POINT){NAME(unzip)(low, high, false) * re, NAME(unzip)(low, high, true) * im};
         }
     }
 }
 
-static void NAME(store_square)(const sm_fourier_lines *lines, const POINT *points, int64_t first,
-                               REAL re, REAL im)
+ALWAYS_INLINE void NAME(store_square)(const sm_fourier_lines *lines, const POINT *points,
+                                      int64_t first, REAL re, REAL im)
 {
     VECTOR square[LANES];
     if (lines->is_real) {
@@ -90,33 +154,70 @@ static void NAME(store_square)(const sm_fourier_lines *lines, const POINT *point
         for (int i = 0; i < LANES; i++)
             square[i] = i % 2 ? points[first + i / 2].im * im : points[first + i / 2].re * re;
     }
-    NAME(transpose)(square);
+    NAME(flip)(square);
     UNROLLED
     for (int lane = 0; lane < LANES; lane++)
         VECTOR_AT(lines->start[lane] + first * lines->step) = square[lane];
+}
+
+/* Stores points from `first` on, for lines of any layout. */
+static void NAME(store_lanes)(const sm_fourier_lines *lines, const POINT *points, int64_t first,
+                              REAL re, REAL im)
+{
+    const sm_fourier_lines to = *lines;
+    for (int64_t i = first; i < to.count; i++) {
+        const POINT z = {points[i].re * re, points[i].im * im};
+        const POINT pairs = {NAME(zip)(z.re, z.im, false), NAME(zip)(z.re, z.im, true)};
+        if (to.is_real) {
+            UNROLLED
+            for (int lane = 0; lane < LANES; lane++)
+                *(REAL *)(to.start[lane] + i * to.step) = z.re[lane];
+        } else {
+            UNROLLED
+            for (int lane = 0; lane < LANES; lane++)
+                memcpy(to.start[lane] + i * to.step, (const REAL *)&pairs + 2 * lane,
+                       2 * sizeof(REAL));
+        }
+    }
 }
 
 static void NAME(store)(const sm_fourier_lines *lines, const void *from)
 {
     const POINT *points = from;
     const REAL re = (REAL)lines->factor.re, im = (REAL)lines->factor.im;
+    const int64_t step = lines->step, count = lines->count;
+    char *at = lines->start[0];
     int64_t i = 0, side;
-    for (int64_t stop = NAME(lie_side_by_side)(lines) ? lines->count : 0; i < stop; i++) {
-        char *at = lines->start[0] + i * lines->step;
-        const POINT z = {points[i].re * re, points[i].im * im};
-        VECTOR_AT(at) = lines->is_real ? z.re : NAME(zip)(z.re, z.im, false);
-        if (!lines->is_real)
+    if (!NAME(lie_side_by_side)(lines)) {
+        for (int64_t stop = NAME(in_squares)(lines, &side); i < stop; i += side)
+            NAME(store_square)(lines, points, i, re, im);
+        NAME(store_lanes)(lines, points, i, re, im);
+    } else if (lines->is_real) {
+        for (; i < count; i++, at += step)
+            VECTOR_AT(at) = points[i].re * re;
+    } else {
+        for (; i < count; i++, at += step) {
+            const POINT z = {points[i].re * re, points[i].im * im};
+            VECTOR_AT(at) = NAME(zip)(z.re, z.im, false);
             VECTOR_AT(at + sizeof(VECTOR)) = NAME(zip)(z.re, z.im, true);
-    }
-    for (int64_t stop = NAME(in_squares)(lines, &side); i < stop; i += side)
-        NAME(store_square)(lines, points, i, re, im);
-    for (; i < lines->count; i++) {
-        for (int lane = 0; lane < LANES; lane++) {
-            REAL *parts = (REAL *)(lines->start[lane] + i * lines->step);
-            parts[0] = points[i].re[lane] * re;
-            if (!lines->is_real)
-                parts[1] = points[i].im[lane] * im;
         }
+    }
+}
+
+static void NAME(untangle)(void *spectrum, const void *table, int64_t half, bool to_signal)
+{
+    const ROOT *roots = table;
+    POINT *points = spectrum;
+    if (to_signal)
+        points[0].im = points[half].im = (VECTOR){0};
+    else
+        points[half] = points[0];
+    for (int64_t k = 0; 2 * k <= half; k++) {
+        const POINT a = points[k], b = NAME(conjugate)(points[half - k]);
+        const POINT even = NAME(plus)(a, b);
+        const POINT odd = NAME(times)(NAME(turned_difference)(a, b), roots[k]);
+        points[half - k] = (POINT){even.re - odd.re, odd.im - even.im};
+        points[k] = NAME(plus)(even, odd);
     }
 }
 
@@ -136,12 +237,13 @@ static void NAME(twist)(void *to, const void *points, const void *factors, int64
         re[i] = z.re * w.re - z.im * w.im;
         im[i] = z.re * w.im + z.im * w.re;
     }
-    NAME(transpose)(re);
-    NAME(transpose)(im);
+    NAME(flip)(re);
+    NAME(flip)(im);
     for (int i = 0; i < LANES; i++)
         ((POINT *)to)[i] = (POINT){re[i], im[i]};
 }
 
+#undef SWAP_BLOCKS
 #undef VECTOR_AT
 #undef NAME
 #undef REAL

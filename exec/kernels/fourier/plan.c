@@ -15,6 +15,8 @@ sm_complex sm_root_of_unity(int64_t k, int64_t n)
 
 int sm_next_radix(int64_t n)
 {
+    if (n % 8 == 0 && (n % 16 != 0 || n % 32 == 0))
+        return 8;
     if (n % 4 == 0)
         return 4;
     for (int radix = 3; radix <= SM_LARGEST_RADIX; radix += 2)
@@ -30,29 +32,56 @@ static void transform_table(sm_arena *arena, const sm_fourier *plan, sm_complex 
     sm_fourier_lines line = {.count = plan->size, .step = sizeof *table, .factor = {1, 1}};
     for (int lane = 0; lane < engine->lanes; lane++)
         line.start[lane] = (char *)table;
-    sm_arena *temporary = sm_arena_child(arena);
-    void *work = sm_alloc(temporary, 2 * (size_t)plan->size, (size_t)engine->point_bytes);
+    void *work = sm_alloc(arena, 2 * (size_t)plan->size, (size_t)engine->point_bytes);
     engine->load(work, &line);
     engine->store(&line, engine->transform(plan, work));
-    sm_arena_destroy(temporary);
 }
 
-static void plan_chirp(sm_arena *arena, sm_fourier *plan)
+static void set_entry(void *table, int64_t k, sm_complex z, bool precise)
+{
+    if (precise) {
+        ((sm_complex *)table)[k] = z;
+    } else {
+        ((float *)table)[2 * k] = (float)z.re;
+        ((float *)table)[2 * k + 1] = (float)z.im;
+    }
+}
+
+static void *new_table(sm_arena *arena, int64_t count, bool precise)
+{
+    return sm_alloc(arena, (size_t)count, precise ? sizeof(sm_complex) : 2 * sizeof(float));
+}
+
+const void *sm_fourier_roots(sm_arena *arena, int64_t count, int64_t n, bool precise)
+{
+    void *roots = new_table(arena, count, precise);
+    for (int64_t k = 0; k < count; k++)
+        set_entry(roots, k, sm_root_of_unity(k, n), precise);
+    return roots;
+}
+
+/* The filter is transformed in f64, whatever the plan's precision. */
+static void plan_chirp(sm_arena *arena, sm_fourier *plan, bool precise)
 {
     const int64_t n = plan->length;
     const double size = (double)plan->size;
-    sm_complex *chirp = SM_NEW(arena, sm_complex, n);
-    plan->filter = SM_NEW(arena, sm_complex, plan->size);
+    sm_arena *temporary = sm_arena_child(arena);
+    void *chirp = new_table(arena, n, precise), *filter = new_table(arena, plan->size, precise);
+    sm_complex *taps = SM_NEW(temporary, sm_complex, plan->size);
     for (int64_t k = 0, square = 0; k < n; square = (square + 2 * k + 1) % (2 * n), k++) {
-        chirp[k] = sm_root_of_unity(square, 2 * n);
-        plan->filter[k] = (sm_complex){chirp[k].re / size, -chirp[k].im / size};
-        plan->filter[k ? plan->size - k : 0] = plan->filter[k];
+        const sm_complex root = sm_root_of_unity(square, 2 * n);
+        set_entry(chirp, k, root, precise);
+        taps[k] = taps[k ? plan->size - k : 0] = (sm_complex){root.re / size, -root.im / size};
     }
-    transform_table(arena, plan, plan->filter);
+    transform_table(temporary, precise ? plan : sm_fourier_plan(temporary, plan->size, true), taps);
+    for (int64_t k = 0; k < plan->size; k++)
+        set_entry(filter, k, taps[k], precise);
+    sm_arena_destroy(temporary);
     plan->chirp = chirp;
+    plan->filter = filter;
 }
 
-const sm_fourier *sm_fourier_plan(sm_arena *arena, int64_t length)
+const sm_fourier *sm_fourier_plan(sm_arena *arena, int64_t length, bool precise)
 {
     sm_fourier *plan = SM_NEW(arena, sm_fourier, 1);
     int64_t rest = length;
@@ -62,10 +91,8 @@ const sm_fourier *sm_fourier_plan(sm_arena *arena, int64_t length)
     if (rest > 1)
         for (plan->size = 1; plan->size < 2 * length - 1;)
             plan->size *= 2;
-    plan->roots = SM_NEW(arena, sm_complex, plan->size);
-    for (int64_t k = 0; k < plan->size; k++)
-        plan->roots[k] = sm_root_of_unity(k, plan->size);
+    plan->roots = sm_fourier_roots(arena, plan->size, plan->size, precise);
     if (rest > 1)
-        plan_chirp(arena, plan);
+        plan_chirp(arena, plan, precise);
     return plan;
 }

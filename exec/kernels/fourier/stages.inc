@@ -1,5 +1,15 @@
 /* Stockham's self-sorting transform of points, and Bluestein's on top of it. */
 
+typedef struct {
+    REAL re, im;
+} ROOT;
+
+/* A stage splits each of `stride` interleaved transforms into `radix` of `count` points. */
+typedef struct {
+    const ROOT *roots;
+    int64_t radix, count, stride;
+} STAGE;
+
 ALWAYS_INLINE POINT NAME(plus)(POINT x, POINT y)
 {
     return (POINT){x.re + y.re, x.im + y.im};
@@ -21,18 +31,18 @@ ALWAYS_INLINE POINT NAME(turned_difference)(POINT x, POINT y)
     return (POINT){x.im - y.im, y.re - x.re};
 }
 
-ALWAYS_INLINE POINT NAME(plus_scaled)(POINT x, POINT y, double scale)
+ALWAYS_INLINE POINT NAME(plus_scaled)(POINT x, POINT y, REAL scale)
 {
-    return (POINT){x.re + y.re * (REAL)scale, x.im + y.im * (REAL)scale};
+    return (POINT){x.re + y.re * scale, x.im + y.im * scale};
 }
 
-ALWAYS_INLINE POINT NAME(times)(POINT z, sm_complex w)
+ALWAYS_INLINE POINT NAME(times)(POINT z, ROOT w)
 {
-    return (POINT){z.re * (REAL)w.re - z.im * (REAL)w.im, z.re * (REAL)w.im + z.im * (REAL)w.re};
+    return (POINT){z.re * w.re - z.im * w.im, z.re * w.im + z.im * w.re};
 }
 
 /* Only the last stage can have radix two, and its roots are all one. */
-static void NAME(split_in_two)(stage s, const POINT *from, POINT *to)
+static void NAME(split_in_two)(STAGE s, const POINT *from, POINT *to)
 {
     for (int64_t q = 0; q < s.stride; q++) {
         const POINT a = from[q], b = from[q + s.stride];
@@ -41,10 +51,10 @@ static void NAME(split_in_two)(stage s, const POINT *from, POINT *to)
     }
 }
 
-ALWAYS_INLINE void NAME(even_butterflies)(stage s, int64_t p, const POINT *x, POINT *y, bool turns)
+ALWAYS_INLINE void NAME(even_butterflies)(STAGE s, int64_t p, const POINT *x, POINT *y, bool turns)
 {
     const int64_t gap = s.count * s.stride;
-    const sm_complex w1 = s.roots[p], w2 = s.roots[2 * p], w3 = s.roots[3 * p];
+    const ROOT w1 = s.roots[p], w2 = s.roots[2 * p], w3 = s.roots[3 * p];
     for (const POINT *end = x + s.stride; x < end; x++, y++) {
         const POINT even_sum = NAME(plus)(x[0], x[2 * gap]),
                     odd_sum = NAME(plus)(x[gap], x[3 * gap]);
@@ -60,15 +70,55 @@ ALWAYS_INLINE void NAME(even_butterflies)(stage s, int64_t p, const POINT *x, PO
     }
 }
 
-static void NAME(split_in_four)(stage s, const POINT *from, POINT *to)
+static void NAME(split_in_four)(STAGE s, const POINT *from, POINT *to)
 {
     NAME(even_butterflies)(s, 0, from, to, false);
     for (int64_t p = s.stride; p < s.count * s.stride; p += s.stride)
         NAME(even_butterflies)(s, p, from + p, to + 4 * p, true);
 }
 
+/* Two butterflies of four, of the sums and of the turned differences. */
+ALWAYS_INLINE void NAME(wide_butterflies)(STAGE s, int64_t p, const POINT *x, POINT *y, bool turns)
+{
+    const int64_t gap = s.count * s.stride;
+    const REAL half_root = (REAL)M_SQRT1_2;
+    for (const POINT *end = x + s.stride; x < end; x++, y++) {
+        UNROLLED
+        for (int odd = 0; odd < 2; odd++) {
+            POINT z[4];
+            UNROLLED
+            for (int j = 0; j < 4; j++) {
+                const POINT a = x[j * gap], b = x[(j + 4) * gap];
+                z[j] = !odd    ? NAME(plus)(a, b)
+                       : j < 2 ? NAME(minus)(a, b)
+                               : NAME(turned_difference)(a, b);
+                if (odd && j % 2)
+                    z[j] =
+                        (POINT){(z[j].re + z[j].im) * half_root, (z[j].im - z[j].re) * half_root};
+            }
+            const POINT even_sum = NAME(plus)(z[0], z[2]), odd_sum = NAME(plus)(z[1], z[3]);
+            const POINT even_difference = NAME(minus)(z[0], z[2]);
+            const POINT odd_difference = NAME(turned_difference)(z[1], z[3]);
+            z[0] = NAME(plus)(even_sum, odd_sum);
+            z[1] = NAME(plus)(even_difference, odd_difference);
+            z[2] = NAME(minus)(even_sum, odd_sum);
+            z[3] = NAME(minus)(even_difference, odd_difference);
+            UNROLLED
+            for (int64_t k = odd; k < 8; k += 2)
+                y[k * s.stride] = turns && k ? NAME(times)(z[k / 2], s.roots[k * p]) : z[k / 2];
+        }
+    }
+}
+
+static void NAME(split_in_eight)(STAGE s, const POINT *from, POINT *to)
+{
+    NAME(wide_butterflies)(s, 0, from, to, false);
+    for (int64_t p = s.stride; p < s.count * s.stride; p += s.stride)
+        NAME(wide_butterflies)(s, p, from + p, to + 8 * p, true);
+}
+
 /* Outputs k and radix - k share their products, since their roots are conjugate. */
-ALWAYS_INLINE void NAME(odd_butterfly)(stage s, int64_t p, const POINT *x, POINT *y)
+ALWAYS_INLINE void NAME(odd_butterfly)(STAGE s, int64_t p, const POINT *x, POINT *y)
 {
     const int64_t gap = s.count * s.stride, half = s.radix / 2;
     POINT sums[SM_LARGEST_RADIX / 2 + 1], differences[SM_LARGEST_RADIX / 2 + 1], total = x[0];
@@ -94,7 +144,7 @@ ALWAYS_INLINE void NAME(odd_butterfly)(stage s, int64_t p, const POINT *x, POINT
     }
 }
 
-ALWAYS_INLINE void NAME(split_in)(int64_t radix, stage s, const POINT *from, POINT *to)
+ALWAYS_INLINE void NAME(split_in)(int64_t radix, STAGE s, const POINT *from, POINT *to)
 {
     s.radix = radix;
     for (int64_t p = 0; p < s.count * s.stride; p += s.stride)
@@ -103,9 +153,11 @@ ALWAYS_INLINE void NAME(split_in)(int64_t radix, stage s, const POINT *from, POI
 }
 
 /* The commonest cases are compiled with their radix known. */
-static void NAME(split)(stage s, const POINT *from, POINT *to)
+static void NAME(split)(STAGE s, const POINT *from, POINT *to)
 {
-    if (s.radix == 4)
+    if (s.radix == 8)
+        NAME(split_in_eight)(s, from, to);
+    else if (s.radix == 4)
         NAME(split_in_four)(s, from, to);
     else if (s.radix == 2)
         NAME(split_in_two)(s, from, to);
@@ -121,7 +173,7 @@ static void NAME(split)(stage s, const POINT *from, POINT *to)
 static POINT *NAME(stockham)(const sm_fourier *plan, POINT *work)
 {
     POINT *from = work, *to = work + plan->size;
-    for (stage s = {plan->roots, 1, plan->size, 1}; s.count > 1; s.stride *= s.radix) {
+    for (STAGE s = {plan->roots, 1, plan->size, 1}; s.count > 1; s.stride *= s.radix) {
         s.radix = sm_next_radix(s.count);
         s.count /= s.radix;
         NAME(split)(s, from, to);
@@ -135,17 +187,18 @@ static POINT *NAME(stockham)(const sm_fourier *plan, POINT *work)
 static void *NAME(transform)(const sm_fourier *plan, void *points)
 {
     POINT *work = points;
+    const ROOT *chirp = plan->chirp, *filter = plan->filter;
     if (!plan->chirp)
         return NAME(stockham)(plan, work);
     /* A convolution with the chirp. Conjugates turn the second transform into an inverse. */
     for (int64_t k = 0; k < plan->length; k++)
-        work[k] = NAME(times)(work[k], plan->chirp[k]);
+        work[k] = NAME(times)(work[k], chirp[k]);
     memset(work + plan->length, 0, (size_t)(plan->size - plan->length) * sizeof *work);
     const POINT *spectrum = NAME(stockham)(plan, work);
     for (int64_t k = 0; k < plan->size; k++)
-        work[k] = NAME(conjugate)(NAME(times)(spectrum[k], plan->filter[k]));
+        work[k] = NAME(conjugate)(NAME(times)(spectrum[k], filter[k]));
     POINT *result = NAME(stockham)(plan, work);
     for (int64_t k = 0; k < plan->length; k++)
-        result[k] = NAME(times)(NAME(conjugate)(result[k]), plan->chirp[k]);
+        result[k] = NAME(times)(NAME(conjugate)(result[k]), chirp[k]);
     return result;
 }

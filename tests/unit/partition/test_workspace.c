@@ -44,8 +44,10 @@ static void scratch_is_what_kernels_ask_for(void **state)
         "y = (f32[5,4000000], s32[5,4000000]) topk(x), k=4000000, largest=true\n",
         "x = c64[64,70001] parameter(0)\n y = c64[64,70001] fft(x), fft_type=FFT, "
         "fft_length={70001}\n",
-        "x = c64[900,256,129] parameter(0)\n"
-        "y = f32[900,256,256] fft(x), fft_type=IRFFT, fft_length={256,256}\n",
+        "x = c64[256,256,129] parameter(0)\n"
+        "y = f32[256,256,256] fft(x), fft_type=IRFFT, fft_length={256,256,256}\n",
+        "x = c64[90,2048,1025] parameter(0)\n"
+        "y = f32[90,2048,2048] fft(x), fft_type=IRFFT, fft_length={2048,2048}\n",
         "x = bf16[90000,512] parameter(0)\n i = s32[7000,1] parameter(1)\n"
         "u = bf16[7000,512] parameter(2)\n y = bf16[90000,512] scatter(x, i, u), "
         "update_window_dims={1}, inserted_window_dims={0}, scatter_dims_to_operand_dims={0}, "

@@ -1,0 +1,85 @@
+/* Tries the methods that suit an op, and uses the cheapest if it beats the op's rule. */
+#include "partition/lower/methods/methods.h"
+
+enum { MAX_METHODS = 3, ADDED_DIMENSIONS = 3 };
+
+/* Methods pad their tensors a few times over at most, which must leave their shapes valid. */
+static const int64_t most_elements = SM_MAX_ELEMENTS / 64;
+
+typedef struct {
+    sm_method *at[MAX_METHODS];
+} method_list;
+
+static method_list methods_for(const sm_node *node)
+{
+    if (node->op == SM_OP_FFT)
+        return (method_list){{sm_fft_in_stages}};
+    if (node->op == SM_OP_SORT)
+        return (method_list){{sm_sort_by_merging, sm_sort_by_dealing}};
+    return (method_list){{NULL}};
+}
+
+static bool have_room(sm_value *const *values, int count)
+{
+    for (int i = 0; i < count; i++) {
+        int64_t elements = sm_shape_elements(&values[i]->shape);
+        if (!elements || elements > most_elements ||
+            values[i]->shape.rank > SM_MAX_RANK - ADDED_DIMENSIONS)
+            return false;
+    }
+    return true;
+}
+
+/* The tiles of a placement for the leading operand, or NULL if they cut no dimension that the rule
+ * needs whole. */
+static const sm_placement *tiles_across(const sm_lowering *l, const sm_node *node,
+                                        const sm_placement *placement)
+{
+    const sm_axis *manual = l->program->manual[node->results[0]->id];
+    placement = sm_placement_with_partial(l->devices, placement, NULL, SM_NO_MONOID);
+    placement = sm_placement_with_manual(l->devices, placement, NULL);
+    placement = sm_placement_avoiding(l->devices, placement, manual);
+    const sm_dim_rule *dims = l->program->rules[node->id]->operands[0];
+    for (int d = 0; d < placement->rank && !placement->holders; d++)
+        if (dims[d].factor == SM_WHOLE && placement->dim[d]->axis)
+            return sm_placement_with_manual(l->devices, placement, manual);
+    return NULL;
+}
+
+typedef struct {
+    sm_method *method;
+    const sm_placement *tiles;
+    double price;
+} choice;
+
+static void try_method(sm_lowering *l, const sm_node *node, choice tried, choice *best)
+{
+    sm_subplan trial = sm_subplan_start(l, node, true);
+    if (tried.method(&trial, tried.tiles)) {
+        /* A step holds its operand and its result. */
+        tried.price = trial.price + sm_holding_price(2 * trial.held);
+        if (tried.price < best->price)
+            *best = tried;
+    }
+    sm_arena_destroy(trial.arena);
+}
+
+bool sm_lower_by_method(sm_lowering *l, const sm_node *node, double price)
+{
+    const method_list methods = methods_for(node);
+    if (!methods.at[0] || !have_room(node->operands, node->operand_count))
+        return false;
+    const sm_value *leading = node->operands[0];
+    const sm_placement *tiles[] = {tiles_across(l, node, sm_lowered_of(l, leading)->home),
+                                   tiles_across(l, node, l->preferred->values[leading->id])};
+    choice best = {.price = price};
+    for (int t = 0; t < (tiles[0] == tiles[1] ? 1 : 2); t++)
+        for (int m = 0; tiles[t] && m < MAX_METHODS && methods.at[m]; m++)
+            try_method(l, node, (choice){methods.at[m], tiles[t], 0}, &best);
+    if (!best.method)
+        return false;
+    sm_subplan subplan = sm_subplan_start(l, node, false);
+    best.method(&subplan, best.tiles);
+    sm_arena_destroy(subplan.arena);
+    return true;
+}

@@ -1,0 +1,18 @@
+/* Methods: ways to run an op while dimensions that its rule needs whole stay split. */
+#ifndef SM_PARTITION_LOWER_METHODS_METHODS_H
+#define SM_PARTITION_LOWER_METHODS_METHODS_H
+
+#include "partition/lower/methods/subplan.h"
+
+/* Rewrites the node and defines its results. `tiles` is an exact placement for its leading operand,
+ * in which a dimension that the op works along is split. A method that does not apply returns false
+ * before it places anything. */
+typedef bool sm_method(sm_subplan *p, const sm_placement *tiles);
+
+/* fft.c */
+sm_method sm_fft_in_stages;
+
+/* sort.c */
+sm_method sm_sort_by_merging, sm_sort_by_dealing;
+
+#endif

@@ -1,0 +1,88 @@
+/* Chooses the stages of an FFT, and the dimension that each axis moves to. */
+#include "partition/rules/fft_stages.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* An axis moves only to a dimension where the largest tile grows by less than this factor. */
+static const double worst_imbalance = 2;
+
+/* What makes a dimension a worse place for an axis, in the units of imbalance. */
+static const double second_move_penalty = 0.5, distance_penalty = 1.0 / 1024;
+
+typedef struct {
+    sm_devices *devices;
+    const sm_shape *result;
+    sm_placement tiles;
+    uint32_t left; /* the dimensions that are still to do */
+    /* Whether the last dimension must be the first to be transformed, or the last. */
+    bool from_real, to_real;
+} stager;
+
+static uint32_t ready_dims(const stager *s)
+{
+    const uint32_t last = 1U << (s->tiles.rank - 1);
+    uint32_t ready = 0;
+    for (int d = 0; d < s->tiles.rank; d++)
+        ready |= (uint32_t)sm_split_is_whole(s->tiles.dim[d]) << d & s->left;
+    if (s->from_real && (s->left & ~ready & last))
+        return 0;
+    return s->to_real && ready != s->left ? ready & ~last : ready;
+}
+
+/* Moves the axis of dimension `from` to the best other dimension, and gives whether one had room.
+ */
+static bool move_axis(stager *s, int from)
+{
+    const sm_axis *axis = s->tiles.dim[from]->axis;
+    const double share = (double)s->tiles.dim[from]->longest / (double)s->tiles.dim[from]->extent;
+    double best_score = INFINITY;
+    int best = -1;
+    for (int d = 0; d < s->tiles.rank; d++) {
+        const sm_split *split = s->tiles.dim[d];
+        const bool is_left = s->left >> d & 1;
+        const double imbalance =
+            (double)sm_ceil_div(split->longest, axis->size) / (double)split->longest / share;
+        const double score = imbalance + (is_left && !split->axis ? second_move_penalty : 0) +
+                             distance_penalty * (2 * abs(d - from) + (d < from));
+        if (d != from && split->longest > 1 && imbalance < worst_imbalance && score < best_score) {
+            best_score = score;
+            best = d;
+        }
+    }
+    if (best < 0)
+        return false;
+    s->tiles.dim[best] = sm_split_subdivide(s->devices, s->tiles.dim[best], axis);
+    s->tiles.dim[from] = sm_split_even(s->devices, NULL, s->tiles.dim[from]->extent);
+    return true;
+}
+
+sm_fft_stages sm_fft_stages_of(sm_devices *devices, const sm_node *fft,
+                               const sm_placement *placement, bool backwards)
+{
+    const int64_t type = sm_attr_int(fft, SM_ATTR_FFT_TYPE);
+    const int rank = placement->rank, count = sm_attr_list(fft, SM_ATTR_FFT_LENGTHS).count;
+    const bool inverse = (type == SM_IFFT || type == SM_IRFFT) != backwards;
+    const bool real = type == SM_RFFT || type == SM_IRFFT;
+    stager s = {.devices = devices,
+                .result = &(backwards ? fft->operands : fft->results)[0]->shape,
+                .tiles = *placement,
+                .left = ((1U << count) - 1) << (rank - count),
+                .from_real = real && !inverse,
+                .to_real = real && inverse};
+    sm_fft_stages stages = {0};
+    while (s.left) {
+        /* An inverse undoes the moves of the transform, in the opposite order. */
+        const int next = inverse ? __builtin_ctz(s.left) : 31 - __builtin_clz(s.left);
+        sm_fft_stage *stage = &stages.at[stages.count++];
+        stage->is_long_line = !ready_dims(&s) && !move_axis(&s, next);
+        stage->dims = stage->is_long_line ? 1U << next : ready_dims(&s);
+        stage->operand = sm_placement_intern(devices, &s.tiles);
+        if (real && stage->dims >> (rank - 1))
+            s.tiles.dim[rank - 1] =
+                sm_split_even(devices, s.tiles.dim[rank - 1]->axis, s.result->dim[rank - 1]);
+        stage->result = sm_placement_intern(devices, &s.tiles);
+        s.left &= ~stage->dims;
+    }
+    return stages;
+}
