@@ -5,6 +5,8 @@
 
 #include "base/limits.h"
 #include "ir/builder.h"
+#include "partition/blockwise/blockwise.h"
+#include "partition/blockwise/residuals.h"
 #include "partition/cost/load.h"
 #include "partition/lower/lower.h"
 #include "partition/memory/memory.h"
@@ -186,6 +188,8 @@ const sm_plan *sm_plan_view(sm_arena *arena, const sm_plan *plan)
 static sm_status finish(sm_arena *arena, sm_plan *plan, const sm_plan_options *options,
                         sm_error *err)
 {
+    if (!options->unsharded)
+        sm_form_blockwise(plan->devices, plan->graph, options->block_side);
     sm_fuse(plan->devices, plan->graph, !options->unsharded);
     sm_merge_stacks(plan->graph);
     SM_TRY(end_placed_pass(arena, options, "fuse", plan, err));
@@ -235,6 +239,7 @@ sm_status sm_plan_create(sm_arena *arena, const sm_graph *program, const sm_plan
                                  .partitions = count.devices / count.replicas};
     SM_TRY(sm_simplify(arena, program, options->evaluate, &ready.graph, err));
     SM_TRY(sm_rewrite_masked_products(arena, options->evaluate, &ready.graph, err));
+    SM_TRY(sm_recompute_stacked_scores(arena, options, &ready.graph, err));
     SM_TRY(end_pass(options, "simplify", ready.graph, err));
     plan->has_instances = count.replicas > 1;
     SM_TRY(sm_region_walk(ready.graph->body, note_instances, plan, err));

@@ -1,6 +1,7 @@
 /* The table of kernels, and evaluation of single nodes on whole tensors. */
 #include "exec/kernels/kernel.h"
 
+#include "exec/kernels/blockwise.h"
 #include "exec/kernels/linalg.h"
 #include "exec/kernels/loop.h"
 #include "exec/kernels/merge/merge.h"
@@ -42,6 +43,7 @@ static sm_prepare *const kernels[SM_OP_COUNT] = {
     [SM_OP_REDUCE_TILE] = sm_prepare_reduce,
     [SM_OP_MERGE] = sm_prepare_merge,
     [SM_OP_COPY] = sm_prepare_move,
+    [SM_OP_BLOCKWISE] = sm_prepare_blockwise,
 };
 
 sm_status sm_kernel_prepare(sm_arena *arena, const sm_call *call, sm_kernel *out, sm_error *err)

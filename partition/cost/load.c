@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "partition/blockwise/blockwise.h"
 #include "partition/memory/memory.h"
 #include "partition/rules/rule.h"
 #include "sharding/exchange.h"
@@ -133,6 +134,20 @@ static void count_product(sm_arena *arena, const sm_plan *plan, const sm_node *n
     load->stored_elements = (double)node->results[0]->placement->largest;
 }
 
+static void count_blockwise(const sm_node *node, sm_load *load)
+{
+    const sm_blockwise *op = node->blockwise;
+    const double scores = sm_blockwise_extent(op, 0) * op->visible_share;
+    for (int i = 0; i < op->products.count; i++) {
+        const double depth = (double)op->products.at[i].depth;
+        load->flops_in[product_kind(op->products.at[i].dot)] += 2 * scores * depth;
+        load->packed_elements += scores * depth / op->side;
+    }
+    for (const sm_block_step *step = op->steps.at; step < op->steps.at + op->steps.count; step++)
+        if (step->fusion && step->fusion->operands[0]->shape.rank == 2)
+            count_fusion(step->fusion, scores, load);
+}
+
 static double count_look_ups(const sm_node *node)
 {
     const sm_value *indices = node->operands[node->operand_count / 2];
@@ -147,7 +162,9 @@ static void count_arithmetic(sm_arena *arena, const sm_plan *plan, const sm_node
     if (!largest)
         return;
     double elements = (double)largest->placement->largest;
-    if (sm_node_is_product(node))
+    if (node->op == SM_OP_BLOCKWISE)
+        count_blockwise(node, load);
+    else if (sm_node_is_product(node))
         count_product(arena, plan, node, load);
     switch (node->op) {
     case SM_OP_FUSION:

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "partition/rules/fft_stages.h"
+#include "partition/blockwise/blockwise.h"
 #include "sharding/placement.h"
 
 typedef struct {
@@ -192,6 +193,11 @@ static sm_scratch ragged_scratch(const sized_node *n)
     return (sm_scratch){0};
 }
 
+static sm_scratch blockwise_scratch(const sized_node *n)
+{
+    return (sm_scratch){.bytes = sm_blockwise_scratch_bytes(n->node)};
+}
+
 static bool needs_square_work(const sm_node *node)
 {
     static const char *const routines[] = {"syevd", "heevd", "gesdd", "gesvd", "geev", "Eigh"};
@@ -235,6 +241,7 @@ static sm_scratch (*const bounds[SM_OP_COUNT])(const sized_node *n) = {
     [SM_OP_REDUCE_TILE] = reduce_scratch,
     [SM_OP_REDUCE_WINDOW] = window_scratch,
     [SM_OP_RAGGED_DOT] = ragged_scratch,
+    [SM_OP_BLOCKWISE] = blockwise_scratch,
     [SM_OP_CHOLESKY] = lapack_scratch,
     [SM_OP_TRIANGULAR_SOLVE] = lapack_scratch,
     [SM_OP_CUSTOM_CALL] = lapack_scratch,

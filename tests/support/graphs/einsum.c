@@ -111,13 +111,18 @@ lettered einsum_reduce(const einsum *e, lettered x, const char *reduced, sm_mono
                       filtered(e, x.letters, false, reduced)};
 }
 
-static sm_value *built(const einsum *e, sm_node model)
+sm_node *einsum_build(const einsum *e, sm_node model)
 {
     sm_node *node;
     model.origin = e->emit.origin;
     assert_done(sm_build(&(sm_builder){e->emit.graph, e->emit.region}, &model, NULL, &node,
                          &fixture_error));
-    return node->results[0];
+    return node;
+}
+
+static sm_value *built(const einsum *e, sm_node model)
+{
+    return einsum_build(e, model)->results[0];
 }
 
 lettered einsum_dot(const einsum *e, lettered x, lettered y, const char *summed)

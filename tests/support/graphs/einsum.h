@@ -32,6 +32,9 @@ lettered einsum_where(const einsum *e, lettered mask, lettered x, double otherwi
 
 lettered einsum_reduce(const einsum *e, lettered x, const char *reduced, sm_monoid monoid);
 
+/* Any other node, which must be valid. */
+sm_node *einsum_build(const einsum *e, sm_node model);
+
 /* A dot that sums over those of `summed` that its operands have. */
 lettered einsum_dot(const einsum *e, lettered x, lettered y, const char *summed);
 

@@ -39,6 +39,7 @@ static sm_status prepare(sm_arena *arena, trial *t, sm_error *err)
     sm_plan_options options = {
         .device_count = devices, .evaluate = sm_kernel_evaluate, .verify = true};
     options.small_bytes = program->graph->value_count % 2 ? 8 : 0; /* so that some count as large */
+    options.block_side = program->graph->node_count % 5; /* so that small scores go in blocks */
     SM_TRY(sm_plan_create(arena, program->graph, &options, &t->plan, err));
     sm_device_map map;
     SM_TRY(assign_devices(arena, t, &map, err));

@@ -1,0 +1,341 @@
+/* Attention runs in blocks: it stores no scores, skips hidden columns, and means what it did. */
+#include <fenv.h>
+#include <float.h>
+#include <math.h>
+
+#include "partition/cost/load.h"
+#include "tests/support/fixture.h"
+#include "tests/support/graphs/whole.h"
+
+enum { SIDE = 8 };
+
+typedef enum { NO_MASK, SELECTED, ADDED, ADDED_INFINITY, WINDOW, PADDED, GIVEN, MASKS } mask_form;
+
+typedef struct {
+    mask_form mask;
+    sm_type type;
+    bool capped, biased, dropped;
+} form;
+
+typedef struct {
+    whole_program *p;
+    form form;
+    lettered q, k, v, lengths;
+} attention;
+
+/* Batches, heads, queries for each head of keys, queries, keys and features. */
+static attention start(void **state, form f, const int64_t *sizes)
+{
+    attention a = {.p = whole_create(*state), .form = f};
+    for (int i = 0; i < 6; i++)
+        a.p->e.size[(int)"bhgqkd"[i]] = sizes[i];
+    a.q = whole_input(a.p, f.type, "bqhgd", -1, 1);
+    a.k = whole_input(a.p, f.type, "bkhd", -1, 1);
+    a.v = whole_input(a.p, f.type, "bkhd", -1, 1);
+    a.lengths = whole_input(a.p, SM_S32, "b", 1, (double)sizes[4]);
+    return a;
+}
+
+static lettered visibility(const attention *a)
+{
+    const einsum *e = &a->p->e;
+    const lettered query = einsum_iota(e, "q"), key = einsum_iota(e, "k");
+    const lettered causal = einsum_compare(e, SM_GE, query, key);
+    if (a->form.mask == WINDOW)
+        return einsum_binary(
+            e, SM_OP_AND, causal,
+            einsum_compare(e, SM_LT, einsum_with(e, SM_OP_SUBTRACT, query, 11), key));
+    if (a->form.mask == PADDED)
+        return einsum_compare(e, SM_LT, key, a->lengths);
+    if (a->form.mask != GIVEN)
+        return causal;
+    const lettered given = whole_input(a->p, SM_PRED, "qk", 0, 0);
+    for (int64_t i = 0; i < e->size['q'] * e->size['k']; i++)
+        ((bool *)whole_elements(a->p, given))[i] = i % e->size['k'] <= i / e->size['k'];
+    return given;
+}
+
+static lettered masked(const attention *a, lettered scores)
+{
+    const einsum *e = &a->p->e;
+    if (a->form.mask == NO_MASK)
+        return scores;
+    if (a->form.mask != ADDED && a->form.mask != ADDED_INFINITY && a->form.mask != PADDED)
+        return einsum_where(e, visibility(a), scores, -FLT_MAX);
+    const lettered zero = einsum_number(e, SM_F32, 0);
+    return einsum_binary(
+        e, SM_OP_ADD, scores,
+        einsum_where(e, visibility(a), zero, a->form.mask == ADDED_INFINITY ? -INFINITY : -1e9));
+}
+
+static lettered weights_of(const attention *a, lettered q)
+{
+    const einsum *e = &a->p->e;
+    lettered scores = einsum_convert(e, einsum_dot(e, q, a->k, "d"), SM_F32);
+    if (a->form.capped)
+        scores = einsum_with(e, SM_OP_MULTIPLY, einsum_unary(e, SM_OP_TANH, scores), 3);
+    if (a->form.biased)
+        scores = einsum_binary(e, SM_OP_ADD, scores, whole_input(a->p, SM_F32, "hqk", -2, 2));
+    scores = masked(a, scores);
+    scores = einsum_binary(e, SM_OP_SUBTRACT, scores, einsum_reduce(e, scores, "k", SM_MAX));
+    const lettered raised = einsum_unary(e, SM_OP_EXP, scores);
+    const lettered weights =
+        einsum_binary(e, SM_OP_DIVIDE, raised, einsum_reduce(e, raised, "k", SM_SUM));
+    return a->form.dropped ? einsum_where(e, whole_input(a->p, SM_PRED, "bhgqk", 0, 1), weights, 0)
+                           : weights;
+}
+
+static lettered mix(const attention *a, lettered weights)
+{
+    return einsum_dot(&a->p->e, a->v, einsum_convert(&a->p->e, weights, a->form.type), "k");
+}
+
+/* The gradient of the scores. */
+static lettered slope_of(const attention *a, lettered weights, lettered back)
+{
+    const einsum *e = &a->p->e;
+    const lettered terms = einsum_binary(e, SM_OP_MULTIPLY, weights,
+                                         einsum_convert(e, einsum_dot(e, back, a->v, "d"), SM_F32));
+    return einsum_binary(
+        e, SM_OP_SUBTRACT, terms,
+        einsum_binary(e, SM_OP_MULTIPLY, weights, einsum_reduce(e, terms, "k", SM_SUM)));
+}
+
+static void add_both_ways(const attention *a)
+{
+    const einsum *e = &a->p->e;
+    const lettered weights = weights_of(a, a->q), mixed = mix(a, weights);
+    const lettered back = einsum_unary(e, SM_OP_COS, mixed), slope = slope_of(a, weights, back);
+    const lettered narrow = einsum_convert(e, slope, a->form.type);
+    whole_output(a->p, mixed);
+    whole_output(a->p, einsum_dot(e, narrow, a->k, "k"));
+    whole_output(a->p, einsum_dot(e, narrow, a->q, "gq"));
+    whole_output(a->p, einsum_dot(e, back, einsum_convert(e, weights, a->form.type), "gq"));
+    if (a->form.biased)
+        whole_output(a->p, einsum_reduce(e, slope, "bg", SM_SUM));
+}
+
+static const sm_plan *plan_in_blocks(const attention *a, int side)
+{
+    const sm_plan *plan = whole_plan(a->p, (sm_plan_options){.block_side = side});
+    assert_int_equal(whole_count(plan, SM_OP_DOT), 0);
+    return plan;
+}
+
+static void every_form_gives_what_it_gives_whole(void **state)
+{
+    for (int i = 0; i < 2 * MASKS; i++) {
+        const form f = {(mask_form)(i % MASKS), i % 4 == 3 ? SM_BF16 : SM_F32, i % 3 == 1,
+                        i % 5 < 2, i % 6 == 2};
+        const attention a = start(state, f, (int64_t[]){2, 1 + i % 2, 1 + i % 3, 43, 45, 6});
+        if (i >= MASKS)
+            whole_split(a.p, a.q, i % 2 ? 'q' : 'b', 3);
+        add_both_ways(&a);
+        whole_check(a.p, whole_run(a.p, plan_in_blocks(&a, SIDE), 1),
+                    f.type == SM_F32 ? 1e-5 : 2e-2);
+    }
+}
+
+static void the_plan_holds_no_scores(void **state)
+{
+    enum { LENGTH = 4096, DEVICES = 2, HEAD_BYTES = 4 * LENGTH * LENGTH };
+    for (const char *split = "bhq"; *split; split++) {
+        const form f = {
+            .mask = *split == 'h' ? ADDED : SELECTED, .type = SM_F32, .capped = *split == 'b'};
+        const attention a = start(state, f, (int64_t[]){2, 2, 1, LENGTH, LENGTH, 4});
+        whole_split(a.p, a.q, *split, DEVICES);
+        add_both_ways(&a);
+        /* A device would hold the scores of two heads, and as many gradients. */
+        assert_true(plan_in_blocks(&a, 0)->summary.peak_bytes < HEAD_BYTES / 16);
+    }
+}
+
+static void the_time_model_leaves_out_hidden_scores(void **state)
+{
+    double flops[2] = {0};
+    for (mask_form mask = NO_MASK; mask <= SELECTED; mask++) {
+        const attention a =
+            start(state, (form){.mask = mask, .type = SM_F32}, (int64_t[]){1, 1, 1, 1024, 1024, 4});
+        whole_output(a.p, mix(&a, weights_of(&a, a.q)));
+        const sm_plan *plan = plan_in_blocks(&a, 0);
+        for (int n = 0; n < plan->graph->body->nodes.count; n++)
+            flops[mask] +=
+                sm_node_load(*state, plan, plan->graph->body->nodes.at[n]).flops_in[SM_IN_PRODUCTS];
+    }
+    assert_true(flops[NO_MASK] == 2.0 * 2 * 1024 * 1024 * 4);
+    assert_true(flops[SELECTED] > 0.5 * flops[NO_MASK] && flops[SELECTED] < 0.6 * flops[NO_MASK]);
+}
+
+static void short_rows_and_decoding_keep_their_products(void **state)
+{
+    static const int64_t sizes[][6] = {{16, 8, 1, 64, 64, 8}, {8, 8, 4, 1, 2048, 8}};
+    for (int i = 0; i < SM_COUNT(sizes); i++) {
+        const attention a = start(state, (form){.mask = PADDED, .type = SM_F32}, sizes[i]);
+        whole_output(a.p, mix(&a, weights_of(&a, a.q)));
+        assert_int_equal(whole_count(whole_plan(a.p, (sm_plan_options){0}), SM_OP_BLOCKWISE), 0);
+    }
+}
+
+static void threads_change_no_bit(void **state)
+{
+    for (int64_t heads = 1; heads <= 3; heads += 2) {
+        const form f = {.mask = SELECTED, .type = SM_F32, .biased = heads > 1};
+        const attention a = start(state, f, (int64_t[]){1, heads, 2, 90, 90, 8});
+        add_both_ways(&a);
+        const sm_plan *plan = plan_in_blocks(&a, SIDE);
+        const void *const *alone = whole_run(a.p, plan, 1);
+        for (int threads = 2; threads <= 5; threads++) {
+            const void *const *shared = whole_run(a.p, plan, threads);
+            for (int i = 0; i < plan->graph->outputs.count; i++)
+                assert_memory_equal(alone[i], shared[i],
+                                    (size_t)sm_shape_bytes(sm_plan_output_shape(plan, i)));
+        }
+    }
+}
+
+/* Whether a run multiplies any of the later keys, whose products overflow. An added mask could not
+ * hide such keys, so with that they underflow. It hides whole blocks, so exp does not. */
+static bool multiplies_later_keys(void **state, mask_form mask, int32_t length)
+{
+    enum { KEYS = 6 * SIDE, DEPTH = 4 };
+    const attention a =
+        start(state, (form){.mask = mask, .type = SM_F32}, (int64_t[]){1, 1, 1, SIDE, KEYS, DEPTH});
+    *(int32_t *)whole_elements(a.p, a.lengths) = length;
+    for (int i = 2 * SIDE * DEPTH; i < KEYS * DEPTH; i++)
+        ((float *)whole_elements(a.p, a.k))[i] = mask == PADDED ? FLT_MIN : FLT_MAX;
+    for (int i = 0; i < SIDE * DEPTH; i++)
+        ((float *)whole_elements(a.p, a.q))[i] = 0.3F;
+    whole_output(a.p, mix(&a, weights_of(&a, a.q)));
+    const sm_plan *plan = plan_in_blocks(&a, SIDE);
+    feclearexcept(FE_ALL_EXCEPT);
+    whole_run(a.p, plan, 1);
+    return fetestexcept(mask == PADDED ? FE_UNDERFLOW : FE_OVERFLOW);
+}
+
+static void hidden_columns_are_not_computed(void **state)
+{
+    assert_true(multiplies_later_keys(state, NO_MASK, 0));
+    assert_false(multiplies_later_keys(state, SELECTED, 0));
+    assert_false(multiplies_later_keys(state, WINDOW, 0));
+    assert_false(multiplies_later_keys(state, GIVEN, 0));
+    assert_true(multiplies_later_keys(state, PADDED, 3 * SIDE));
+    assert_false(multiplies_later_keys(state, PADDED, 2 * SIDE));
+}
+
+static void hidden_columns_that_matter_are_computed(void **state)
+{
+    enum { LENGTH = 4 * SIDE, DEPTH = 4, LAST = LENGTH * DEPTH - 1 };
+    for (int fault = 0; fault < 4; fault++) {
+        const form f = {.mask = fault == 0   ? SELECTED
+                                : fault == 3 ? PADDED
+                                             : ADDED,
+                        .type = SM_F32};
+        const attention a = start(state, f, (int64_t[]){1, 1, 1, LENGTH, LENGTH, DEPTH});
+        float *keys = whole_elements(a.p, a.k), *values = whole_elements(a.p, a.v);
+        values[LAST] = fault == 0 ? INFINITY : 1;               /* zero times this is NaN */
+        keys[LAST] = fault == 1 ? NAN : fault == 2 ? 1e12F : 1; /* these outweigh the mask */
+        *(int32_t *)whole_elements(a.p, a.lengths) = 0;         /* so all keys weigh the same */
+        whole_output(a.p, mix(&a, weights_of(&a, a.q)));
+        whole_check(a.p, whole_run(a.p, plan_in_blocks(&a, SIDE), 1), 1e-5);
+    }
+}
+
+/* Scanned layers */
+
+enum { LAYERS = 3, TRIP = 0, CARRY, STACK, STATES };
+
+static sm_value *row_op(const einsum *e, sm_value *stack, sm_value *row, sm_value *index)
+{
+    sm_value *operands[SM_MAX_RANK + 2] = {stack, row};
+    sm_shape one = stack->shape;
+    one.dim[0] = 1;
+    int count = 1;
+    if (row)
+        operands[count++] = sm_emit_reshape(&e->emit, row, &one);
+    for (int d = 0; d < one.rank; d++)
+        operands[count++] = d ? einsum_number(e, SM_S32, 0).value : index;
+    const sm_attr sizes = {SM_ATTR_SLICE_SIZES, {one.dim, one.rank}};
+    return einsum_build(e, (sm_node){.op = row ? SM_OP_DYNAMIC_UPDATE : SM_OP_DYNAMIC_SLICE,
+                                     .operands = operands,
+                                     .operand_count = count,
+                                     .attrs = &sizes,
+                                     .attr_count = !row})
+        ->results[0];
+}
+
+/* Each trip is a layer, which stacks its weights if `forward`, and otherwise reads those of the
+ * layers in reverse. */
+static sm_node *scan_layers(attention *a, lettered carry, sm_value *stack, bool forward)
+{
+    einsum *e = &a->p->e;
+    sm_graph *graph = e->emit.graph;
+    sm_value *initial[STATES] = {einsum_number(e, SM_S32, 0).value, carry.value, stack};
+    sm_region *regions[] = {sm_region_create(graph), sm_region_create(graph)};
+    for (int i = 0; i < 2 * STATES; i++)
+        sm_region_add_parameter(graph, regions[i / STATES], &initial[i % STATES]->shape);
+    e->emit.region = regions[0];
+    sm_region_add_result(graph, regions[0],
+                         sm_emit_compare(&e->emit, SM_LT, regions[0]->parameters.at[TRIP],
+                                         einsum_number(e, SM_S32, LAYERS).value));
+    e->emit.region = regions[1];
+    sm_value *const *in = regions[1]->parameters.at;
+    const lettered trip = {in[TRIP], ""};
+    carry.value = in[CARRY];
+    lettered weights = {NULL, "bhgqk"}, change;
+    if (forward) {
+        weights = einsum_spread(e, weights_of(a, carry), weights.letters);
+        change = mix(a, weights);
+    } else {
+        const sm_shape shape = einsum_shape(e, SM_F32, weights.letters);
+        const lettered layer =
+            einsum_binary(e, SM_OP_SUBTRACT, einsum_number(e, SM_S32, LAYERS - 1), trip);
+        weights.value = sm_emit_reshape(&e->emit, row_op(e, in[STACK], NULL, layer.value), &shape);
+        change = einsum_dot(e, slope_of(a, weights, carry), a->k, "k");
+    }
+    sm_region_add_result(graph, regions[1], einsum_with(e, SM_OP_ADD, trip, 1).value);
+    sm_region_add_result(graph, regions[1], einsum_binary(e, SM_OP_ADD, carry, change).value);
+    sm_region_add_result(graph, regions[1],
+                         forward ? row_op(e, in[STACK], weights.value, trip.value) : in[STACK]);
+    e->emit.region = graph->body;
+    return einsum_build(e, (sm_node){.op = SM_OP_WHILE,
+                                     .operands = initial,
+                                     .operand_count = STATES,
+                                     .regions = regions,
+                                     .region_count = 2});
+}
+
+static attention scanned(void **state, int64_t length)
+{
+    attention a = start(state, (form){.mask = SELECTED, .type = SM_F32},
+                        (int64_t[]){2, 2, 1, length, length, 4});
+    a.p->e.size['l'] = LAYERS;
+    whole_split(a.p, a.q, 'b', 2);
+    sm_value *zeros = einsum_spread(&a.p->e, einsum_number(&a.p->e, SM_F32, 0), "lbhgqk").value;
+    const sm_node *forward = scan_layers(&a, a.q, zeros, true);
+    const lettered back = {forward->results[CARRY], a.q.letters};
+    whole_output(a.p,
+                 (lettered){scan_layers(&a, back, forward->results[STACK], false)->results[CARRY],
+                            a.q.letters});
+    return a;
+}
+
+static void scanned_layers_stack_no_scores(void **state)
+{
+    enum { LENGTH = 2048, HEAD_BYTES = 4 * LENGTH * LENGTH };
+    const attention large = scanned(state, LENGTH), small = scanned(state, 30);
+    assert_true(plan_in_blocks(&large, 0)->summary.peak_bytes < HEAD_BYTES / 8);
+    whole_check(small.p, whole_run(small.p, plan_in_blocks(&small, SIDE), 1), 1e-5);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {arena_test(every_form_gives_what_it_gives_whole),
+                                       arena_test(the_plan_holds_no_scores),
+                                       arena_test(the_time_model_leaves_out_hidden_scores),
+                                       arena_test(short_rows_and_decoding_keep_their_products),
+                                       arena_test(threads_change_no_bit),
+                                       arena_test(hidden_columns_are_not_computed),
+                                       arena_test(hidden_columns_that_matter_are_computed),
+                                       arena_test(scanned_layers_stack_no_scores)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
