@@ -1,11 +1,13 @@
 /* Adds up a plan's traffic and memory, and lists its collectives. */
 #include "partition/summary.h"
 
+#include <inttypes.h>
 #include <math.h>
 
 #include "partition/cost/load.h"
 #include "partition/memory/memory.h"
 #include "partition/memory/workspace.h"
+#include "partition/routed/routed.h"
 #include "sharding/exchange.h"
 
 typedef struct {
@@ -75,28 +77,52 @@ static const char *reason_for(const surveyor *s, const sm_node *node, const sm_c
     return sm_format(s->arena, "%s is %s, and %s needs it %s", producer, c->from, user, c->to);
 }
 
-static void survey_exchange(const surveyor *s, const sm_node *node, const tally *t)
+/* Lists a node that sends bytes[d] from each device d. `c` gives its kind, bytes and group size. */
+static sm_collective *add_collective(const surveyor *s, const sm_node *node, const tally *t,
+                                     const int64_t *bytes, sm_collective c)
 {
     sm_devices *devices = s->plan->devices;
+    for (int d = 0; d < devices->count; d++)
+        add_saturating(&t->sent[d], saturating_product(bytes[d], t->count));
+    c.count = t->count;
+    c.count_known = t->count_known;
+    c.origin = node->origin;
+    c.node = node;
+    c.shape = node->results[0]->shape;
+    c.from = placement_text(devices, node->operands[0]->placement);
+    c.to = placement_text(devices, node->results[0]->placement);
+    SM_PUSH(s->arena, s->plan->collectives, c);
+    return &s->plan->collectives.at[s->plan->collectives.count - 1];
+}
+
+static void survey_exchange(const surveyor *s, const sm_node *node, const tally *t)
+{
     const sm_value *operand = node->operands[0], *result = node->results[0];
-    const sm_traffic *traffic =
-        sm_exchange_traffic(devices, operand->placement, result->placement, result->shape.type);
+    const sm_traffic *traffic = sm_exchange_traffic(s->plan->devices, operand->placement,
+                                                    result->placement, result->shape.type);
     if (traffic->pattern == SM_PATTERN_LOCAL)
         return;
-    for (int d = 0; d < devices->count; d++)
-        add_saturating(&t->sent[d], saturating_product(traffic->bytes[d], t->count));
-    sm_collective c = {.kind = sm_pattern_name(traffic->pattern),
-                       .bytes = traffic->most_bytes,
-                       .group_size = traffic->group_size,
-                       .count = t->count,
-                       .count_known = t->count_known,
-                       .origin = node->origin,
-                       .node = node,
-                       .shape = result->shape,
-                       .from = placement_text(devices, operand->placement),
-                       .to = placement_text(devices, result->placement)};
-    c.reason = reason_for(s, node, &c);
-    SM_PUSH(s->arena, s->plan->collectives, c);
+    sm_collective *c = add_collective(s, node, t, traffic->bytes,
+                                      (sm_collective){.kind = sm_pattern_name(traffic->pattern),
+                                                      .bytes = traffic->most_bytes,
+                                                      .group_size = traffic->group_size});
+    c->reason = reason_for(s, node, c);
+}
+
+static void survey_routed(const surveyor *s, const sm_node *node, const tally *t)
+{
+    sm_collective c = {.kind = sm_op_name(node->op),
+                       .bytes = sm_routed_most_bytes(node),
+                       .group_size = (int)sm_attr_int(node, SM_ATTR_GROUP_SIZE)};
+    if (sm_is_routed_look_up(node) && sm_constant_indices(node))
+        c.reason = "its indices are constants, so each window goes straight to where it is needed";
+    else
+        c.reason = sm_format(s->arena,
+                             "its routes depend on data, so its bytes are the worst case; evenly "
+                             "spread routes send %" PRId64,
+                             sm_attr_int(node, SM_ATTR_USUAL_BYTES));
+    if (c.bytes)
+        add_collective(s, node, t, sm_attr_list(node, SM_ATTR_MOST_BYTES).at, c);
 }
 
 static void survey_host(const surveyor *s, const sm_node *node, const tally *t)
@@ -160,6 +186,8 @@ static void survey_region(const surveyor *s, const sm_region *region, tally *t)
             survey_conditional(s, node, t);
         else if (node->op == SM_OP_EXCHANGE || node->op == SM_OP_SETTLE)
             survey_exchange(s, node, t);
+        else if (sm_node_is_routed(node))
+            survey_routed(s, node, t);
         else if (node->cluster)
             survey_host(s, node, t);
         else

@@ -187,6 +187,27 @@ static sm_status check_collective(const sm_node *node, const sm_groups *groups, 
     return SM_OK;
 }
 
+/* A ragged all-to-all stays in the graph, with groups that list devices. */
+static sm_status list_ragged_groups(const expander *x, sm_node *node, sm_error *err)
+{
+    sm_groups groups;
+    SM_TRY(sm_groups_of(x->program, node, &groups, err));
+    if (node->operands[2]->shape.dim[0] % groups.size)
+        return sm_fail_at(err, SM_BAD_INPUT, node->origin,
+                          "groups of %d cannot share the pieces that %s lists", groups.size,
+                          sm_shape_text(&node->operands[2]->shape).text);
+    sm_arena *arena = x->program->graph->arena;
+    const int64_t *numbers = SM_COPY(arena, SM_INTS(groups.size, SM_FLATTENED_IDS).at, 2);
+    const sm_attr attrs[] = {
+        {SM_ATTR_GROUPS,
+         {SM_COPY(arena, groups.members.at, groups.members.count), groups.members.count}},
+        {SM_ATTR_GROUP_SIZE, {&numbers[0], 1}},
+        {SM_ATTR_GROUP_MODE, {&numbers[1], 1}}};
+    node->attrs = SM_COPY(arena, attrs, SM_COUNT(attrs));
+    node->attr_count = SM_COUNT(attrs);
+    return SM_OK;
+}
+
 static sm_value *device_id(const expander *x, const sm_node *node)
 {
     const sm_axis *axis = sm_id_axis(x->program, node->op);
@@ -227,6 +248,8 @@ static void substitute(const expander *x, sm_value **values, int count)
 static sm_status expand_node(const expander *x, sm_node *node, sm_value **out, sm_error *err)
 {
     sm_groups groups;
+    if (node->op == SM_OP_RAGGED_ALL_TO_ALL)
+        SM_TRY(list_ragged_groups(x, node, err));
     if (collectives[node->op]) {
         SM_TRY(sm_groups_of(x->program, node, &groups, err));
         SM_TRY(check_collective(node, &groups, err));

@@ -114,6 +114,10 @@ static sm_status find_groups(const sm_prepared_program *program, sm_arena *tempo
     *out = (sm_groups){.size = size * n.width};
     sm_ints members = list_devices(temporary, ids, &n);
     const sm_axis *manual = program->manual[node->operands[0]->id];
+    for (int i = 1; i < node->operand_count; i++)
+        manual = sm_axis_join(program->devices, manual, program->manual[node->operands[i]->id]);
+    if (node->op == SM_OP_RAGGED_ALL_TO_ALL)
+        out->members = (sm_ints){SM_COPY(program->arena, members.at, members.count), members.count};
     if (pairs || node->op == SM_OP_COLLECTIVE_BROADCAST)
         find_sources(program, manual, members, !pairs, out);
     else

@@ -116,7 +116,8 @@ static sm_status visit_collective(analysis *a, const sm_node *node, sm_error *er
     const sm_value *result = node->results[0];
     vary(a, result,
          groups.source ? sm_axis_from_keys(a->program->devices, groups.source) : groups.instances);
-    if (node->op == SM_OP_REDUCE_SCATTER || node->op == SM_OP_ALL_TO_ALL)
+    if (node->op == SM_OP_REDUCE_SCATTER || node->op == SM_OP_ALL_TO_ALL ||
+        node->op == SM_OP_RAGGED_ALL_TO_ALL)
         vary(a, result, groups.position);
     return SM_OK;
 }

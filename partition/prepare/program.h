@@ -3,6 +3,7 @@
 #ifndef SM_PARTITION_PREPARE_PROGRAM_H
 #define SM_PARTITION_PREPARE_PROGRAM_H
 
+#include "ir/simplify.h"
 #include "partition/rules/rule.h"
 #include "partition/uses.h"
 
@@ -10,7 +11,8 @@ typedef struct {
     sm_arena *arena;
     sm_graph *graph;
     sm_devices *devices;
-    int partitions; /* in each replica. Device d is partition d % partitions. */
+    sm_evaluator evaluate; /* or NULL */
+    int partitions;        /* in each replica. Device d is partition d % partitions. */
 
     /* By value id: the axis along which devices hold different instances of the value. It covers
      * only what the value really varies over, which may be less than the axes of the manual region

@@ -50,7 +50,7 @@ static sm_status prepare_node(void *context, sm_node *node, sm_error *err)
 {
     survey *s = context;
     if (!node->result_count || !sm_node_runs(s->plan, node) || sm_node_is_exchange(node) ||
-        node->cluster)
+        node->cluster || sm_op_describe(node->op)->routed)
         return SM_OK;
     for (int device = 0; device < s->plan->device_count; device++) {
         if (!sm_placement_elements(node->results[0]->placement, device))

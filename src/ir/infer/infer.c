@@ -47,6 +47,7 @@ static const struct {
     [SM_OP_ALL_GATHER] = {sm_infer_all_gather, 0, 0},
     [SM_OP_REDUCE_SCATTER] = {sm_infer_reduce_scatter, 1, 0},
     [SM_OP_ALL_TO_ALL] = {sm_infer_all_to_all, 0, 0},
+    [SM_OP_RAGGED_ALL_TO_ALL] = {sm_infer_ragged_all_to_all, 0, 0},
     [SM_OP_COLLECTIVE_PERMUTE] = {sm_infer_collective_permute, 0, 0},
     [SM_OP_COLLECTIVE_BROADCAST] = {sm_infer_collective_broadcast, 0, 0},
     [SM_OP_SIZE] = {sm_infer_size, 0, 0},

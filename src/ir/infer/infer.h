@@ -52,7 +52,7 @@ sm_infer_rule sm_infer_reduce, sm_infer_reduce_window, sm_infer_cumulative,
 sm_infer_rule sm_infer_custom_call, sm_infer_message, sm_infer_run_number, sm_infer_while,
     sm_infer_conditional, sm_infer_barrier, sm_infer_constrain, sm_infer_boundary, sm_infer_id,
     sm_infer_all_reduce, sm_infer_all_gather, sm_infer_reduce_scatter, sm_infer_all_to_all,
-    sm_infer_collective_permute, sm_infer_collective_broadcast;
+    sm_infer_ragged_all_to_all, sm_infer_collective_permute, sm_infer_collective_broadcast;
 
 /* dynamic.c */
 sm_infer_rule sm_infer_size, sm_infer_unique, sm_infer_where, sm_infer_sized_iota,

@@ -241,6 +241,24 @@ sm_status sm_infer_all_to_all(sm_inference *in)
     return split_and_join(in, split, join);
 }
 
+sm_status sm_infer_ragged_all_to_all(sm_inference *in)
+{
+    int64_t members;
+    SM_TRY(check_groups(in, &members));
+    const sm_shape *output = sm_operand_shape(in, 0), *list = sm_operand_shape(in, 2);
+    sm_shape rows = *sm_operand_shape(in, 1);
+    bool fits = sm_shape_is_static(&rows) && sm_shape_is_static(output) && rows.rank > 0 &&
+                list->rank == 1 && list->dim[0] > 0 && list->dim[0] % sm_max(members, 1) == 0;
+    rows.dim[0] = output->dim[0];
+    for (int i = 2; i < in->node.operand_count; i++)
+        fits &= sm_shape_same_dims(sm_operand_shape(in, i), list) &&
+                sm_type_is_integer(sm_operand_shape(in, i)->type);
+    SM_REQUIRE(in, fits && sm_shape_equal(&rows, output),
+               "ragged-all-to-all needs an input and an output with like rows, and four lists of "
+               "integers whose length is a multiple of the group size");
+    return SM_OK;
+}
+
 sm_status sm_infer_collective_permute(sm_inference *in)
 {
     int64_t mode;

@@ -237,7 +237,7 @@ static sm_explanation explain(const explainer *e, const sm_collective *c)
         add_site(&x.to, demand);
     else if (use && use->node)
         x.to = sites_of_user(e, node, use->node);
-    if (!is_explicit(node, use))
+    if (!is_explicit(node, use) && sm_node_is_exchange(node))
         x.remedy = remedy_for(e, c, &x, demand);
     return x;
 }

@@ -95,6 +95,8 @@ static void print_reasons(FILE *stream, const sm_analysis *a, const sm_collectiv
                   sm_short_origin_text(c->origin).text);
     print_sites(stream, a, "from", c->from, &x->from, x->from_is_chosen);
     print_sites(stream, a, "to  ", c->to, &x->to, false);
+    if (!sm_node_is_exchange(c->node))
+        sm_print_line(stream, "    Note that %s", c->reason);
     if (x->remedy)
         sm_print_line(stream, "    To remove it, %s", x->remedy);
 }
