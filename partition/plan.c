@@ -9,6 +9,7 @@
 #include "partition/blockwise/residuals.h"
 #include "partition/cost/load.h"
 #include "partition/lower/lower.h"
+#include "partition/lower/update_tiles.h"
 #include "partition/memory/memory.h"
 #include "partition/memory/stacks.h"
 #include "partition/prepare/masked/masked.h"
@@ -111,6 +112,7 @@ static sm_lowered partition(sm_arena *arena, const sm_prepared_program *program,
     sm_lowered best = {0};
     for (sm_tie_break tie_break = 0; tie_break < SM_TIE_BREAK_COUNT; tie_break++) {
         sm_preferred_placements preferred = sm_propagate(program->arena, program, tie_break);
+        sm_prefer_update_tiles(program, &preferred);
         place_carries(program, &preferred);
         if (best.graph && same_placements(program->graph, &preferred, chosen))
             continue;
@@ -236,6 +238,7 @@ sm_status sm_plan_create(sm_arena *arena, const sm_graph *program, const sm_plan
     plan->devices = sm_devices_create(arena, plan->device_count);
     sm_prepared_program ready = {.arena = sm_arena_child(arena),
                                  .devices = plan->devices,
+                                 .evaluate = options->evaluate,
                                  .partitions = count.devices / count.replicas};
     SM_TRY(sm_simplify(arena, program, options->evaluate, &ready.graph, err));
     SM_TRY(sm_rewrite_masked_products(arena, options->evaluate, &ready.graph, err));

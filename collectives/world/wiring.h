@@ -13,6 +13,7 @@ enum {
     SM_TAG_REPORT,
     SM_TAG_SUBSET,
     SM_TAG_NEW_WORLD,
+    SM_TAG_RAGGED,
     SM_TAG_FIRST_ROUND
 };
 

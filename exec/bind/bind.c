@@ -259,6 +259,10 @@ static sm_status bind_node(const sm_binder *b, const sm_node *node, sm_bound_reg
      */
     if (leading_placement(node) && !is_cursor(x, node))
         instruction->mask = mask_for(b, bound, leading_placement(node)->manual);
+    if (sm_op_describe(node->op)->routed) {
+        sm_bind_routed(b, instruction);
+        return SM_OK;
+    }
     if (node->op == SM_OP_HOST)
         SM_TRY(sm_check_cluster(x, node->cluster, err));
     else if (node->op == SM_OP_EXCHANGE || node->op == SM_OP_SETTLE || node->cluster) {

@@ -41,6 +41,10 @@ void sm_keep_view(const sm_binder *b, sm_view *kept, const sm_patch *patch);
 
 void sm_bind_exchange(const sm_binder *b, sm_instruction *instruction);
 
+/* routed.c */
+
+void sm_bind_routed(const sm_binder *b, sm_instruction *instruction);
+
 /* pending.c */
 
 /* Adds to the bound instructions one that waits for each exchange. Gives the bytes of staging

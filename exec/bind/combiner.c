@@ -34,14 +34,10 @@ static bool merges_bits(const sm_value *partial)
            (type == SM_F16 || type == SM_BF16 || type == SM_F32 || type == SM_F64);
 }
 
-const sm_combiner *sm_combiner_for(sm_arena *arena, sm_isa isa, const sm_value *partial)
+/* Combines elements of type `stored` as if they were of `type`. */
+static const sm_combiner *create(sm_arena *arena, sm_isa isa, sm_type stored, sm_type type,
+                                 sm_monoid monoid)
 {
-    sm_type stored = partial->shape.type, type = stored;
-    sm_monoid monoid = partial->placement->reduction;
-    if (merges_bits(partial)) {
-        monoid = SM_MAX;
-        type = type == SM_F64 ? SM_S64 : type == SM_F32 ? SM_S32 : SM_S16;
-    }
     sm_type lane = sm_lane_type(type);
     /* Narrow integers lose nothing between two levels of the tree, but narrow reals would round. */
     combiner c = {{.lane = lane == type ? stored : lane,
@@ -53,4 +49,21 @@ const sm_combiner *sm_combiner_for(sm_arena *arena, sm_isa isa, const sm_value *
                   sm_micro_op_make(isa, SM_MICRO_WIDEN, type, 0),
                   sm_micro_op_make(isa, SM_MICRO_NARROW, type, 0)};
     return SM_COPY(arena, &c, 1);
+}
+
+const sm_combiner *sm_combiner_of(sm_arena *arena, sm_isa isa, sm_type type, sm_monoid monoid)
+{
+    return create(arena, isa, type, type, monoid);
+}
+
+const sm_combiner *sm_combiner_for(sm_arena *arena, sm_isa isa, const sm_value *partial)
+{
+    sm_type type = partial->shape.type;
+    if (!merges_bits(partial))
+        return sm_combiner_of(arena, isa, type, partial->placement->reduction);
+    return create(arena, isa, type,
+                  type == SM_F64   ? SM_S64
+                  : type == SM_F32 ? SM_S32
+                                   : SM_S16,
+                  SM_MAX);
 }

@@ -87,6 +87,8 @@ struct sm_instruction {
     sm_phase phase;
     int64_t staging_offset;
 
+    struct sm_routed_op *routed; /* for a routed op; else NULL */
+
     /* WHILE and CONDITIONAL */
     sm_bound_region *regions; /* one for each region */
     sm_predicate predicate;

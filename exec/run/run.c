@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/scalar.h"
 #include "exec/run/cluster.h"
+#include "exec/run/routed/routed.h"
 #include "exec/run/sweep.h"
 #include "exec/run/teams.h"
 
@@ -213,7 +214,9 @@ static sm_status run_instruction(sm_executable *x, const sm_instruction *instruc
     case SM_OP_HOST:
         return run_host(x, instruction, err);
     default:
-        if (instruction->phase == SM_AT_ONCE)
+        if (instruction->routed)
+            sm_run_routed(instruction->routed);
+        else if (instruction->phase == SM_AT_ONCE)
             run_tasks(x, instruction);
         else
             sm_run_exchange(x, instruction);

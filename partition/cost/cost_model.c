@@ -6,6 +6,7 @@
 #include "partition/cost/balance.h"
 #include "partition/cost/caches.h"
 #include "partition/cost/links.h"
+#include "partition/routed/routed.h"
 #include "partition/schedule/sweeps.h"
 
 const char *sm_resource_name(sm_resource resource)
@@ -149,6 +150,27 @@ static void price_exchange(pricer *p, sm_op_cost *op)
                                                     : SM_ON_LINKS;
 }
 
+/* Nothing overlaps with a routed op. Its members first agree on the routes, and a look-up then
+ * takes two more exchanges for each chunk. It touches each window twice: to route it, and in the
+ * table. */
+static void price_routed(pricer *p, sm_op_cost *op)
+{
+    const sm_machine *machine = p->machine;
+    const sm_node *node = op->node;
+    sm_link_cost links = sm_routed_link_cost(p->scratch, p->plan, node, machine);
+    double waits = sm_is_routed_look_up(node) ? 4 * (double)sm_routed_steps_of(node).chunks : 2;
+    double rate = machine->op_rates[node->op == SM_OP_ROUTED_GATHER ? SM_OP_GATHER : SM_OP_SCATTER];
+    double local = memory_seconds(machine, &op->load, sm_caches_serve(p->caches, &op->load, 0)) +
+                   (rate > 0 ? 2 * op->load.look_ups / rate : 0);
+    double latency = waits * links.latency_seconds;
+    p->cost.crosses_network[node->id] = links.network_share > 0;
+    op->seconds = latency + links.transfer_seconds + local;
+    op->bound = local > latency + links.transfer_seconds ? SM_ON_MEMORY
+                : latency > links.transfer_seconds       ? SM_ON_LATENCY
+                : links.network_share > 0                ? SM_ON_NETWORK
+                                                         : SM_ON_LINKS;
+}
+
 /* While an op computes, the links serve the exchanges that are under way, one after another. */
 static void hide_pending(const pricer *p, sm_op_cost *op)
 {
@@ -193,6 +215,8 @@ static double price_node(pricer *p, const sm_node *node, double count)
         price_transfer(p, &op);
     else if (sm_node_is_exchange(node))
         price_exchange(p, &op);
+    else if (sm_node_is_routed(node))
+        price_routed(p, &op);
     else
         price_kernel(p, &op);
     op.seconds *= count;

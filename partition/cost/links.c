@@ -102,15 +102,23 @@ static void add_member(gatherer *g, int device)
     g->group.near++;
 }
 
-static group find_group(sm_arena *scratch, const sm_machine *machine, const layout *l, int devices,
-                        const sm_node *node, int device)
+/* Starts a group with the device whose group it is. */
+static gatherer start_group(sm_arena *scratch, const sm_machine *machine, const layout *l,
+                            int devices, int device)
 {
-    const sm_placement *from = node->operands[0]->placement, *to = node->results[0]->placement;
     gatherer g = {machine, l, device / l->domain,
                   .seen = SM_NEW(scratch, bool, devices / l->domain + 1)};
     for (int a = 0; a < SM_MAX_TORUS_RANK; a++)
         g.taken[a] = SM_NEW(scratch, bool, l->side[a]);
     add_member(&g, device);
+    return g;
+}
+
+static group find_group(sm_arena *scratch, const sm_machine *machine, const layout *l, int devices,
+                        const sm_node *node, int device)
+{
+    const sm_placement *from = node->operands[0]->placement, *to = node->results[0]->placement;
+    gatherer g = start_group(scratch, machine, l, devices, device);
     const sm_axis *tiles = from->tiles;
     int copy = copy_number(tiles, device);
     for (int c = 0; tiles && sm_placement_holds(to, device) && c < tiles->size; c++) {
@@ -225,4 +233,17 @@ sm_link_cost sm_exchange_link_cost(sm_arena *scratch, const sm_plan *plan, const
                           traffic->group_size, (double)traffic->most_bytes);
     worst.network_share = l.domain < devices;
     return worst;
+}
+
+sm_link_cost sm_routed_link_cost(sm_arena *scratch, const sm_plan *plan, const sm_node *node,
+                                 const sm_machine *machine)
+{
+    const int64_t *members = sm_attr_list(node, SM_ATTR_GROUPS).at;
+    layout l = lay_out(machine, plan->device_count);
+    gatherer g = start_group(scratch, machine, &l, plan->device_count, (int)members[0]);
+    for (int i = 1; i < sm_attr_int(node, SM_ATTR_GROUP_SIZE); i++)
+        add_member(&g, (int)members[i]);
+    sm_traffic traffic = {SM_PATTERN_ALL_TO_ALL,
+                          .most_bytes = sm_attr_int(node, SM_ATTR_USUAL_BYTES)};
+    return g.group.size > 1 ? group_cost(machine, &l, &g.group, &traffic) : (sm_link_cost){0};
 }

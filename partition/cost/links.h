@@ -14,4 +14,8 @@ typedef struct {
 sm_link_cost sm_exchange_link_cost(sm_arena *scratch, const sm_plan *plan, const sm_node *node,
                                    const sm_machine *machine);
 
+/* The cost of one run of a routed op, as an all-to-all of its usual bytes. */
+sm_link_cost sm_routed_link_cost(sm_arena *scratch, const sm_plan *plan, const sm_node *node,
+                                 const sm_machine *machine);
+
 #endif

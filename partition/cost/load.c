@@ -5,6 +5,7 @@
 
 #include "partition/blockwise/blockwise.h"
 #include "partition/memory/memory.h"
+#include "partition/routed/routed.h"
 #include "partition/rules/rule.h"
 #include "sharding/exchange.h"
 
@@ -355,6 +356,21 @@ static void count_exchange(sm_arena *arena, const sm_plan *plan, const sm_node *
     load->transposed_bytes = is_transposed(storage, operand) ? read : 0;
 }
 
+/* A routed op is taken to have evenly spread routes. It packs and unpacks what it moves. */
+static void count_routed(sm_arena *arena, const sm_plan *plan, const sm_node *node, sm_load *load)
+{
+    const sm_value *result = node->results[0];
+    const sm_value *moved = sm_is_routed_look_up(node)       ? sm_routed_windows(node)
+                            : node->op == SM_OP_ROUTED_SLICE ? result
+                                                             : node->operands[1];
+    const sm_value *source = moved == result ? node->operands[0] : moved;
+    touch(arena, main_root(plan->memory->storage, source), sm_tile_bytes(moved), false, load);
+    touch(arena, result, sm_tile_bytes(moved), true, load);
+    load->bytes_sent = sm_attr_int(node, SM_ATTR_USUAL_BYTES);
+    if (sm_is_routed_look_up(node))
+        load->look_ups = (double)sm_routed_steps_of(node).positions;
+}
+
 sm_load sm_node_load(sm_arena *arena, const sm_plan *plan, const sm_node *node)
 {
     sm_load load = {0};
@@ -362,6 +378,10 @@ sm_load sm_node_load(sm_arena *arena, const sm_plan *plan, const sm_node *node)
         return load;
     if (sm_node_is_exchange(node)) {
         count_exchange(arena, plan, node, &load);
+        return load;
+    }
+    if (sm_node_is_routed(node)) {
+        count_routed(arena, plan, node, &load);
         return load;
     }
     count_arithmetic(arena, plan, node, &load);

@@ -1,5 +1,6 @@
 /* The partitioner's walk over the program. */
 #include "partition/lower/lowering.h"
+#include "partition/lower/routed/routed.h"
 
 sm_node *sm_emit_like(sm_lowering *l, const sm_node *model, sm_value **operands, int count)
 {
@@ -206,7 +207,7 @@ void sm_lower_region(sm_lowering *l, const sm_region *region)
         sm_open_accumulator(l, node);
         if (special[node->op])
             special[node->op](l, node);
-        else if (!sm_defer(l, node))
+        else if (!sm_defer(l, node) && !sm_lower_routed(l, node))
             lower_by_rule(l, node);
         if (keeps_weight(node))
             sm_lowered_of(l, node->results[0])->is_weight =

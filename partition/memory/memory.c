@@ -66,8 +66,10 @@ static bool op_can_overwrite(const sm_node *node, int result, int operand)
                    sm_type_size(node->operands[operand]->shape.type);
     if (node->op == SM_OP_FFT)
         return node->results[0]->shape.type == node->operands[0]->shape.type;
-    return operand == result && (node->op == SM_OP_COPY || node->op == SM_OP_DYNAMIC_UPDATE ||
-                                 node->op == SM_OP_SCATTER);
+    return operand == result &&
+           (node->op == SM_OP_COPY || node->op == SM_OP_DYNAMIC_UPDATE ||
+            node->op == SM_OP_SCATTER || node->op == SM_OP_ROUTED_SCATTER ||
+            node->op == SM_OP_ROUTED_UPDATE || node->op == SM_OP_RAGGED_ALL_TO_ALL);
 }
 
 static bool reads_root(const planner *p, const sm_value *value, const sm_value *root)

@@ -7,6 +7,7 @@
 #include "base/limits.h"
 #include "partition/memory/memory.h"
 #include "partition/memory/scratch.h"
+#include "partition/routed/routed.h"
 #include "sharding/exchange.h"
 
 typedef struct {
@@ -60,6 +61,8 @@ static double term_bytes(const sm_node *settle, const sm_traffic *traffic)
  * any other is packed. */
 static double staging_bytes(const sm_plan *plan, const sm_node *node)
 {
+    if (sm_node_is_routed(node))
+        return (double)sm_routed_staging_bytes(plan->memory->storage, node);
     const sm_value *operand = node->operands[0], *result = node->results[0];
     const sm_placement *from = operand->placement, *to = result->placement;
     const sm_storage *source = &plan->memory->storage[operand->id];
@@ -130,6 +133,9 @@ static sm_status add_node(void *context, sm_node *node, sm_error *err)
     survey *s = context;
     if (node->op == SM_OP_HOST) {
         s->host_values = fmax(s->host_values, cluster_bytes(node->cluster));
+    } else if (sm_node_is_routed(node)) {
+        add_staging(s, node);
+        s->tables += (double)sm_routed_table_bytes(node);
     } else if (sm_op_describe(node->op)->exchange || node->cluster) {
         add_staging(s, node);
     } else {

@@ -499,6 +499,13 @@ static void random_bits_rule(sm_rule *rule, const sm_node *node)
     rule->flops_per_step = 20;
 }
 
+/* The rows go where the data says, but parts of rows are independent. */
+static void ragged_rows_rule(sm_rule *rule, const sm_node *node)
+{
+    for (int d = 1; d < result_shape(node)->rank; d++)
+        tie_operands(rule, 2, d, same(result_factor(rule, node, d)));
+}
+
 static void custom_call_rule(sm_rule *rule, const sm_node *node)
 {
     batch_factors(rule, node, node->result_count ? (int)sm_attr_int(node, SM_ATTR_BATCH_RANK) : 0);
@@ -533,6 +540,7 @@ static void (*const rules[SM_OP_COUNT])(sm_rule *rule, const sm_node *node) = {
     [SM_OP_TRIANGULAR_SOLVE] = matrix_rule,
     [SM_OP_RNG_BITS] = random_bits_rule,
     [SM_OP_CUSTOM_CALL] = custom_call_rule,
+    [SM_OP_RAGGED_ALL_TO_ALL] = ragged_rows_rule,
     [SM_OP_RELOCATE] = repack_rule,
     [SM_OP_FUSION] = elementwise_rule,
 };

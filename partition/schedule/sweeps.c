@@ -63,7 +63,7 @@ const sm_node *sm_pending_until(const sm_plan *plan, const sm_node *node, bool h
 static bool only_computes(const sm_node *node)
 {
     return node->result_count && !node->cluster && !sm_op_is_control(node->op) &&
-           !sm_node_is_exchange(node);
+           !sm_node_is_exchange(node) && !sm_op_describe(node->op)->routed;
 }
 
 static void list_entries(chooser *c, const sm_region *region)

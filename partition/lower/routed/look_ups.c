@@ -329,6 +329,8 @@ static double table_sharers(const routing *r)
     return fmax(count, 1);
 }
 
+/* Routes that are evenly spread must halve the traffic. If the worst case sends more than the rule
+ * does, routing must save memory as well. */
 static bool is_worth_routing(const routing *r, sm_method_cost by_rule)
 {
     const sm_lowering *l = r->l;
@@ -337,10 +339,12 @@ static bool is_worth_routing(const routing *r, sm_method_cost by_rule)
     for (int i = 0; i < node->operand_count; i++)
         sm_add_operand_cost(l, r->node->operands[i], r->operands[i]->placement, 1, &cost);
     sm_add_result_cost(l, r->node->results[0], r->result->placement, 1, &cost);
-    cost.price += (double)sm_attr_int(node, SM_ATTR_USUAL_BYTES) +
-                  routing_price * (double)sm_routed_steps_of(node).positions;
-    bool saves_memory = by_rule.held > much_memory + 1.5 * cost.held;
-    return cost.price < (saves_memory ? 2 : 0.5) * by_rule.price;
+    double worst = cost.price + (double)sm_routed_most_bytes(node);
+    double usual = cost.price + (double)sm_attr_int(node, SM_ATTR_USUAL_BYTES) +
+                   routing_price * (double)sm_routed_steps_of(node).positions;
+    if (by_rule.held > much_memory + 1.5 * cost.held)
+        return usual < 2 * by_rule.price;
+    return usual < by_rule.price / 2 && (worst <= by_rule.price || by_rule.held > 3 * cost.held);
 }
 
 static sm_value *materialise_indices(sm_lowering *l, const routing *r)

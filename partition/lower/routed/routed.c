@@ -102,7 +102,9 @@ void sm_add_result_cost(const sm_lowering *l, const sm_value *result, const sm_p
 
 sm_method_cost sm_cost_by_rule(const sm_lowering *l, const sm_node *node, double sharers)
 {
-    sm_work work = sm_choose_work(l, node);
+    sm_lowering cheapest = *l;
+    cheapest.strategy = SM_CHEAPEST;
+    sm_work work = sm_choose_work(&cheapest, node);
     sm_method_cost cost = {0};
     for (int i = 0; i < node->operand_count; i++)
         sm_add_operand_cost(l, node->operands[i], sm_operand_need(l, node, &work, i),
