@@ -14,6 +14,7 @@
 #include "partition/memory/stacks.h"
 #include "partition/prepare/masked/masked.h"
 #include "partition/prepare/outside/outside.h"
+#include "partition/prepare/quantised/quantised.h"
 #include "partition/schedule/fuse.h"
 #include "partition/schedule/overlap.h"
 #include "partition/schedule/schedule.h"
@@ -57,6 +58,8 @@ static sm_status prepare(const sm_plan *plan, sm_prepared_program *program,
                          const sm_plan_options *options, sm_error *err)
 {
     sm_fold_dot_transposes(program);
+    if (!options->unsharded)
+        sm_absorb_dequantisation(program->graph, options->evaluate);
     SM_TRY(sm_resolve_boundaries(program, err));
     SM_TRY(find_instances(plan, program, err));
     SM_TRY(sm_expand(program, err));

@@ -42,6 +42,7 @@ static sm_prepare *const kernels[SM_OP_COUNT] = {
     [SM_OP_FUSION] = sm_prepare_loop,
     [SM_OP_REDUCE_TILE] = sm_prepare_reduce,
     [SM_OP_MERGE] = sm_prepare_merge,
+    [SM_OP_QUANTISED_DOT] = sm_prepare_quantised_dot,
     [SM_OP_COPY] = sm_prepare_move,
     [SM_OP_BLOCKWISE] = sm_prepare_blockwise,
 };

@@ -6,6 +6,7 @@
 #include "partition/schedule/product_method.h"
 
 sm_prepare sm_prepare_dot;
+sm_prepare sm_prepare_quantised_dot;
 sm_prepare sm_prepare_ragged_dot;
 sm_prepare sm_prepare_convolution;
 

@@ -334,6 +334,22 @@ static void ragged_dot_rule(sm_rule *rule, const sm_node *node)
     rule->flops_per_step /= (double)groups;
 }
 
+/* The codes and the step operands follow the weights, except where they repeat. */
+static void quantised_dot_rule(sm_rule *rule, const sm_node *node)
+{
+    dot_rule(rule, node);
+    int codes = (int)sm_attr_int(node, SM_ATTR_CODES_OPERAND);
+    for (int d = 0; d < operand_shape(node, !codes)->rank; d++)
+        rule->factors[rule->operands[!codes][d].factor].size = operand_shape(node, !codes)->dim[d];
+    for (int d = 0; d < operand_shape(node, codes)->rank; d++) {
+        sm_dim_rule weights = rule->operands[codes][d];
+        for (int i = 0; i < node->operand_count; i++)
+            if (i != !codes)
+                rule->operands[i][d] =
+                    operand_shape(node, i)->dim[d] > 1 ? weights : same(SM_WHOLE);
+    }
+}
+
 static sm_dim_rule window(const sm_node *node, int i, int factor)
 {
     sm_dim_rule dim = affine(factor, sm_attr_list(node, SM_ATTR_STRIDES).at[i],
@@ -528,6 +544,7 @@ static void (*const rules[SM_OP_COUNT])(sm_rule *rule, const sm_node *node) = {
     [SM_OP_SCATTER] = scatter_rule,
     [SM_OP_DOT] = dot_rule,
     [SM_OP_RAGGED_DOT] = ragged_dot_rule,
+    [SM_OP_QUANTISED_DOT] = quantised_dot_rule,
     [SM_OP_CONVOLUTION] = convolution_rule,
     [SM_OP_REDUCE] = reduce_rule,
     [SM_OP_REDUCE_WINDOW] = reduce_window_rule,

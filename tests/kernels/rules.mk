@@ -4,7 +4,7 @@
 # The x86 kernels again, under other names and on the scalar model of their instructions.
 
 MODELLED_NAMES := sm_micro_f32_avx512 sm_micro_f64_avx512 sm_unit_pack_avx512 sm_unit_s8_vnni \
-	sm_unit_bf16_avx512 sm_unit_s8_amx sm_unit_bf16_amx
+	sm_unit_bf16_avx512 sm_unit_s8_amx sm_unit_bf16_amx sm_code_kernels_avx512
 MODELLED_OBJECTS := $(patsubst exec/kernels/x86/%.c,$(BUILD)/tests/kernels/%.o, \
 	$(wildcard exec/kernels/x86/product_*_avx512.c exec/kernels/x86/unit_*.c))
 
@@ -34,7 +34,7 @@ test-arm64-kernels:
 	done
 
 ARM64_LOOPS := $(patsubst exec/kernels/arm64/%.c,$(BUILD)/loops/%.s, \
-	$(filter-out %/unit_pack_neon.c,$(wildcard $(addprefix exec/kernels/arm64/,product_*.c unit_*.c))))
+	$(filter-out %/unit_pack_neon.c %/product_codes_neon.c,$(wildcard $(addprefix exec/kernels/arm64/,product_*.c unit_*.c))))
 
 $(ARM64_LOOPS): $(BUILD)/loops/%.s: exec/kernels/arm64/%.c
 	$(call step,CC,$<) aarch64-linux-gnu-gcc $(LANGUAGE) $(LINKAGE) -I. -Isrc -O2 \

@@ -36,6 +36,7 @@ typedef struct {
     sm_gemm_tensor tensors[SM_SIDE_COUNT];
     char *scratch;
     const sm_gemm_epilogue *epilogue;
+    const sm_gemm_source *source;
 } job;
 
 /* A block of the result, and the scratch of the thread that makes it. */
@@ -78,8 +79,8 @@ static bool looks_ahead(const sm_gemm_plan *plan)
 
 static int64_t thread_bytes(const sm_gemm_engine *engine)
 {
-    int64_t elements =
-        (needs_converting(engine) ? 3 : 2) * engine->pack_capacity + engine->sum_capacity;
+    int64_t elements = 2 * engine->pack_capacity + engine->sum_capacity +
+                       (needs_converting(engine) ? engine->pack_capacity + SM_CODE_PADDING : 0);
     return elements * sm_type_size(engine->micro->type) + sm_lookahead_bytes(engine) +
            sm_unit_scratch_bytes(&engine->unit, engine->table_capacity) +
            engine->table_capacity * (TABLE_COUNT * SM_OFFSET_ENTRY_BYTES + SM_MAX_ELEMENT_SIZE);
@@ -132,6 +133,20 @@ static sm_matrix transposed(sm_matrix matrix)
     return (sm_matrix){matrix.type, matrix.data, matrix.columns, matrix.rows};
 }
 
+static bool comes_from_source(const task *t, const sm_matrix *matrix)
+{
+    return t->job->source && matrix->type == SM_SOURCE_TYPE;
+}
+
+static void read_source(const task *t, sm_matrix *to, const sm_matrix *from)
+{
+    const job *j = t->job;
+    if (j->plan->by_unit)
+        to->type = j->engine->unit.type[SM_LEFT];
+    const char *start = j->tensors[j->plan->swapped ? SM_LEFT : SM_RIGHT].data;
+    j->source->read(j->source->context, to, (const char *)from->data - start, from, t->thread);
+}
+
 /* A native copy of a matrix, in the memory order that it has. */
 static sm_matrix converted(task *t, sm_matrix from)
 {
@@ -140,7 +155,10 @@ static sm_matrix converted(task *t, sm_matrix from)
         from = transposed(from);
     sm_matrix copy = buffer_matrix(t, t->converted, CONVERTED_ROWS, from.columns.count,
                                    from.rows.count, from.columns.count);
-    sm_matrix_gather(t->job->engine->isa, &copy, &from, t->line);
+    if (comes_from_source(t, &from))
+        read_source(t, &copy, &from);
+    else
+        sm_matrix_gather(t->job->engine->isa, &copy, &from, t->line);
     return by_columns ? transposed(copy) : copy;
 }
 
@@ -213,6 +231,8 @@ static sm_matrix left_strip(task *t, int top, int height, int64_t first, int dep
         pack(t, t->packed_left, t->width, &lanes);
         return transposed(buffer_matrix(t, t->packed_left, WIDE_ROWS, t->width, depth, 1));
     }
+    if (comes_from_source(t, &left) && plan->method == SM_BY_REGISTER_BLOCKS)
+        return converted(t, left);
     int pitch = sm_gemm_pitch(plan->depth_block);
     pack(t, t->packed_left, pitch, &left);
     return buffer_matrix(t, t->packed_left, PACKED_ROWS, pitch, height, depth);
@@ -494,20 +514,31 @@ static void run_task(void *context, int64_t index, int thread)
     make_blocks(j, (sm_span){blocks * index / tasks, blocks * (index + 1) / tasks}, thread);
 }
 
+static void run_job(job *j, const sm_call *call)
+{
+    const sm_gemm_plan *plan = j->plan;
+    const sm_view *views[] = {&call->operands[plan->swapped], &call->operands[!plan->swapped],
+                              &call->results[0]};
+    for (int side = 0; side < SM_SIDE_COUNT; side++) {
+        sm_type type = views[side]->type;
+        j->tensors[side] = (sm_gemm_tensor){type, sm_type_size(type), views[side]->data};
+    }
+    if (plan->tasks > 1)
+        sm_pool_run(call->cpu->pool, plan->tasks, run_task, j);
+    else
+        make_blocks(j, (sm_span){0, plan->blocks}, 0);
+}
+
 void sm_gemm_run_plan(const sm_gemm_engine *engine, const sm_gemm_plan *plan, const sm_call *call,
                       void *scratch, const sm_gemm_epilogue *epilogue)
 {
-    const sm_view *views[] = {&call->operands[plan->swapped], &call->operands[!plan->swapped],
-                              &call->results[0]};
-    job j = {.engine = engine, .plan = plan, .scratch = scratch, .epilogue = epilogue};
-    for (int side = 0; side < SM_SIDE_COUNT; side++) {
-        sm_type type = views[side]->type;
-        j.tensors[side] = (sm_gemm_tensor){type, sm_type_size(type), views[side]->data};
-    }
-    if (plan->tasks > 1)
-        sm_pool_run(call->cpu->pool, plan->tasks, run_task, &j);
-    else
-        make_blocks(&j, (sm_span){0, plan->blocks}, 0);
+    run_job(&(job){.engine = engine, .plan = plan, .scratch = scratch, .epilogue = epilogue}, call);
+}
+
+void sm_gemm_run_from(const sm_gemm_engine *engine, const sm_gemm_plan *plan, const sm_call *call,
+                      void *scratch, const sm_gemm_source *source)
+{
+    run_job(&(job){.engine = engine, .plan = plan, .scratch = scratch, .source = source}, call);
 }
 
 void sm_gemm_run(const sm_gemm_engine *engine, const sm_gemm *gemm, const sm_call *call,

@@ -86,6 +86,22 @@ typedef struct sm_gemm_epilogue sm_gemm_epilogue;
 void sm_gemm_run_plan(const sm_gemm_engine *engine, const sm_gemm_plan *plan, const sm_call *call,
                       void *scratch, const sm_gemm_epilogue *epilogue);
 
+/* Computes the elements of an operand that is not stored, as the driver is about to pack them. The
+ * operand's view has SM_SOURCE_TYPE, which the other operand must not have, and its data are not
+ * read. `read` fills a dense matrix of the sum type, or of the matrix unit's, with the elements at
+ * `origin` plus the offsets of `from`. It may write SM_CODE_PADDING elements behind each row. */
+typedef struct {
+    void (*read)(void *context, const sm_matrix *to, int64_t origin, const sm_matrix *from,
+                 int thread);
+    void *context;
+} sm_gemm_source;
+
+#define SM_SOURCE_TYPE SM_S8
+
+/* As sm_gemm_run_plan, for a second operand that comes from a source. */
+void sm_gemm_run_from(const sm_gemm_engine *engine, const sm_gemm_plan *plan, const sm_call *call,
+                      void *scratch, const sm_gemm_source *source);
+
 /* Calls sm_gemm_make_plan and then sm_gemm_run_plan. */
 void sm_gemm_run(const sm_gemm_engine *engine, const sm_gemm *gemm, const sm_call *call,
                  void *scratch);

@@ -4,6 +4,7 @@
 
 #include "base/arith.h"
 #include "base/type.h"
+#include "exec/kernels/product/quantised/code_kernels.h"
 #include "partition/schedule/product_method.h"
 
 /* Where the rows or the columns of a matrix lie, in elements. */
@@ -91,6 +92,8 @@ typedef struct {
     sm_multiply *multiply[SM_METHOD_COUNT];
     /* Copies sums with adjacent columns to a readable matrix: fast if that has long runs. */
     void (*store)(const sm_matrix *to, const sm_matrix *sums);
+
+    const sm_code_kernels *codes; /* for quantised weights, if the sum type is f32 */
 
     /* The transforms of winograd.h, if the sum type is f32. A square is 16 arrays of `count`
      * elements, `spacing` apart, and `count` is at least `lanes`. Pixels are in row-major order. */

@@ -16,8 +16,9 @@
  * MULTIPLY or DIVIDE, whose second operand is the next step operand, or it is CONVERT, which takes
  * none.
  *
- * The step operands are f32, bf16 or f16, and the products are summed in f32. At the default
- * precision, a step need not round to a type that is at least as precise as the result's. */
+ * The step operands are f32, bf16, f16, s8 or u8, and the products are summed in f32. At the
+ * default precision, a step need not round to a type that is at least as precise as the result's.
+ */
 #ifndef SM_PARTITION_PREPARE_QUANTISED_QUANTISED_H
 #define SM_PARTITION_PREPARE_QUANTISED_QUANTISED_H
 
@@ -30,6 +31,6 @@ enum {
 };
 
 /* Turns each DOT of a simplified graph whose weights can be described so into a QUANTISED_DOT. */
-sm_status sm_absorb_dequantisation(sm_graph *graph, sm_evaluator evaluate, sm_error *err);
+void sm_absorb_dequantisation(sm_graph *graph, sm_evaluator evaluate);
 
 #endif

@@ -38,9 +38,8 @@ static sm_status loosen(void *context, sm_node *node, sm_error *err)
 {
     (void)err;
     double *tolerance = context;
-    bool sums = node->op == SM_OP_DOT || node->op == SM_OP_CONVOLUTION ||
-                node->op == SM_OP_SETTLE || node->op == SM_OP_CUMULATIVE ||
-                sm_attr_present(node, SM_ATTR_MONOIDS);
+    bool sums = sm_op_describe(node->op)->product || node->op == SM_OP_SETTLE ||
+                node->op == SM_OP_CUMULATIVE || sm_attr_present(node, SM_ATTR_MONOIDS);
     for (int i = 0; sums && i < node->result_count; i++)
         *tolerance = fmax(*tolerance, sm_usual_tolerance(node->results[i]->shape.type));
     return SM_OK;

@@ -17,6 +17,7 @@ typedef int64_t __m512i __attribute__((vector_size(64)));
 typedef uint16_t __m512bh __attribute__((vector_size(64)));
 typedef uint16_t __m256i __attribute__((vector_size(32)));
 typedef __m256i __m256i_u __attribute__((aligned(1), may_alias));
+typedef uint8_t __m128i_u __attribute__((vector_size(16), aligned(1), may_alias));
 typedef uint32_t model_words __attribute__((vector_size(64)));
 
 /* Defines a function whose result `r` has `value` in each lane `i`. */
@@ -75,7 +76,12 @@ static inline void model_masked_store(int size, void *to, uint64_t mask, __m512i
 #define _mm512_setr_epi64(...) ((__m512i){__VA_ARGS__})
 #define _mm512_set1_epi32(x) ((__m512i)((model_words){0} + (uint32_t)(x)))
 #define _mm512_cvtepu16_epi32(a) ((__m512i) __builtin_convertvector(a, model_words))
+#define _mm_loadu_si128(from) (*(from))
+#define _mm512_cvtepu8_epi32(a) ((__m512i) __builtin_convertvector(a, model_words))
+#define _mm512_cvtepi8_epi32(a) ((__m512i)((__builtin_convertvector(a, model_words) ^ 128) - 128))
 
+MODEL_LANES(__m512, _mm512_permutexvar_ps(__m512i indices, __m512 a),
+            a[((model_words)indices)[i] % 16])
 MODEL_LANES(__m512, _mm512_set1_ps(float x), x)
 MODEL_LANES(__m512d, _mm512_set1_pd(double x), x)
 

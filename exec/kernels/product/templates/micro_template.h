@@ -8,6 +8,7 @@
  *   total(v)                 the sum of the lanes
  *   transpose(v)             transposes an array of LANES vectors in place
  *   SUMS_IN_F32, widen(p)    for f32 only: a vector from LANES bf16 elements
+ *   CODE_KERNELS             for f32 only: the sm_code_kernels of the same instructions
  *   widen_f16(p)             a macro, if there is an instruction: the same from f16
  *   HAS_MASKS, load_lanes(p, count), store_lanes(p, v, count)
  *                            if there are instructions for the first lanes of a vector
@@ -163,6 +164,7 @@ const sm_micro MICRO = {
                  [SM_BY_LANES] = multiply_by_lanes},
     .store = store_sums,
 #ifdef SUMS_IN_F32
+    .codes = &CODE_KERNELS,
     .transform_kernel = transform_kernel,
     .transform_input = transform_input,
     .transform_sums = transform_sums,
