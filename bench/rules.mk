@@ -5,7 +5,7 @@ RACE_PYTHON ?= python3
 RESULTS := $(BUILD)/bench
 BENCHMARKS := $(addprefix bench-,kernels collectives overlap race scaling simulated)
 
-.PHONY: bench $(BENCHMARKS) bench-runtime bench-race-figure run-race openblas simgrid matplotlib
+.PHONY: bench $(BENCHMARKS) bench-runtime bench-plugin bench-race-figure run-race openblas simgrid matplotlib
 
 # One at a time even under -j, since each wants the cores to itself.
 bench: $(BUILD)/shardmill | matplotlib
@@ -39,6 +39,10 @@ run-race: $(BUILD)/shardmill | matplotlib
 bench-race-figure:
 	@$(MAKE) run-race ONLY= ARGS=
 	cp $(RESULTS)/race.svg docs/images/race.svg
+
+bench-plugin: python-package
+	@mkdir -p $(RESULTS); PYTHONPATH=$(BUILD)/python $(RACE_PYTHON) bench/plugin.py \
+		--shardmill $(BUILD)/shardmill --json $(RESULTS)/plugin.json $(ONLY) $(ARGS)
 
 bench-runtime: $(BUILD)/bench/runtime
 	@$<

@@ -9,7 +9,6 @@ from types import TracebackType
 from typing import Any
 
 import jax
-
 from shardmill import _callbacks, _jax_hooks, _plugin
 
 
@@ -52,6 +51,9 @@ def _check_coordinator(rank: int, ranks: int) -> None:
 
 def _start_coordinator(rank: int, ranks: int) -> None:
     """Computing needs only MPI, but Orbax and other libraries need JAX's coordinator."""
+    # This service catches SIGTERM, which only a script that starts the coordinator expects.
+    if "JAX_ENABLE_PREEMPTION_SERVICE" not in os.environ:
+        jax.config.update("jax_enable_preemption_service", False)
     given = os.environ.get("JAX_COORDINATOR_ADDRESS")
     address = given or _plugin.find_service_address()
     is_bound_by_user = given or "JAX_COORDINATOR_BIND_ADDRESS" in os.environ

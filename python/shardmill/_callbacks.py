@@ -10,7 +10,6 @@ from typing import Any
 
 import jax
 import numpy as np
-
 from shardmill import _plugin
 
 _numbers = itertools.count()
@@ -29,7 +28,10 @@ class Callback:
     """A function of arrays of fixed shapes and types. Programs name it by its `number`."""
 
     def __init__(
-        self, function: Callable[..., Sequence[Any]], operands: Sequence[Any], results: Sequence[Any]
+        self,
+        function: Callable[..., Sequence[Any]],
+        operands: Sequence[Any],
+        results: Sequence[Any],
     ) -> None:
         self.function = function
         self.operands = list(operands)
@@ -54,7 +56,10 @@ class Callback:
 def _checked(position: int, value: np.ndarray, expected: Any) -> np.ndarray:
     """Refuses a result in the words that JAX uses on its own backends."""
     dtype = jax.dtypes.canonicalize_dtype(value.dtype)
-    for what, got, wanted in ("shape", value.shape, expected.shape), ("dtype", dtype, expected.dtype):
+    for what, got, wanted in (
+        ("shape", value.shape, expected.shape),
+        ("dtype", dtype, expected.dtype),
+    ):
         if got != wanted:
             raise RuntimeError(
                 f"Incorrect output {what} for return value #{position}: "

@@ -10,7 +10,6 @@ from typing import Any
 
 import jax
 from jax.extend.mlir.dialects import stablehlo
-
 from shardmill import _callbacks, _plugin
 
 TESTED_VERSIONS = ("0.12.2",)
@@ -110,7 +109,7 @@ def start_coordinator(address: str, bind_address: str | None, rank: int, ranks: 
 
 
 class _Rules(dict[Any, Any]):
-    """The platform's rules. Those of the CPU are looked up late, as modules add to them on import."""
+    """The platform's rules. The CPU's are looked up late, since importing a module may add one."""
 
     def __init__(self, of_cpu: dict[Any, Any]) -> None:
         super().__init__()

@@ -242,7 +242,29 @@ typedef struct {
     int64_t peak, total;
 } sm_pjrt_memory_stats_args;
 
-enum { SM_PJRT_SHARDINGS_EXTENSION = 19 };
+/* Extensions */
+
+enum { SM_PJRT_LAYOUTS_EXTENSION = 4, SM_PJRT_SHARDINGS_EXTENSION = 19 };
+
+typedef struct {
+    sm_pjrt_header header;
+    void *owner; /* a client or a topology */
+    int type;
+    const int64_t *dims;
+    size_t rank;
+    void *layout;
+} sm_pjrt_default_layout_args;
+
+typedef struct {
+    sm_pjrt_extension base;
+    sm_pjrt_error *(*destroy)(void *args);
+    sm_pjrt_error *(*serialize)(sm_pjrt_owned_list_args *args);
+    sm_pjrt_error *(*client_default)(sm_pjrt_default_layout_args *args);
+    sm_pjrt_error *(*of_buffer)(sm_pjrt_pointer_args *args);
+    sm_pjrt_error *(*topology_default)(sm_pjrt_default_layout_args *args);
+    sm_pjrt_error *(*of_outputs)(sm_pjrt_count_first_args *args);
+    sm_pjrt_error *(*of_parameters)(sm_pjrt_count_first_args *args);
+} sm_pjrt_layouts_extension;
 
 typedef struct {
     sm_pjrt_extension base;

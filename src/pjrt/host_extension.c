@@ -1,12 +1,12 @@
 #include "pjrt/host_extension.h"
 
-#include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "collectives/world/address.h"
 #include "job/defaults.h"
 #include "pjrt/executable/executable.h"
+#include "pjrt/executable/plan_text.h"
 
 static void serve_callbacks(const char *(*run)(const sm_plugin_call *call))
 {
@@ -21,24 +21,11 @@ typedef struct {
     const sm_plan *plan;
 } printing;
 
-/* Each collective is a line in the manner of HLO, since that is what users search the text for. */
 static sm_status print_plan(void *context, sm_error *err)
 {
     (void)err;
     const printing *p = context;
-    const sm_plan *plan = p->plan;
-    fprintf(p->stream, "shardmill plan %s, devices=%d\n\n", plan->graph->name, plan->device_count);
-    for (int i = 0; i < plan->collectives.count; i++) {
-        const sm_collective *c = &plan->collectives.at[i];
-        fprintf(p->stream,
-                "%%%d = %s %s(%%%d), from={%s}, to={%s}, group_size=%d, bytes=%" PRId64
-                ", count=%" PRId64 "  # %s\n",
-                c->node->results[0]->id, sm_shape_text(&c->shape).text, c->kind,
-                c->node->operands[0]->id, c->from, c->to, c->group_size, c->bytes, c->count,
-                sm_origin_text(c->origin).text);
-    }
-    fputs(plan->collectives.count ? "\n" : "", p->stream);
-    sm_plan_print(p->stream, plan->graph);
+    sm_pjrt_print_plan(p->stream, p->plan);
     return SM_OK;
 }
 

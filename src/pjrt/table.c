@@ -1,8 +1,9 @@
 /* The plugin's one exported function, and the table that it gives. */
 #include <pthread.h>
 
+#include "formats/bytecode/bytecode.h"
 #include "pjrt/executable/executable.h"
-#include "pjrt/host_extension.h"
+#include "pjrt/layouts.h"
 
 /* jaxlib calls a slot without looking at it, so every one needs a function. */
 #define DEFINE_REFUSAL(name)                                                      \
@@ -14,7 +15,7 @@
 SM_PJRT_SLOTS(DEFINE_REFUSAL)
 
 static const sm_pjrt_shardings_extension shardings = {
-    {sizeof shardings, SM_PJRT_SHARDINGS_EXTENSION, &sm_pjrt_host.base},
+    {sizeof shardings, SM_PJRT_SHARDINGS_EXTENSION, &sm_pjrt_layouts.base},
     sm_pjrt_parameter_shardings,
     sm_pjrt_output_shardings};
 
@@ -25,7 +26,8 @@ static sm_pjrt_table table = {
     {SM_PJRT_SLOTS(LIST_REFUSAL)}};
 
 /* jaxlib writes programs in the lower of this version of StableHLO and its own. */
-static const int64_t stablehlo_version[] = {1, 27, 4};
+static const int64_t stablehlo_version[] = {SM_STABLEHLO_MAJOR, SM_STABLEHLO_MINOR,
+                                            SM_STABLEHLO_PATCH};
 static sm_pjrt_named_value attribute;
 
 static sm_pjrt_error *plugin_attributes(sm_pjrt_plugin_attributes_args *args)

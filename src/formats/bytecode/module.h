@@ -18,7 +18,14 @@ typedef struct {
     const char *at, *end;
 } sm_bytecode_cursor;
 
-typedef enum { SM_BUILTIN_DIALECT, SM_VHLO_DIALECT, SM_SDY_DIALECT } sm_bytecode_dialect;
+/* Of stablehlo itself only the token type occurs, which Shardy's ops keep when all else becomes
+ * vhlo. */
+typedef enum {
+    SM_BUILTIN_DIALECT,
+    SM_VHLO_DIALECT,
+    SM_SDY_DIALECT,
+    SM_STABLEHLO_DIALECT
+} sm_bytecode_dialect;
 
 /* An attribute or a type. Its bytes start with a code that its dialect defines, or are text. */
 typedef struct {

@@ -511,12 +511,16 @@ typedef struct {
 static const form_table attribute_tables[] = {
     [SM_BUILTIN_DIALECT] = TABLE("builtin attribute", builtin_attributes),
     [SM_VHLO_DIALECT] = TABLE("vhlo attribute", vhlo_attributes),
-    [SM_SDY_DIALECT] = TABLE("sdy attribute", sdy_attributes)};
+    [SM_SDY_DIALECT] = TABLE("sdy attribute", sdy_attributes),
+    [SM_STABLEHLO_DIALECT] = {"stablehlo attribute"}};
 
-static const form_table type_tables[] = {[SM_BUILTIN_DIALECT] =
-                                             TABLE("builtin type", builtin_types),
-                                         [SM_VHLO_DIALECT] = TABLE("vhlo type", vhlo_types),
-                                         [SM_SDY_DIALECT] = {"sdy type"}};
+static const entry_form stablehlo_types[] = {[0] = {"!stablehlo.token"}};
+
+static const form_table type_tables[] = {
+    [SM_BUILTIN_DIALECT] = TABLE("builtin type", builtin_types),
+    [SM_VHLO_DIALECT] = TABLE("vhlo type", vhlo_types),
+    [SM_SDY_DIALECT] = {"sdy type"},
+    [SM_STABLEHLO_DIALECT] = TABLE("stablehlo type", stablehlo_types)};
 
 /* Following the forms */
 

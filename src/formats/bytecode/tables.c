@@ -63,10 +63,20 @@ static void read_strings(sm_bytecode_cursor *c)
     }
 }
 
+static void refuse_dialect(sm_bytecode_cursor *c, sm_bytes name)
+{
+    sm_bytecode_fail(c, SM_UNSUPPORTED,
+                     "the bytecode uses the dialect '%.*s', whose encoding is not stable; write it "
+                     "with serialize_portable_artifact, or " SAVE_AS_TEXT,
+                     (int)(name.size < 40 ? name.size : 40), name.data);
+}
+
 static sm_bytecode_dialect read_dialect_name(sm_bytecode_cursor *c)
 {
-    static const char *const names[] = {
-        [SM_BUILTIN_DIALECT] = "builtin", [SM_VHLO_DIALECT] = "vhlo", [SM_SDY_DIALECT] = "sdy"};
+    static const char *const names[] = {[SM_BUILTIN_DIALECT] = "builtin",
+                                        [SM_VHLO_DIALECT] = "vhlo",
+                                        [SM_SDY_DIALECT] = "sdy",
+                                        [SM_STABLEHLO_DIALECT] = "stablehlo"};
     bool has_version;
     sm_bytes name = sm_bytecode_string_at(c, sm_bytecode_flagged(c, &has_version));
     if (has_version)
@@ -74,10 +84,7 @@ static sm_bytecode_dialect read_dialect_name(sm_bytecode_cursor *c)
     for (int i = 0; i < SM_COUNT(names); i++)
         if (sm_bytes_equal(name, names[i]))
             return (sm_bytecode_dialect)i;
-    sm_bytecode_fail(c, SM_UNSUPPORTED,
-                     "the bytecode uses the dialect '%.*s', whose encoding is not stable; write it "
-                     "with serialize_portable_artifact, or " SAVE_AS_TEXT,
-                     (int)(name.size < 40 ? name.size : 40), name.data);
+    refuse_dialect(c, name);
     return SM_BUILTIN_DIALECT;
 }
 
@@ -112,6 +119,10 @@ static dialect_list read_dialects(sm_bytecode_cursor *c)
     sm_bytecode_unsigned(c); /* the number of all op names */
     while (sm_bytecode_has_more(c)) {
         sm_bytecode_dialect dialect = read_dialect(c, &dialects);
+        if (dialect == SM_STABLEHLO_DIALECT) {
+            refuse_dialect(c, sm_bytes_of("stablehlo"));
+            break;
+        }
         for (int count = sm_bytecode_count(c); count > 0; count--)
             read_op_name(c, dialect);
     }

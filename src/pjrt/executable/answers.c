@@ -3,6 +3,7 @@
 #include "partition/memory/memory.h"
 #include "pjrt/elements.h"
 #include "pjrt/executable/executable.h"
+#include "pjrt/layouts.h"
 
 typedef struct {
     const char **at;
@@ -13,6 +14,7 @@ enum { COST_COUNT = 3 };
 
 typedef struct sm_pjrt_answers {
     text_list shardings[2], memory_kinds[2]; /* by sm_port_side */
+    void **layouts[2];
     int *output_types;
     SM_LIST(int64_t) output_dims;
     size_t *output_ranks;
@@ -35,9 +37,11 @@ static void list_ports(sm_arena *arena, const sm_pjrt_compiled *compiled, sm_por
                        answers *a)
 {
     a->shardings[side] = make_text_list(arena, compiled->port_count[side]);
+    a->layouts[side] = SM_NEW(arena, void *, compiled->port_count[side]);
     a->memory_kinds[side] = make_text_list(arena, compiled->port_count[side]);
     for (int i = 0; i < compiled->port_count[side]; i++) {
         const sm_pjrt_port *port = &compiled->ports[side][i];
+        a->layouts[side][i] = sm_pjrt_layout_of(&port->tile);
         set_text(a->shardings[side], i, port->sharding);
         set_text(a->memory_kinds[side], i,
                  sm_bytes_of(sm_pjrt_memory_kind_name(port->memory_kind)));
@@ -182,6 +186,24 @@ static sm_pjrt_error *parameter_memory_kinds(sm_pjrt_lists_args *args)
 static sm_pjrt_error *output_memory_kinds(sm_pjrt_lists_args *args)
 {
     return give_texts(args, executable_of(args->object)->answers->memory_kinds, SM_OUTPUT_SIDE);
+}
+
+static sm_pjrt_error *give_layouts(sm_pjrt_count_first_args *args, sm_port_side side)
+{
+    const sm_pjrt_executable *x = args->object;
+    args->count = (size_t)x->compiled.port_count[side];
+    args->items = x->answers->layouts[side];
+    return NULL;
+}
+
+sm_pjrt_error *sm_pjrt_parameter_layouts(sm_pjrt_count_first_args *args)
+{
+    return give_layouts(args, SM_INPUT_SIDE);
+}
+
+sm_pjrt_error *sm_pjrt_output_layouts(sm_pjrt_count_first_args *args)
+{
+    return give_layouts(args, SM_OUTPUT_SIDE);
 }
 
 /* Analyses. Like the plan's summary, they are for one device. */

@@ -163,34 +163,6 @@ static void fix_shardings(const compiler *c, sm_port_side side)
         graph_port(c->program, side, i)->sharding = c->shardings[side][i];
 }
 
-static int64_t tile_bytes(const compiler *c, sm_port_side side, int port)
-{
-    const sm_shape tile = sm_pjrt_tile_shape(c->shardings[side][port],
-                                             &port_values(c->program, side)->at[port]->shape);
-    return sm_shape_bytes(&tile);
-}
-
-/* XLA leaves a donated argument alive unless a result has its size, and scripts rely on that. Gives
- * whether there was such an argument. */
-static bool withdraw_useless_donations(const compiler *c)
-{
-    sm_map sizes = {.arena = sm_arena_child(c->arena)};
-    for (int i = 0; i < c->program->outputs.count; i++) {
-        const int64_t bytes = tile_bytes(c, SM_OUTPUT_SIDE, i);
-        *sm_map_slot(&sizes, &bytes, sizeof bytes) = &sizes;
-    }
-    bool any = false;
-    for (int i = 0; i < c->program->inputs.count; i++) {
-        const int64_t bytes = tile_bytes(c, SM_INPUT_SIDE, i);
-        if (c->program->inputs.at[i].donated && !sm_map_get(&sizes, &bytes, sizeof bytes)) {
-            c->program->inputs.at[i].donated = false;
-            any = true;
-        }
-    }
-    sm_arena_destroy(sizes.arena);
-    return any;
-}
-
 static void describe_ports(const compiler *c, sm_port_side side)
 {
     for (int i = 0; i < c->out->port_count[side]; i++) {
@@ -223,14 +195,14 @@ static sm_status try_plan(const compiler *c, sm_arena *arena, bool *can_be_held,
     return SM_OK;
 }
 
-/* Open ports get their shardings from a first plan. If that needs any change, all of them are fixed
- * for a second, which therefore needs none. */
+/* Open ports get their shardings from a first plan. If the caller cannot hold one, all are
+ * fixed for a second plan, which is therefore the last. */
 static sm_status make_plan(const compiler *c, sm_error *err)
 {
     sm_arena *first = sm_arena_child(c->arena);
     bool can_be_held;
     SM_TRY(try_plan(c, first, &can_be_held, err));
-    if (!withdraw_useless_donations(c) && can_be_held)
+    if (can_be_held)
         return SM_OK;
     sm_arena_destroy(first);
     fix_shardings(c, SM_INPUT_SIDE);

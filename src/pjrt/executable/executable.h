@@ -40,5 +40,7 @@ const struct sm_pjrt_answers *sm_pjrt_prepare_answers(sm_arena *arena,
 
 sm_pjrt_error *sm_pjrt_parameter_shardings(sm_pjrt_lists_args *args);
 sm_pjrt_error *sm_pjrt_output_shardings(sm_pjrt_lists_args *args);
+sm_pjrt_error *sm_pjrt_parameter_layouts(sm_pjrt_count_first_args *args);
+sm_pjrt_error *sm_pjrt_output_layouts(sm_pjrt_count_first_args *args);
 
 #endif
