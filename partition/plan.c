@@ -15,6 +15,8 @@
 #include "partition/prepare/masked/masked.h"
 #include "partition/prepare/outside/outside.h"
 #include "partition/prepare/quantised/quantised.h"
+#include "partition/routed/tables.h"
+#include "partition/scans/scans.h"
 #include "partition/schedule/fuse.h"
 #include "partition/schedule/overlap.h"
 #include "partition/schedule/schedule.h"
@@ -54,6 +56,21 @@ static sm_status find_instances(const sm_plan *plan, sm_prepared_program *progra
     return plan->has_instances ? sm_find_instances(program, err) : SM_OK;
 }
 
+static sm_status find_uses_and_rules(sm_prepared_program *program, sm_error *err)
+{
+    program->uses = sm_find_uses(program->arena, program->graph);
+    program->rules = SM_NEW(program->arena, const sm_rule *, program->graph->node_count);
+    return sm_region_walk(program->graph->body, find_rule, program, err);
+}
+
+/* Finds the facts of a graph that has been rewritten, perhaps with new manual regions. */
+static sm_status analyse_again(sm_prepared_program *program, sm_error *err)
+{
+    program->manual = SM_NEW(program->arena, const sm_axis *, program->graph->value_count);
+    SM_TRY(sm_find_instances(program, err));
+    return find_uses_and_rules(program, err);
+}
+
 static sm_status prepare(const sm_plan *plan, sm_prepared_program *program,
                          const sm_plan_options *options, sm_error *err)
 {
@@ -67,9 +84,9 @@ static sm_status prepare(const sm_plan *plan, sm_prepared_program *program,
     SM_TRY(end_pass(options, "expand", program->graph, err));
     SM_TRY(sm_extract_host_clusters(program, options, err));
     SM_TRY(find_instances(plan, program, err));
-    program->uses = sm_find_uses(program->arena, program->graph);
-    program->rules = SM_NEW(program->arena, const sm_rule *, program->graph->node_count);
-    SM_TRY(sm_region_walk(program->graph->body, find_rule, program, err));
+    SM_TRY(find_uses_and_rules(program, err));
+    if (!options->unsharded && sm_split_large_tables(program))
+        SM_TRY(analyse_again(program, err));
     return end_pass(options, "outside", program->graph, err);
 }
 
@@ -124,6 +141,32 @@ static sm_lowered partition(sm_arena *arena, const sm_prepared_program *program,
                 *chosen = preferred;
     }
     return best;
+}
+
+/* Moves the trips of scans to their data for as long as that is cheaper. A further round finds
+ * scans within those that have moved, and scans over the tensors that they have left split. */
+static sm_status move_scans(sm_arena *arena, sm_prepared_program *program,
+                            sm_preferred_placements *chosen, sm_lowered *best, sm_error *err)
+{
+    enum { ROUNDS = 3 };
+    for (int round = 0; round < ROUNDS; round++) {
+        const sm_scan_rewrite *rewrite = sm_rewrite_scans(program, chosen);
+        if (!rewrite)
+            break;
+        sm_prepared_program moved = *program;
+        sm_preferred_placements preferred = {0};
+        SM_TRY(analyse_again(&moved, err));
+        sm_lowered candidate = partition(arena, &moved, &preferred);
+        candidate.cost += sm_scan_memory_price(candidate.graph);
+        best->cost += round ? 0 : sm_scan_memory_price(best->graph);
+        if (!improves(best, candidate)) {
+            sm_undo_scan_rewrite(rewrite);
+            break;
+        }
+        *program = moved;
+        *chosen = preferred;
+    }
+    return SM_OK;
 }
 
 static sm_status show_preferred(void *context, sm_node *node, sm_error *err)
@@ -256,6 +299,8 @@ sm_status sm_plan_create(sm_arena *arena, const sm_graph *program, const sm_plan
         options->unsharded ? sm_prefer_whole(ready.arena, &ready) : (sm_preferred_placements){0};
     sm_lowered lowered = options->unsharded ? sm_lower(arena, &ready, &preferred, SM_UNSPLIT)
                                             : partition(arena, &ready, &preferred);
+    if (!options->unsharded)
+        SM_TRY(move_scans(arena, &ready, &preferred, &lowered, err));
     SM_TRY(dump_preferred(options, ready.graph, &preferred, err));
     plan->provenance = preferred.provenance;
     plan->provenance_count = ready.graph->value_count;

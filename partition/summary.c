@@ -8,6 +8,7 @@
 #include "partition/memory/memory.h"
 #include "partition/memory/workspace.h"
 #include "partition/routed/routed.h"
+#include "partition/scans/scans.h"
 #include "sharding/exchange.h"
 
 typedef struct {
@@ -144,16 +145,17 @@ static void survey_region(const surveyor *s, const sm_region *region, tally *t);
 
 static void survey_while(const surveyor *s, const sm_node *node, tally *t)
 {
-    bool counted = sm_attr_present(node, SM_ATTR_TRIP_COUNT);
-    tally loop = {saturating_product(t->count, counted ? sm_attr_int(node, SM_ATTR_TRIP_COUNT) : 1),
+    bool counted = sm_most_trips(node) >= 0;
+    tally loop = {saturating_product(t->count, counted ? sm_most_trips(node) : 1),
                   t->count_known && counted, t->sent, 0};
     s->plan->summary.counts_known &= counted;
     survey_region(s, node->regions[1], &loop);
-    /* A counted loop never runs its condition. Any other runs it once more than its body. */
+    /* A counted loop never runs its condition, and that of a bounded one sends nothing. Any other
+     * runs it once more than its body. */
     loop.count = saturating_product(loop.count, 2);
     if (!counted)
         survey_region(s, node->regions[0], &loop);
-    t->memory_traffic += loop.memory_traffic;
+    t->memory_traffic += sm_busy_share(node) * loop.memory_traffic;
 }
 
 static void survey_conditional(const surveyor *s, const sm_node *node, tally *t)

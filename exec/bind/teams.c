@@ -86,7 +86,8 @@ static double time_of(const sm_binder *b, const sm_node *node)
             trip += time_of(b, node->regions[1]->nodes.at[n]);
         return trip * (double)sm_max(sm_attr_int(node, SM_ATTR_TRIP_COUNT), 1);
     }
-    if (sm_op_is_control(node->op) || sm_node_is_exchange(node) || node->cluster)
+    if (sm_op_is_control(node->op) || sm_node_is_exchange(node) || node->cluster ||
+        sm_op_describe(node->op)->routed)
         return INFINITY;
     if (!sm_node_runs(b->executable->plan, node))
         return 0;
@@ -169,7 +170,8 @@ static void mark_region(const sm_binder *b, const sm_bound_region *region, bool 
             mark_region(b, &instruction->regions[r], in_loop || node->op == SM_OP_WHILE);
         if (instruction->regions && node->op == SM_OP_WHILE)
             mark_loop(b, instruction, in_loop);
-        else if (has_teams && !instruction->regions && !instruction->phase && !node->cluster)
+        else if (has_teams && !instruction->regions && !instruction->phase && !node->cluster &&
+                 !instruction->routed)
             instruction->in_teams = divide_tasks(b, instruction);
     }
     if (has_teams && region->instructions.count)

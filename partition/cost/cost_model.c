@@ -7,6 +7,7 @@
 #include "partition/cost/caches.h"
 #include "partition/cost/links.h"
 #include "partition/routed/routed.h"
+#include "partition/scans/scans.h"
 #include "partition/schedule/sweeps.h"
 
 const char *sm_resource_name(sm_resource resource)
@@ -33,6 +34,7 @@ typedef struct {
     sm_map link_costs;                 /* by the two placements and the element size */
     SM_LIST(pending_exchange) pending; /* oldest first */
     double looped;                     /* the share of the trips of the loop at hand that overlap */
+    double busy; /* the share of the loop at hand that is no pipeline's bubble */
     sm_cost cost;
 } pricer;
 
@@ -210,7 +212,7 @@ static void price_transfer(const pricer *p, sm_op_cost *op)
 
 static double price_node(pricer *p, const sm_node *node, double count)
 {
-    sm_op_cost op = {node, count, .load = sm_node_load(p->arena, p->plan, node)};
+    sm_op_cost op = {node, count, .load = sm_node_load(p->arena, p->plan, node), .busy = p->busy};
     if (node->cluster)
         price_transfer(p, &op);
     else if (sm_node_is_exchange(node))
@@ -246,19 +248,22 @@ static double price_repeated(pricer *p, const sm_region *region, double count)
     return price_region(p, region, count);
 }
 
-/* A loop of unknown length counts as one trip, and so runs its condition twice. */
+/* A loop of unknown length counts as one trip, and so runs its condition twice. A pipeline
+ * takes all its ticks, since some stage is busy in each. */
 static double price_while(pricer *p, const sm_node *node, double count)
 {
-    if (!sm_attr_present(node, SM_ATTR_TRIP_COUNT)) {
+    if (sm_most_trips(node) < 0) {
         double condition = price_region(p, node->regions[0], 2 * count);
         return condition + price_repeated(p, node->regions[1], count);
     }
-    double trips = (double)sm_attr_int(node, SM_ATTR_TRIP_COUNT);
+    double trips = (double)sm_most_trips(node), busy = p->busy;
+    p->busy *= sm_busy_share(node);
     int overlapped_trips = p->sweeps[node->id].overlapped_trips;
     if (p->machine->looped_bytes_per_second > 0 && overlapped_trips)
         p->looped = 1 - 1.0 / overlapped_trips;
     double seconds = price_repeated(p, node->regions[1], fmin(count * trips, 0x1p63));
     p->looped = 0;
+    p->busy = busy;
     return seconds;
 }
 
@@ -368,7 +373,7 @@ static double useful_share(const sm_plan *plan, const sm_op_cost *op)
 {
     if (op->load.flops == 0)
         return 0;
-    return 1 / (sm_node_repetition(plan, op->node) * sm_node_imbalance(plan, op->node));
+    return op->busy / (sm_node_repetition(plan, op->node) * sm_node_imbalance(plan, op->node));
 }
 
 static void add_up(pricer *p)
@@ -424,7 +429,8 @@ sm_cost sm_plan_cost(sm_arena *arena, const sm_plan *plan, const sm_machine *mac
                 machine,
                 sm_caches_create(scratch, plan, machine),
                 choose_sweeps(scratch, plan, machine),
-                .link_costs = {.arena = scratch}};
+                .link_costs = {.arena = scratch},
+                .busy = 1};
     p.cost.node_seconds = SM_NEW(arena, double, plan->graph->node_count);
     p.cost.crosses_network = SM_NEW(arena, bool, plan->graph->node_count);
     price_repeated(&p, plan->graph->body, 1);

@@ -26,6 +26,7 @@ typedef struct {
     double arithmetic_seconds, memory_seconds; /* of a kernel, each as if the other were free */
     double overlapped_seconds; /* of an exchange with ops, or of an op with exchanges */
     sm_resource bound;
+    double busy; /* the share of the trips that a device takes part in; less than 1 in a pipeline */
 } sm_op_cost;
 
 typedef struct {

@@ -3,6 +3,8 @@
 
 #include <math.h>
 
+#include "partition/scans/scans.h"
+
 /* The trip count that is assumed for a loop of unknown length, only to compare costs. */
 enum { USUAL_TRIPS = 8 };
 
@@ -82,13 +84,14 @@ static void emit_control(sm_lowering *l, const sm_node *node, sm_value **operand
 
 void sm_lower_while(sm_lowering *l, const sm_node *node)
 {
-    bool counted = sm_attr_present(node, SM_ATTR_TRIP_COUNT);
-    double trips = counted ? fmax((double)sm_attr_int(node, SM_ATTR_TRIP_COUNT), 1) : USUAL_TRIPS;
+    bool counted = sm_most_trips(node) >= 0;
+    double trips = counted ? fmax((double)sm_most_trips(node), 1) : USUAL_TRIPS;
     const sm_lowered_region *body = lower_body(l, node, trips);
     const sm_values *state = &body->region->parameters;
     const sm_lowered_region *condition = lower_condition(l, node, trips, state);
     l->scope->cost += body->cost + condition->cost;
-    l->scope->flops += (body->flops + condition->flops) / (counted ? 1 : USUAL_TRIPS);
+    l->scope->flops +=
+        sm_busy_share(node) * (body->flops + condition->flops) / (counted ? 1 : USUAL_TRIPS);
 
     sm_value **initial = SM_NEW(l->arena, sm_value *, node->operand_count);
     for (int i = 0; i < node->operand_count; i++)

@@ -8,7 +8,7 @@ enum {
      * chunk in cache, and grows with large groups so that their messages do not get tiny. */
     LEAST_STAGING = 1 << 10,
     MOST_STAGING = 2 << 20,
-    STAGING_PER_MEMBER = 64 << 10,
+    STAGING_PER_MEMBER = 256 << 10,
     /* For each window of a chunk, a device keeps its owner and its offset. */
     WINDOW_RECORD_BYTES = sizeof(int32_t) + sizeof(int64_t),
     LOOK_UP_ARRAYS = 6,
@@ -51,7 +51,7 @@ sm_routed_steps sm_routed_steps_of(const sm_node *node)
     int64_t fitting = sm_clamp(staging / (WINDOW_RECORD_BYTES + 3 * in_transit), 1, INT32_MAX);
     steps.chunks = keeps_order(node) ? 1 : sm_ceil_div(steps.positions, fitting);
     steps.chunk = sm_ceil_div(steps.positions, steps.chunks);
-    steps.capacity = 2 * steps.chunk;
+    steps.capacity = steps.chunk + (keeps_order(node) ? steps.chunk / 4 : steps.chunk);
     return steps;
 }
 

@@ -7,8 +7,9 @@
 #include "partition/routed/constants.h"
 #include "partition/routed/owners.h"
 
-/* Finding a window's owner and packing it takes about as long as sending this many bytes. */
-static const double routing_price = 4;
+/* Finding a window's owner and packing it takes about as long as sending this many bytes, and so
+ * does the bookkeeping for each member of a group. */
+static const double routing_price = 4, member_price = 16;
 
 /* Holding this much more than a routed op would is worth twice the traffic. */
 static const double much_memory = 64 << 20;
@@ -329,8 +330,7 @@ static double table_sharers(const routing *r)
     return fmax(count, 1);
 }
 
-/* Routes that are evenly spread must halve the traffic. If the worst case sends more than the rule
- * does, routing must save memory as well. */
+/* Routes that are evenly spread must halve the price, since no other work overlaps with them. */
 static bool is_worth_routing(const routing *r, sm_method_cost by_rule)
 {
     const sm_lowering *l = r->l;
@@ -339,12 +339,10 @@ static bool is_worth_routing(const routing *r, sm_method_cost by_rule)
     for (int i = 0; i < node->operand_count; i++)
         sm_add_operand_cost(l, r->node->operands[i], r->operands[i]->placement, 1, &cost);
     sm_add_result_cost(l, r->node->results[0], r->result->placement, 1, &cost);
-    double worst = cost.price + (double)sm_routed_most_bytes(node);
-    double usual = cost.price + (double)sm_attr_int(node, SM_ATTR_USUAL_BYTES) +
-                   routing_price * (double)sm_routed_steps_of(node).positions;
-    if (by_rule.held > much_memory + 1.5 * cost.held)
-        return usual < 2 * by_rule.price;
-    return usual < by_rule.price / 2 && (worst <= by_rule.price || by_rule.held > 3 * cost.held);
+    cost.price += (double)sm_attr_int(node, SM_ATTR_USUAL_BYTES) + member_price * r->axis->size +
+                  routing_price * (double)sm_routed_steps_of(node).positions;
+    bool saves_memory = by_rule.held > much_memory + 1.5 * cost.held;
+    return cost.price < (saves_memory ? 2 : 0.5) * by_rule.price;
 }
 
 static sm_value *materialise_indices(sm_lowering *l, const routing *r)

@@ -173,6 +173,7 @@ static sm_value *work_before_broadcast(sm_simplifier *s, const sm_node *node, co
 sm_value *sm_rewrite_elementwise(sm_simplifier *s, const sm_node *node, const sm_shape *shape)
 {
     sm_value *simpler = apply_identity(s, node, shape);
+    simpler = simpler ? simpler : sm_rewrite_roll_gradient(s, node, shape);
     simpler = simpler ? simpler : work_before_broadcast(s, node, shape);
     return simpler ? simpler : sm_elementwise_before_merge(s, node, shape);
 }

@@ -124,6 +124,9 @@ sm_rewrite sm_make_elementwise; /* never NULL */
 /* powers.c */
 sm_rewrite sm_rewrite_power;
 
+/* rolls.c */
+sm_rewrite sm_rewrite_roll_gradient;
+
 /* merges.c */
 sm_rewrite sm_elementwise_before_merge, sm_reduce_before_merge, sm_dot_before_merge;
 

@@ -5,6 +5,7 @@
 #include "report/json_output.h"
 #include "report/plan/charts.h"
 #include "report/plan/host_report.h"
+#include "report/plan/pipelines.h"
 
 /* The state of one report. Many ports and collectives share few placements and annotations, so the
  * text of each is made once. */
@@ -223,7 +224,7 @@ json_t *sm_plan_report_json(const sm_analysis *analysis)
     json_t *inputs = ports_json(&w, graph->inputs.at, graph->body->parameters);
     json_t *outputs = ports_json(&w, graph->outputs.at, graph->body->results);
     /* clang-format off */
-    return json_pack("{si so si so so so so so so so so so so so so so}",
+    return json_pack("{si so si so so so so so so so so so so so so so so}",
         "format_version", SM_REPORT_FORMAT_VERSION,
         "program", sm_json_string(arena, graph->file),
         "devices", plan->device_count,
@@ -234,6 +235,7 @@ json_t *sm_plan_report_json(const sm_analysis *analysis)
         "grids", w.grids,
         "collectives", collectives_json(&w),
         "collective_groups", groups_json(analysis),
+        "pipelines", sm_pipelines_json(arena, plan),
         "transfers", sm_transfers_json(arena, plan),
         "host_clusters", sm_host_clusters_json(arena, plan),
         "memory", sm_memory_json(analysis),

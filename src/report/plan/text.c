@@ -8,6 +8,7 @@
 #include "partition/memory/workspace.h"
 #include "report/labels.h"
 #include "report/plan/host_report.h"
+#include "report/plan/pipelines.h"
 #include "report/table.h"
 #include "report/units.h"
 
@@ -236,6 +237,7 @@ void sm_plan_report_text(FILE *stream, const sm_analysis *analysis)
     print_ports(arena, stream, plan, "Outputs", graph->outputs.at, graph->body->results,
                 OUTPUT_ROWS);
     print_collectives(stream, analysis);
+    sm_pipelines_text(arena, stream, plan);
     sm_host_report_text(arena, stream, plan);
     print_totals(stream, analysis);
     fputs(analysis->warnings.count ? "\nWarnings\n" : "", stream);
