@@ -11,6 +11,8 @@ enum {
     LANE_BLOCK = 256,     /* columns in a block of SM_BY_LANES */
     TASK_WORK = 1 << 17,  /* multiplications that are worth handing to another thread */
     STRIP_WORK = 1 << 18, /* and those that are worth a strip of their own */
+    ELEMENT_WORK = 16,    /* and those that take as long as reading or writing an element */
+    LONG_WORK = 1 << 25,
     TASKS_PER_THREAD = 4
 };
 
@@ -98,8 +100,12 @@ static int halve(int block, int unit)
 /* Cuts blocks until all threads have work: first the batch, which repeats no packing. */
 static void share_out(const sm_gemm_engine *engine, sm_gemm_plan *plan)
 {
-    double work = (double)(plan->batch * plan->rows * plan->columns) * (double)plan->depth;
-    int64_t wanted = (int64_t)engine->threads * TASKS_PER_THREAD;
+    double results = (double)(plan->rows * plan->columns), depth = (double)plan->depth;
+    double elements = results + (double)(plan->rows + plan->columns) * depth;
+    double work = (double)plan->batch * (results * depth + ELEMENT_WORK * elements);
+    /* Each task builds its own tables of offsets, so only long work repays several for a thread. */
+    int64_t wanted = (int64_t)engine->threads *
+                     (work < (double)engine->threads * LONG_WORK ? 1 : TASKS_PER_THREAD);
     if (work < (double)wanted * TASK_WORK)
         wanted = (int64_t)(work / TASK_WORK);
     wanted = engine->threads > 1 ? sm_max(wanted, 1) : 1;
@@ -108,6 +114,8 @@ static void share_out(const sm_gemm_engine *engine, sm_gemm_plan *plan)
         int columns = halve(plan->column_block, plan->register_columns);
         if (plan->batch_block > 1)
             plan->batch_block = halve(plan->batch_block, 1);
+        else if (plan->method == SM_BY_ROWS && block_count(plan) >= engine->threads)
+            break; /* memory delivers narrow strips of a matrix slowly */
         else if (rows < plan->row_block && (rows >= columns || columns == plan->column_block))
             plan->row_block = rows;
         else if (columns < plan->column_block)
