@@ -71,7 +71,7 @@ static void parts_add_up_alike_on_any_threads(void **state)
 {
     static const dot_case cases[] = {{SM_F32, 1, 1, 1, 1024, 1100},
                                      {SM_BF16, 1, 2, 6, 130, 200},
-                                     {SM_F64, 3, 1, 7, 97, 150},
+                                     {SM_F64, 3, 1, 8, 97, 150},
                                      {SM_F32, 1, 13, 2, 2100, 17}};
     for (const dot_case *c = cases; c < cases + SM_COUNT(cases); c++) {
         const sm_node *node = node_of(*state, c);
