@@ -135,11 +135,36 @@ static void add_transposed(const sm_binder *b, sm_patches *out, const sm_patches
     }
 }
 
+/* For a reshape or a broadcast that only adds and removes dimensions of size 1. */
+static void add_with_other_units(const sm_binder *b, sm_patches *out, const sm_patches *operand,
+                                 const sm_node *node, const sm_box *box)
+{
+    const sm_shape *from = &node->operands[0]->shape, *to = &node->results[0]->shape;
+    for (const sm_patch *old = operand->at; old && old < operand->at + operand->count; old++) {
+        sm_patch patch = {{old->view.type, sm_box_whole(to), old->view.data, {0}}, old->slot};
+        for (int d = 0, at = 0; d < to->rank; d++) {
+            if (to->dim[d] == 1)
+                continue;
+            while (from->dim[at] == 1)
+                at++;
+            patch.view.box.span[d] = old->view.box.span[at];
+            patch.view.stride[d] = old->view.stride[at++];
+        }
+        const sm_box shared = sm_box_intersect(&patch.view.box, box);
+        if (sm_box_elements(&old->view.box) && sm_box_elements(&shared))
+            SM_PUSH(b->temporary, *out, sm_patch_crop(&patch, &shared));
+    }
+}
+
 static void patch_together(const sm_binder *b, const sm_node *node, int device, const sm_box *box,
                            sm_patches *out)
 {
     if (node->op == SM_OP_TRANSPOSE) {
         add_transposed(b, out, sm_patches_of(b, node->operands[0], device), node, box);
+        return;
+    }
+    if (node->op == SM_OP_RESHAPE || node->op == SM_OP_BROADCAST) {
+        add_with_other_units(b, out, sm_patches_of(b, node->operands[0], device), node, box);
         return;
     }
     int64_t shift[SM_MAX_RANK] = {0};

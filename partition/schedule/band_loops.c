@@ -3,6 +3,7 @@
 #include "partition/schedule/band_loops.h"
 
 #include "partition/cost/load.h"
+#include "partition/nests/node.h"
 #include "partition/rules/rule.h"
 
 enum {
@@ -75,6 +76,38 @@ static void find_ruled_loops(sm_arena *arena, const sm_node *node, sm_band_loops
             loops->bytes = sm_max(loops->bytes, (int64_t)sm_tile_bytes(value_of(node, s)));
 }
 
+static bool is_repeated(const sm_value *value)
+{
+    return value->node && value->node->op == SM_OP_BROADCAST;
+}
+
+/* Adds the loop over the first result's next dimension, if its parts are independent. */
+static bool add_nest_loop(const sm_node *nest, sm_band_loops *loops)
+{
+    const int at = loops->count;
+    const int64_t loop = sm_nest_loops_of(nest, nest->operand_count).at[at];
+    if (loop < 0 ? loops->lead->shape.dim[at] > 1 : sm_nest_reduces_over(nest, loop))
+        return false;
+    for (int s = 0; s < value_count(nest); s++) {
+        loops->dim[s][at] = loop < 0 ? -1 : sm_ints_find(sm_nest_loops_of(nest, s), loop);
+        if (loop >= 0 && loops->dim[s][at] < 0 && s >= nest->operand_count)
+            return false;
+    }
+    for (int s = 0; s < value_count(nest); s++)
+        if (loops->dim[s][at] >= 0 && !is_repeated(value_of(nest, s)))
+            loops->bytes = sm_max(loops->bytes, (int64_t)sm_tile_bytes(value_of(nest, s)));
+    loops->count++;
+    return true;
+}
+
+static void find_nest_loops(sm_arena *arena, const sm_node *nest, sm_band_loops *loops)
+{
+    loops->lead = nest->results[0];
+    loops->dim = SM_NEW(arena, sm_loop_dims, value_count(nest));
+    while (loops->count < loops->lead->shape.rank && add_nest_loop(nest, loops))
+        continue;
+}
+
 static int64_t most_convolution_bands(const sm_node *node, int64_t l2_bytes)
 {
     const sm_placement *result = node->results[0]->placement;
@@ -87,6 +120,8 @@ sm_band_loops sm_find_band_loops(sm_arena *arena, const sm_node *node, int64_t l
     sm_band_loops loops = {0};
     if (node->op == SM_OP_FUSION || node->op == SM_OP_COPY)
         find_elementwise_loops(node, &loops);
+    else if (node->op == SM_OP_NEST && sm_nest_is_shift_invariant(node))
+        find_nest_loops(arena, node, &loops);
     else if (node->op == SM_OP_DOT || node->op == SM_OP_CONVOLUTION || node->op == SM_OP_REDUCE ||
              node->op == SM_OP_REDUCE_WINDOW)
         find_ruled_loops(arena, node, &loops);

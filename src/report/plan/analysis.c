@@ -91,7 +91,8 @@ const char *sm_placement_text_for(const sm_plan *plan, const sm_site *site,
  * of other ops too. */
 static const sm_origin *origin_of_result(const sm_node *producer, int index)
 {
-    bool inner = producer->op == SM_OP_FUSION && !sm_fusion_reduces(producer, index) &&
+    bool inner = (producer->op == SM_OP_FUSION || producer->op == SM_OP_NEST) &&
+                 !sm_fusion_reduces(producer, index) &&
                  producer->regions[0]->results.at[index]->node;
     return inner ? producer->regions[0]->results.at[index]->node->origin : producer->origin;
 }

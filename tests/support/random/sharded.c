@@ -5,6 +5,7 @@
 #include "base/map.h"
 #include "exec/arguments.h"
 #include "exec/kernels/kernel.h"
+#include "exec/runtime/compile_mode.h"
 #include "tests/support/plans.h"
 #include "tests/support/random/check.h"
 #include "tests/support/reference.h"
@@ -40,6 +41,7 @@ static sm_status prepare(sm_arena *arena, trial *t, sm_error *err)
         .device_count = devices, .evaluate = sm_kernel_evaluate, .verify = true};
     options.small_bytes = program->graph->value_count % 2 ? 8 : 0; /* so that some count as large */
     options.block_side = program->graph->node_count % 5; /* so that small scores go in blocks */
+    options.small_nests = program->graph->node_count % 3 != 0;
     SM_TRY(sm_plan_create(arena, program->graph, &options, &t->plan, err));
     sm_device_map map;
     SM_TRY(assign_devices(arena, t, &map, err));
@@ -49,6 +51,10 @@ static sm_status prepare(sm_arena *arena, trial *t, sm_error *err)
         cpu->l1_bytes = 512;
         cpu->l2_bytes = (program->large ? 1024 : 4) << program->graph->node_count % 5;
     }
+    /* Compiling is slow, so most programs are interpreted unless $SHARDMILL_COMPILE is "always". */
+    SM_TRY(sm_compile_mode_from_environment(&cpu->compile, err));
+    if (cpu->compile == SM_COMPILE_AUTO)
+        cpu->compile = program->graph->value_count % 16 ? SM_COMPILE_NEVER : SM_COMPILE_ALWAYS;
     if (program->large || program->graph->node_count % 3 == 0)
         SM_TRY(sm_pool_create(arena, 2 + program->graph->value_count % 4, NULL, &cpu->pool, err));
     SM_TRY(check_scratch(arena, t->plan, cpu, err));

@@ -1,0 +1,320 @@
+/* Puts each term in the outermost body in which its loops have their indices.
+ *
+ * A body runs in rounds. A round has a loop for the reductions whose inputs are ready, and then the
+ * terms that waited for those. Stores come in the last round and at the end of their body, so that
+ * a result can overwrite an operand. */
+#include "exec/kernels/nest/schedule.h"
+
+#include "exec/codegen/code.h"
+
+enum {
+    LEAST_KEPT_COST = 10,
+    MAX_BUFFER_ELEMENTS = 1 << 16, /* of one, for each lane */
+    MAX_BUFFERS_ELEMENTS = 1 << 19,
+    MOST_LANES = 256,
+    LINE = 64
+};
+
+typedef struct {
+    bool available;
+    int visit, round;
+    int cost;                 /* of computing it again, with the terms that it shares loops with */
+    const sm_nest_body *home; /* where it was computed last */
+    sm_nest_step *step;
+} term_facts;
+
+typedef struct {
+    const sm_term *term;
+    sm_row_buffer *buffer;
+} kept_term;
+
+typedef struct {
+    sm_arena *arena;
+    sm_nest_schedule *out;
+    term_facts *facts;
+    int visit;
+    SM_LIST(kept_term) kept;
+    double kept_elements;
+} scheduler;
+
+typedef struct {
+    sm_term *term;
+    int round;
+    sm_row_buffer *reload;
+} needed_term;
+
+typedef SM_LIST(needed_term) needed_terms;
+
+static bool is_within(sm_loop_set set, sm_loop_set bound)
+{
+    return !(set & ~bound);
+}
+
+static const sm_nest_body *common_outer(const sm_nest_body *a, const sm_nest_body *b)
+{
+    while (a != b) {
+        a = a->outer;
+        b = b->outer;
+    }
+    return a;
+}
+
+/* Gives the buffer from which a term that an earlier loop computed can be loaded, or NULL. */
+static sm_row_buffer *find_buffer(scheduler *s, const sm_term *term, const sm_nest_body *body)
+{
+    term_facts *facts = &s->facts[term->id];
+    if (!facts->home || facts->home->bound != body->bound || facts->cost < LEAST_KEPT_COST ||
+        term->reducer)
+        return NULL;
+    const sm_loop_set outer = common_outer(facts->home, body)->bound, loops = term->loops & ~outer;
+    if (facts->step->buffer)
+        return facts->step->buffer->loops == loops ? facts->step->buffer : NULL;
+    const double elements = sm_terms_trips(s->out->terms, loops) *
+                            (sm_lane_loop(s->out, term->loops & outer) < 0 ? 1 : MOST_LANES);
+    if (elements > MAX_BUFFER_ELEMENTS || s->kept_elements + elements > MAX_BUFFERS_ELEMENTS)
+        return NULL;
+    s->kept_elements += elements;
+    facts->step->buffer = SM_COPY(s->arena, &(sm_row_buffer){.loops = loops}, 1);
+    SM_PUSH(s->arena, s->kept, (kept_term){term, facts->step->buffer});
+    return facts->step->buffer;
+}
+
+static int visit_inputs(scheduler *s, const sm_term *term, const sm_nest_body *body,
+                        needed_terms *needed);
+
+/* Lists the terms that the body must compute for `term`, inputs first. Gives the round after which
+ * all of those are there. */
+static int visit(scheduler *s, sm_term *term, const sm_nest_body *body, needed_terms *needed)
+{
+    term_facts *facts = &s->facts[term->id];
+    if (facts->available || facts->visit == s->visit)
+        return facts->available ? 0 : facts->round;
+    facts->visit = s->visit;
+    const bool here = is_within(term->loops, body->bound);
+    sm_row_buffer *reload = here ? find_buffer(s, term, body) : NULL;
+    facts->round =
+        reload ? 0 : visit_inputs(s, term, body, needed) + (here && term->kind == SM_TERM_REDUCE);
+    if (here)
+        SM_PUSH(s->arena, *needed, (needed_term){term, facts->round, reload});
+    return facts->round;
+}
+
+static int visit_inputs(scheduler *s, const sm_term *term, const sm_nest_body *body,
+                        needed_terms *needed)
+{
+    int round = 0;
+    for (int i = 0; i < term->in_count; i++)
+        round = (int)sm_max(round, visit(s, term->in[i], body, needed));
+    return round;
+}
+
+static sm_nest_step *add_step(const scheduler *s, sm_nest_body *body, sm_nest_step step)
+{
+    SM_PUSH(s->arena, body->steps, SM_COPY(s->arena, &step, 1));
+    return body->steps.at[body->steps.count - 1];
+}
+
+static void add_value(const scheduler *s, sm_nest_body *body, const needed_term *needed)
+{
+    term_facts *facts = &s->facts[needed->term->id];
+    const sm_nest_step_kind kind = needed->reload                         ? SM_NEST_RELOAD
+                                   : needed->term->kind == SM_TERM_REDUCE ? SM_NEST_FINISH
+                                                                          : SM_NEST_COMPUTE;
+    sm_nest_step *step =
+        add_step(s, body, (sm_nest_step){kind, needed->term, needed->reload, NULL});
+    facts->available = true;
+    if (!needed->reload) {
+        facts->home = body;
+        facts->step = step;
+    }
+}
+
+/* A goal is a store, or a reduction that is to take a term. */
+static sm_loop_set loops_of_goal(const sm_term *goal)
+{
+    return goal->loops | goal->reduced;
+}
+
+static int next_loop(const scheduler *s, const sm_term *goal, sm_loop_set bound)
+{
+    const int *loop = s->out->arrangement.order;
+    while (!((loops_of_goal(goal) & ~bound) >> *loop & 1))
+        loop++;
+    return *loop;
+}
+
+static void fill_body(scheduler *s, sm_nest_body *body, sm_term_list goals);
+
+static void add_loops(scheduler *s, sm_nest_body *body, sm_term_list goals)
+{
+    for (int position = 0; position < s->out->arrangement.count; position++) {
+        const int loop = s->out->arrangement.order[position];
+        sm_nest_body *inner = SM_NEW(s->arena, sm_nest_body, 1);
+        *inner = (sm_nest_body){.outer = body, .loop = loop, .bound = body->bound | 1u << loop};
+        sm_term_list own = {0};
+        for (int g = 0; g < goals.count; g++) {
+            sm_term *goal = goals.at[g];
+            if (next_loop(s, goal, body->bound) != loop)
+                continue;
+            SM_PUSH(s->arena, own, goal);
+            if (goal->reduced >> loop & 1 && goal->monoid == SM_SUM &&
+                sm_type_is_inexact(goal->type))
+                SM_PUSH(s->arena, inner->sums, goal);
+        }
+        if (own.count) {
+            fill_body(s, inner, own);
+            add_step(s, body, (sm_nest_step){.kind = SM_NEST_LOOP, .body = inner});
+        }
+    }
+}
+
+static void add_round(scheduler *s, sm_nest_body *body, const needed_terms *needed, int round,
+                      sm_term_list goals)
+{
+    for (const needed_term *n = needed->at; n < needed->at + needed->count; n++)
+        if (n->round == round && n->term->kind == SM_TERM_REDUCE && !n->reload) {
+            add_step(s, body, (sm_nest_step){.kind = SM_NEST_BEGIN, .term = n->term});
+            SM_PUSH(s->arena, goals, n->term);
+        }
+    add_loops(s, body, goals);
+    for (const needed_term *n = needed->at; n < needed->at + needed->count; n++)
+        if (n->round == round)
+            add_value(s, body, n);
+}
+
+static void fill_body(scheduler *s, sm_nest_body *body, sm_term_list goals)
+{
+    needed_terms needed = {0};
+    sm_term_list deeper = {0};
+    int last = 0;
+    s->visit++;
+    for (int g = 0; g < goals.count; g++) {
+        const bool here = is_within(loops_of_goal(goals.at[g]), body->bound);
+        last = (int)sm_max(last, visit_inputs(s, goals.at[g], body, &needed) + !here);
+        if (!here)
+            SM_PUSH(s->arena, deeper, goals.at[g]);
+    }
+    for (int round = 0; round <= last; round++)
+        add_round(s, body, &needed, round, round == last ? deeper : (sm_term_list){0});
+    for (int g = 0; g < goals.count; g++) {
+        const sm_term *goal = goals.at[g];
+        if (is_within(loops_of_goal(goal), body->bound))
+            add_step(s, body,
+                     (sm_nest_step){.kind = goal->reduced ? SM_NEST_ACCUMULATE : SM_NEST_COMPUTE,
+                                    .term = goal});
+    }
+    for (int n = 0; n < needed.count; n++)
+        s->facts[needed.at[n].term->id].available = false;
+}
+
+static void find_costs(const scheduler *s, const sm_terms *terms)
+{
+    for (int t = 0; t < terms->all.count; t++) {
+        const sm_term *term = terms->all.at[t];
+        const bool slow =
+            term->kind == SM_TERM_REDUCE || (term->kind == SM_TERM_LOAD && term->in_count);
+        int cost = slow ? LEAST_KEPT_COST : sm_term_cost(term);
+        for (int i = 0; i < term->in_count; i++)
+            cost += term->in[i]->loops == term->loops ? s->facts[term->in[i]->id].cost : 0;
+        s->facts[t].cost = (int)sm_min(cost, LEAST_KEPT_COST);
+    }
+}
+
+/* Widths */
+
+static int lane_bytes(const sm_term *term)
+{
+    return (int)sm_max(4, sm_type_size(term->type));
+}
+
+/* The most bytes for each lane that a body with vectors keeps in registers at once. */
+static int live_bytes(const scheduler *s, const sm_nest_body *body, int loop)
+{
+    enum { FUNCTION_TEMPORARIES = 3 };
+    int *last_use = SM_NEW(s->arena, int, s->out->terms->all.count);
+    int *freed = SM_NEW(s->arena, int, body->steps.count);
+    int live = 0, most = 0;
+    for (int i = body->steps.count - 1; i >= 0; i--) {
+        const sm_nest_step *step = body->steps.at[i];
+        for (int k = 0; step->term && k < step->term->in_count; k++) {
+            const sm_term *in = step->term->in[k];
+            if (!last_use[in->id]++ && in->loops >> loop & 1 && in->loops >> body->loop & 1)
+                freed[i] += lane_bytes(in);
+        }
+        live += step->kind == SM_NEST_ACCUMULATE ? lane_bytes(step->term) : 0;
+    }
+    for (int i = 0; i < body->steps.count; i++) {
+        const sm_term *term = body->steps.at[i]->term;
+        if (!term) {
+            most = (int)sm_max(most, live_bytes(s, body->steps.at[i]->body, loop));
+            continue;
+        }
+        const bool costly = term->kind == SM_TERM_OP && sm_op_describe(term->op)->costly;
+        live += (last_use[term->id] && term->loops >> loop & 1 ? lane_bytes(term) : 0) - freed[i];
+        most = (int)sm_max(most, live + (costly ? FUNCTION_TEMPORARIES * lane_bytes(term) : 0));
+    }
+    return most;
+}
+
+/* A step takes several vectors if they fit in the registers, so that their latencies overlap. */
+static void choose_widths(const scheduler *s, const sm_nest_body *body, sm_isa isa, int lanes)
+{
+    enum { MOST_VECTORS = 4, SPARE_REGISTERS = 3 };
+    for (int i = 0; i < body->steps.count; i++) {
+        const sm_nest_body *inner = body->steps.at[i]->body;
+        if (!inner)
+            continue;
+        choose_widths(s, inner, isa, lanes);
+        if (!(s->out->arrangement.vectors >> inner->loop & 1))
+            continue;
+        const int bytes = sm_code_vector_bytes(isa), live = live_bytes(s, inner, inner->loop);
+        int *width = &s->out->width[inner->loop],
+            fitting = lanes ? lanes : MOST_VECTORS * bytes / 4;
+        while (!lanes && fitting > bytes / 4 &&
+               fitting * live > (sm_code_vector_registers(isa) - SPARE_REGISTERS) * bytes)
+            fitting /= 2;
+        *width = (int)sm_min(*width, fitting);
+    }
+}
+
+/* The lanes of a buffer are adjacent. If their loop is outside it, it holds just one step's. */
+static void place_buffers(const scheduler *s)
+{
+    sm_nest_schedule *out = s->out;
+    for (const kept_term *k = s->kept.at; k < s->kept.at + s->kept.count; k++) {
+        const int lanes = sm_lane_loop(out, k->term->loops);
+        int64_t elements = 1;
+        if (lanes >= 0) {
+            k->buffer->at.stride[lanes] = k->buffer->loops >> lanes & 1;
+            elements = k->buffer->at.stride[lanes] ? out->terms->length[lanes] : out->width[lanes];
+        }
+        for (int position = out->arrangement.count - 1; position >= 0; position--) {
+            const int loop = out->arrangement.order[position];
+            if (loop != lanes && k->buffer->loops >> loop & 1) {
+                k->buffer->at.stride[loop] = elements;
+                elements *= out->terms->length[loop];
+            }
+        }
+        k->buffer->offset = out->buffer_bytes;
+        out->buffer_bytes += sm_round_up(elements * sm_type_size(k->term->type), LINE);
+    }
+}
+
+const sm_nest_schedule *sm_schedule_terms(const sm_terms *terms, const sm_arrangement *arrangement,
+                                          sm_isa isa, int lanes)
+{
+    sm_nest_schedule *out = SM_NEW(terms->arena, sm_nest_schedule, 1);
+    sm_nest_body *body = SM_COPY(terms->arena, &(sm_nest_body){.loop = -1}, 1);
+    *out = (sm_nest_schedule){.terms = terms, .arrangement = *arrangement, .body = body};
+    scheduler s = {.arena = terms->arena,
+                   .out = out,
+                   .facts = SM_NEW(terms->arena, term_facts, terms->all.count)};
+    find_costs(&s, terms);
+    fill_body(&s, body, terms->stores);
+    for (int loop = 0; loop < terms->loop_count; loop++)
+        out->width[loop] =
+            arrangement->vectors >> loop & 1 ? (int)sm_min(terms->length[loop], MOST_LANES) : 1;
+    choose_widths(&s, body, isa, lanes);
+    place_buffers(&s);
+    return out;
+}
