@@ -22,7 +22,8 @@ typedef struct {
     int position, heavy_before; /* in its region */
     bool taken;                 /* a nest has replaced it */
     bool explored;              /* it was in a group that was no better than a fusion */
-    const sm_node *offered_to;  /* the last node of the latest group that considered it */
+    int offered_in;             /* the latest attempt that considered it */
+    const sm_node *barred_from; /* the last node of a group that is better without it */
     sm_node *nest;              /* that stands in its place */
 } node_facts;
 
@@ -35,6 +36,7 @@ typedef struct {
     int *read_by_nest; /* by value id: 1 + the position of the earliest nest to read it, or 0 */
     sm_nest_group group;
     SM_LIST(sm_node *) candidates;
+    int attempt;
 } former;
 
 static bool is_view(const sm_node *node)
@@ -101,16 +103,21 @@ static bool feeds_repeated_work(const former *f, const sm_node *node)
     return false;
 }
 
+static bool is_much_larger_than_sources(const former *f, const sm_node *node)
+{
+    const sm_nest_traits *traits = &f->traits[node->id];
+    const sm_value *result = node->results[0];
+    return traits->expanded &&
+           2 * traits->source_bytes <= sm_placement_bytes(result->placement, result->shape.type);
+}
+
 /* Whether to compute the node again in the nest. That starts at a value that is much larger than
  * what it is made from, and goes back to those sources. */
 static bool is_quicker_to_repeat(const former *f, const sm_node *node)
 {
-    const sm_nest_traits *traits = &f->traits[node->id];
-    const sm_value *result = node->results[0];
-    if (traits->expanded &&
-        2 * traits->source_bytes <= sm_placement_bytes(result->placement, result->shape.type))
-        return true;
-    return (traits->expanded || sm_is_cheap_on_one_tensor(node)) && feeds_repeated_work(f, node);
+    return is_much_larger_than_sources(f, node) ||
+           ((f->traits[node->id].expanded || sm_is_cheap_on_one_tensor(node)) &&
+            feeds_repeated_work(f, node));
 }
 
 /* Moving a node past a product or a loop would keep its operands alive meanwhile. */
@@ -153,10 +160,11 @@ static void offer_producers(former *f, const sm_node *node)
         const sm_placement *placement = node->operands[i]->placement;
         if (!producer || producer->parent != node->parent || sm_is_table(node, i) ||
             producer->op == SM_OP_SCATTER || !f->traits[producer->id].wanted ||
-            f->facts[producer->id].offered_to == last || placement->manual != like->manual ||
+            f->facts[producer->id].offered_in == f->attempt ||
+            f->facts[producer->id].barred_from == last || placement->manual != like->manual ||
             placement->holders != like->holders)
             continue;
-        f->facts[producer->id].offered_to = last;
+        f->facts[producer->id].offered_in = f->attempt;
         SM_PUSH(f->arena, f->candidates, producer);
     }
 }
@@ -172,8 +180,26 @@ static sm_node *take_latest_candidate(former *f)
     return node;
 }
 
-static void grow(former *f)
+/* Bars the latest reduction to have joined, and gives false if there is none. */
+static bool bar_reduction(const former *f)
 {
+    for (int m = f->group.count - 1; m > 0; m--) {
+        const sm_member *member = &f->group.members[m];
+        if (member->factors.count > member->factors.kept) {
+            f->facts[member->node->id].barred_from = f->group.members[0].node;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Gives false if the group should be grown again. That is when its reductions need a large value
+ * along different loops, so that it would be stored although it is cheap to compute. */
+static bool grow(former *f)
+{
+    f->attempt++;
+    f->candidates.count = 0;
+    drop_members(f, 1);
     offer_producers(f, f->group.members[0].node);
     while (f->candidates.count && f->group.count < SM_MAX_NEST_MEMBERS) {
         sm_node *node = take_latest_candidate(f);
@@ -181,12 +207,16 @@ static void grow(former *f)
         if (!choose_role(f, node, &role))
             continue;
         add_member(f, node, role);
-        if (sm_assign_loops(f->arena, &f->group))
+        if (sm_assign_loops(f->arena, &f->group)) {
             offer_producers(f, node);
-        else
-            drop_members(f, f->group.count - 1);
+            continue;
+        }
+        drop_members(f, f->group.count - 1);
+        if (!is_view(node) && is_much_larger_than_sources(f, node) &&
+            f->uses[node->results[0]->id].count > 1 && bar_reduction(f))
+            return false;
     }
-    f->candidates.count = 0;
+    return true;
 }
 
 static bool has_member_behind(const former *f, const sm_node *node)
@@ -288,7 +318,8 @@ static void try_group(former *f, sm_node *last)
 {
     add_member(f, last, SM_MEMBER_STORED);
     if (sm_assign_loops(f->arena, &f->group)) {
-        grow(f);
+        while (!grow(f))
+            continue;
         drop_outer_views(f);
         if (is_worthwhile(f) && sm_assign_loops(f->arena, &f->group))
             commit(f);

@@ -93,8 +93,7 @@ static bool wants_view(const finder *f, const sm_node *view)
     if (!source || f->any_size)
         return source != NULL;
     if (view->op == SM_OP_BROADCAST && to > from)
-        return source->from_reduction || (from >= FEWEST_ELEMENTS && to <= LARGEST_GROWTH * from) ||
-               (view->operands[0]->node->op == SM_OP_IOTA && from >= FEWEST_ELEMENTS);
+        return source->from_reduction || (from >= FEWEST_ELEMENTS && to <= LARGEST_GROWTH * from);
     return !unrolls_long_row(view);
 }
 
