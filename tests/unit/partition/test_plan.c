@@ -113,7 +113,7 @@ static void an_outer_difference_is_never_stored(void **state)
                   "rows = f32[256] reduce(s, zero), dimensions={1}, to_apply=add\n"
                   "columns = f32[256] reduce(d, zero), dimensions={0}, to_apply=add\n"
                   "ROOT y = f32[256] multiply(rows, columns)\n");
-    assert_int_equal(plan->summary.temp_bytes, 256 * 4);
+    assert_int_equal(plan->summary.temp_bytes, 0);
 }
 
 static void an_offloaded_value_is_host_memory(void **state)
