@@ -269,7 +269,9 @@ static const char *normalising(const writer *w, int rows, int length, const char
                         "all%d = %s broadcast(each%d), dimensions={0}\n"
                         "%s = %s minimum(%s, all%d)\n",
                         i, shape, last, i, rows, i, reducer, i, shape, i, name, shape, last, i);
-        last = name;
+        last = sm_format(w->arena, "apart%d", i);
+        if (i < times - 1) /* or all the steps would be one nest, which passes no data on */
+            sm_strbuf_print(&body, "%s = %s opt-barrier(%s)\n", last, shape, name);
     }
     return body.data;
 }

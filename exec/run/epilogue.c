@@ -18,9 +18,10 @@ const sm_fused *sm_prepare_fused(sm_arena *arena, const sm_task *product, const 
                       .generated = sm_prepare_fusion_parts(arena, call),
                       .loop_scratch = sm_round_up(product->kernel.scratch_bytes, 64)};
     fused.loop = fused.generated ? NULL : sm_prepare_loop_parts(arena, call);
-    fused.scratch_bytes = fused.loop_scratch +
-                          (fused.loop ? sm_loop_parts_scratch_bytes(fused.loop, call->cpu)
-                                      : sm_fusion_parts_scratch_bytes(fused.generated, call->cpu));
+    fused.scratch_bytes =
+        fused.loop_scratch +
+        (fused.loop ? sm_loop_parts_scratch_bytes(fused.loop, product->call.cpu)
+                    : sm_fusion_parts_scratch_bytes(fused.generated, product->call.cpu));
     return SM_COPY(arena, &fused, 1);
 }
 
