@@ -12,11 +12,13 @@
 #include "partition/lower/update_tiles.h"
 #include "partition/memory/memory.h"
 #include "partition/memory/stacks.h"
+#include "partition/nests/nests.h"
 #include "partition/prepare/masked/masked.h"
 #include "partition/prepare/outside/outside.h"
 #include "partition/prepare/quantised/quantised.h"
 #include "partition/routed/tables.h"
 #include "partition/scans/scans.h"
+#include "partition/schedule/assemble.h"
 #include "partition/schedule/fuse.h"
 #include "partition/schedule/overlap.h"
 #include "partition/schedule/schedule.h"
@@ -236,8 +238,11 @@ const sm_plan *sm_plan_view(sm_arena *arena, const sm_plan *plan)
 static sm_status finish(sm_arena *arena, sm_plan *plan, const sm_plan_options *options,
                         sm_error *err)
 {
-    if (!options->unsharded)
+    if (!options->unsharded) {
         sm_form_blockwise(plan->devices, plan->graph, options->block_side);
+        sm_form_nests(plan->devices, plan->graph, options->small_nests);
+        sm_assemble_patches(plan->devices, plan->graph, options->small_nests);
+    }
     sm_fuse(plan->devices, plan->graph, !options->unsharded);
     sm_merge_stacks(plan->graph);
     SM_TRY(end_placed_pass(arena, options, "fuse", plan, err));

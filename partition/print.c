@@ -27,7 +27,7 @@ static void print_storage(FILE *stream, const sm_value *value, const void *conte
                                         [SM_VIEW] = "view of",
                                         [SM_PATCHES] = "patches of"};
     const sm_memory_plan *memory = context;
-    if (!value->placement) /* a value of a scalar function */
+    if (value->region->owner && !sm_op_is_control(value->region->owner->op)) /* never stored */
         return;
     const sm_storage *storage = &memory->storage[value->id];
     fprintf(stream, " %s", kinds[storage->kind]);

@@ -1,7 +1,7 @@
 /* Makes an instruction of each node that has work to do at run time. */
 #include "exec/bind/binder.h"
 #include "exec/bind/margins.h"
-#include "exec/kernels/loop.h"
+#include "exec/kernels/nest.h"
 #include "exec/run/cluster.h"
 #include "partition/memory/stacks.h"
 
@@ -79,7 +79,7 @@ static sm_status add_cell(const cutter *c, const sm_box *cell, sm_error *err)
         parts[i] =
             sm_patch_crop(&c->chosen[i], c->chosen[i].view.box.rank < cell->rank ? &kept : cell);
     return add_task(c->binder, c->instruction, node, c->device, parts,
-                    accumulates ? sm_prepare_further_loop : sm_kernel_prepare, err);
+                    accumulates ? sm_prepare_further_fusion : sm_kernel_prepare, err);
 }
 
 /* Adds a task for each part of `cell` in which the operands from `next` on are one patch each. */

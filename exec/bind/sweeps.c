@@ -30,11 +30,9 @@ static sm_sweep *new_sweep(sm_arena *arena, sm_instruction *const *instructions,
 
 static const sm_fused *fuse_tasks(const sm_binder *b, const sm_task *product, const sm_task *fusion)
 {
-    sm_fused fused = {product, fusion, sm_prepare_loop_parts(b->arena, &fusion->call),
-                      sm_round_up(product->kernel.scratch_bytes, 64)};
-    int64_t bytes = fused.loop_scratch + sm_loop_parts_scratch_bytes(fused.loop, product->call.cpu);
-    sm_need_scratch(b->executable, product, bytes);
-    return SM_COPY(b->arena, &fused, 1);
+    const sm_fused *fused = sm_prepare_fused(b->arena, product, fusion);
+    sm_need_scratch(b->executable, product, fused->scratch_bytes);
+    return fused;
 }
 
 /* A product and its epilogue have the same boxes, so their tasks pair off. */

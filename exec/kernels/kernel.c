@@ -5,6 +5,7 @@
 #include "exec/kernels/linalg.h"
 #include "exec/kernels/loop.h"
 #include "exec/kernels/merge/merge.h"
+#include "exec/kernels/nest.h"
 #include "exec/kernels/product.h"
 #include "exec/kernels/structured/kernels.h"
 
@@ -39,7 +40,8 @@ static sm_prepare *const kernels[SM_OP_COUNT] = {
     [SM_OP_RNG_BITS] = sm_prepare_rng_bits,
     [SM_OP_CUSTOM_CALL] = sm_prepare_linalg,
     [SM_OP_RELOCATE] = sm_prepare_move,
-    [SM_OP_FUSION] = sm_prepare_loop,
+    [SM_OP_FUSION] = sm_prepare_fusion,
+    [SM_OP_NEST] = sm_prepare_nest,
     [SM_OP_REDUCE_TILE] = sm_prepare_reduce,
     [SM_OP_MERGE] = sm_prepare_merge,
     [SM_OP_QUANTISED_DOT] = sm_prepare_quantised_dot,

@@ -28,6 +28,7 @@
  *     (+0 for a sum). With no operands the box is the first result's. A result that is not reduced
  *     may be the same memory as an operand of the same strides and element size.
  * NEST (xs...) LOOPS [region of tensors]  Described in partition/nests/nests.h.
+ * NEST (xs...) LOOPS [region of tensors]  Described in partition/nests/node.h.
  * BLOCKWISE (xs...) [scalar functions]  Described in partition/blockwise/blockwise.h.
  * SORT  Sorts within the box. If that is a part of DIMENSION, SLICE_SIZES is its longest span.
  * MERGE  See merge/merge.h.

@@ -65,7 +65,11 @@ static double arithmetic_seconds(const sm_machine *machine, const sm_node *node,
         seconds += load->flops_in[kind] / machine->flops_per_second[kind];
     if (load->method == SM_THIN_PRODUCT)
         seconds = fmax(seconds, load->flops / machine->thin_flops_per_second);
-    return seconds * type_cost(node) + load->reread_bytes / machine->reread_bytes_per_second +
+    const double gathers = machine->op_rates[SM_OP_GATHER],
+                 scatters = machine->op_rates[SM_OP_SCATTER];
+    return seconds * type_cost(node) + (gathers > 0 ? load->look_ups / gathers : 0) +
+           (scatters > 0 ? load->updates / scatters : 0) +
+           load->reread_bytes / machine->reread_bytes_per_second +
            load->rows * machine->row_seconds + load->edges * machine->edge_seconds;
 }
 

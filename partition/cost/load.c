@@ -5,6 +5,7 @@
 
 #include "partition/blockwise/blockwise.h"
 #include "partition/memory/memory.h"
+#include "partition/nests/factors.h"
 #include "partition/routed/routed.h"
 #include "partition/rules/rule.h"
 #include "sharding/exchange.h"
@@ -156,6 +157,25 @@ static double count_look_ups(const sm_node *node)
            fmax(sm_attr_list(node, SM_ATTR_INDEX_MAP).count, 1);
 }
 
+static void count_nest(const sm_node *nest, sm_load *load)
+{
+    for (int n = 0; n < nest->regions[0]->nodes.count; n++) {
+        const sm_node *node = nest->regions[0]->nodes.at[n];
+        const sm_nest_factors factors = sm_nest_factors_of(node);
+        const double elements = sm_factor_elements(&factors, 0, factors.count);
+        if (sm_op_describe(node->op)->elementwise)
+            load->flops_in[arithmetic_of(node->op)] += elements;
+        else if (sm_is_table(node, 0))
+            *(node->op == SM_OP_GATHER ? &load->look_ups : &load->updates) += count_look_ups(node);
+        else if (node->op == SM_OP_REDUCE || node->op == SM_OP_DOT)
+            load->flops_in[SM_IN_REDUCTIONS] += elements;
+        load->flops += node->op == SM_OP_DOT ? elements : 0;
+        if (factors.count > factors.kept &&
+            sm_attr_list(node, SM_ATTR_LOOPS).at[factors.count - 1] >= 0)
+            load->rows = fmax(load->rows, sm_factor_elements(&factors, 0, factors.kept));
+    }
+}
+
 static void count_arithmetic(sm_arena *arena, const sm_plan *plan, const sm_node *node,
                              sm_load *load)
 {
@@ -168,6 +188,9 @@ static void count_arithmetic(sm_arena *arena, const sm_plan *plan, const sm_node
     else if (sm_node_is_product(node))
         count_product(arena, plan, node, load);
     switch (node->op) {
+    case SM_OP_NEST:
+        count_nest(node, load);
+        break;
     case SM_OP_FUSION:
         count_fusion(node, elements, load);
         break;

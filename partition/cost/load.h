@@ -32,7 +32,8 @@ typedef struct {
 typedef struct {
     double flops;
     double flops_in[SM_ARITHMETIC_KINDS]; /* the flops that take time of their own, by kind */
-    double look_ups;                      /* of a gather or scatter */
+    double look_ups;                      /* of a gather or scatter, or of a nest's gathers */
+    double updates;                       /* of a nest's scatter */
     sm_product_method method;
     double packed_elements, stored_elements; /* of a product that is not thin */
     double rows;  /* that a fusion must take one by one, to reduce or to follow a view */

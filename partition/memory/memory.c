@@ -4,6 +4,8 @@
 
 #include <limits.h>
 
+#include "partition/nests/node.h"
+
 #include "partition/memory/stacks.h"
 
 typedef struct {
@@ -66,6 +68,8 @@ static bool op_can_overwrite(const sm_node *node, int result, int operand)
                    sm_type_size(node->operands[operand]->shape.type);
     if (node->op == SM_OP_FFT)
         return node->results[0]->shape.type == node->operands[0]->shape.type;
+    if (node->op == SM_OP_NEST)
+        return sm_nest_can_overwrite(node, result, operand);
     return operand == result &&
            (node->op == SM_OP_COPY || node->op == SM_OP_DYNAMIC_UPDATE ||
             node->op == SM_OP_SCATTER || node->op == SM_OP_ROUTED_SCATTER ||

@@ -8,7 +8,10 @@
 
 /* Limits on patches, whose number multiplies with each op that makes them. Each patch costs a
  * kernel call. */
-enum { MAX_PATCHES_PER_OP = 16, MAX_PATCHING_OPS = 3 };
+enum { MAX_PATCHES_PER_OP = 16, MAX_JOINED = 32, MAX_PATCHING_OPS = 3 };
+
+/* schedule/assemble.c has counted the patches of a fusion that only copies. */
+enum { MAX_ASSEMBLED_OPS = 8 };
 
 typedef struct {
     sm_arena *arena;
@@ -61,8 +64,27 @@ static bool all_equal(sm_ints list, int64_t value)
     return true;
 }
 
-static bool passes_patches(const sm_node *node)
+bool sm_only_moves_units(const sm_node *node)
 {
+    const sm_shape *from = &node->operands[0]->shape, *to = &node->results[0]->shape;
+    const sm_ints kept = sm_attr_list(node, SM_ATTR_DIMENSIONS);
+    int at = 0;
+    for (int d = 0; d < to->rank; d++) {
+        while (at < from->rank && from->dim[at] == 1)
+            at++;
+        if (to->dim[d] == 1)
+            continue;
+        if (at == from->rank || from->dim[at] != to->dim[d] || (kept.count && kept.at[at] != d))
+            return false;
+        at++;
+    }
+    return sm_shape_elements(from) == sm_shape_elements(to);
+}
+
+bool sm_passes_patches(const sm_node *node)
+{
+    if (node->op == SM_OP_RESHAPE || node->op == SM_OP_BROADCAST)
+        return sm_only_moves_units(node);
     if (node->op == SM_OP_SLICE)
         return all_equal(sm_attr_list(node, SM_ATTR_STRIDES), 1);
     return node->op == SM_OP_TRANSPOSE || (node->op == SM_OP_CROP && !sm_makes_partial(node));
@@ -82,13 +104,13 @@ static bool makes_patches(sm_devices *devices, const sm_node *node)
     if (node->op == SM_OP_PAD)
         return all_equal(sm_attr_list(node, SM_ATTR_PAD_INTERIOR), 0);
     if (node->op == SM_OP_CONCATENATE)
-        return node->operand_count <= MAX_PATCHES_PER_OP;
+        return node->operand_count <= MAX_JOINED;
     return node->op == SM_OP_EXCHANGE && is_mostly_local(devices, node);
 }
 
 bool sm_may_be_patches(sm_devices *devices, const sm_value *value)
 {
-    while (value->node && passes_patches(value->node))
+    while (value->node && sm_passes_patches(value->node))
         value = value->node->operands[0];
     return value->node && makes_patches(devices, value->node);
 }
@@ -101,14 +123,24 @@ static bool can_read_patches(const sm_node *fusion)
     return true;
 }
 
+static bool only_copies(const sm_node *fusion)
+{
+    const sm_region *function = fusion->regions[0];
+    return function->nodes.count == 1 && function->nodes.at[0]->op == SM_OP_CONVERT &&
+           !sm_fusion_reduces(fusion, 0) && fusion->operand_count == 1 &&
+           fusion->operands[0]->shape.type == fusion->results[0]->shape.type;
+}
+
 static int patching_allowed_by(const finder *f, const sm_node *user)
 {
+    if (user && user->op == SM_OP_FUSION && only_copies(user))
+        return MAX_ASSEMBLED_OPS;
     if (user && user->op == SM_OP_FUSION)
         return can_read_patches(user) ? MAX_PATCHING_OPS : 0;
     if (!user || user->op == SM_OP_EXCHANGE || user->result_count != 1)
         return 0;
     int left = f->patching_left[user->results[0]->id];
-    if (left && passes_patches(user))
+    if (left && sm_passes_patches(user))
         return left;
     return left && makes_patches(f->devices, user) ? left - 1 : 0;
 }
@@ -237,7 +269,7 @@ static void walk_back(const finder *f, const sm_region *region)
         if (node->result_count != 1 || !node->results[0]->shape.rank)
             continue;
         const sm_uses *uses = &f->uses[node->results[0]->id];
-        int left = MAX_PATCHING_OPS;
+        int left = MAX_ASSEMBLED_OPS;
         for (int u = 0; left && u < uses->count; u++)
             left = (int)sm_min(left, patching_allowed_by(f, uses->at[u].node));
         f->patching_left[node->results[0]->id] = left;
@@ -331,7 +363,8 @@ static bool keeps_order(const sm_node *node)
 static bool is_view(const finder *f, const sm_node *node)
 {
     if (node->op == SM_OP_RESHAPE)
-        return f->storage[node->operands[0]->id].dense || !merges_dimensions(node);
+        return f->storage[node->operands[0]->id].dense || !merges_dimensions(node) ||
+               f->storage[node->operands[0]->id].kind == SM_PATCHES;
     return sm_op_describe(node->op)->view;
 }
 

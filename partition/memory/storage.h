@@ -32,6 +32,12 @@ typedef struct {
 sm_storage *sm_find_storage(sm_arena *arena, sm_devices *devices, const sm_graph *plan,
                             const sm_uses *uses);
 
+/* Whether a reshape or a broadcast only adds and removes dimensions of size 1. */
+bool sm_only_moves_units(const sm_node *node);
+
+/* Whether the node is a view that has patches if its operand has. */
+bool sm_passes_patches(const sm_node *node);
+
 /* Whether the value would be left in patches if only fusions without reductions read it. */
 bool sm_may_be_patches(sm_devices *devices, const sm_value *value);
 

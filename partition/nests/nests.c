@@ -20,7 +20,7 @@ enum {
 
 typedef struct {
     int position, heavy_before; /* in its region */
-    bool taken;                 /* a nest has replaced it */
+    bool taken;                 /* a nest has replaced it, or nothing needs it */
     bool explored;              /* it was in a group that was no better than a fusion */
     int offered_in;             /* the latest attempt that considered it */
     const sm_node *barred_from; /* the last node of a group that is better without it */
@@ -379,6 +379,11 @@ static void form_in_region(former *f, sm_region *region)
         heavy += f->traits[node->id].heavy;
         for (int r = 0; sm_op_is_control(node->op) && r < node->region_count; r++)
             form_in_region(f, node->regions[r]);
+    }
+    for (int n = region->nodes.count - 1; n >= 0; n--) {
+        const sm_node *node = region->nodes.at[n];
+        f->facts[node->id].taken =
+            !sm_node_has_effect(node) && first_need(f, node, false) == UNUSED;
     }
     for (int n = region->nodes.count - 1; n >= 0; n--) {
         sm_node *node = region->nodes.at[n];

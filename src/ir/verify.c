@@ -87,7 +87,7 @@ static sm_status verify_node(verifier *v, const sm_region *region, const sm_node
 {
     if (node->parent != region || node->id < 0 || node->id >= v->graph->node_count)
         return fault(v, node, "claims another place");
-    if (is_function(region) && !is_scalar_work(node))
+    if (is_function(region) && region->owner->op != SM_OP_NEST && !is_scalar_work(node))
         return fault(v, node, "cannot be in a scalar function");
     SM_TRY(check_uses(v, region, node, node->operands, node->operand_count));
     for (int r = 0; r < node->region_count; r++) {

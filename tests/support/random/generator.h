@@ -117,6 +117,8 @@ sm_region *draw_reducer(generator *g, sm_type type);
 
 /* masked.c */
 generator_step step_grouped_dot, step_one_hot, step_attention;
+/* nests.c */
+generator_step step_normalise, step_restack;
 
 /* random_partials.c */
 generator_step step_add_totals, step_disturb;

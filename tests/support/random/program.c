@@ -115,6 +115,10 @@ static generator_step *const fusions[] = {step_binary, step_binary,    step_unar
 
 static generator_step *const masks[] = {step_grouped_dot, step_one_hot, step_attention,
                                         step_attention,   step_while,   step_manual};
+static generator_step *const nests[] = {
+    step_normalise, step_normalise, step_restack, step_restack,       step_binary,
+    step_binary,    step_broadcast, step_reduce,  step_argmax,        step_dot,
+    step_gather,    step_scatter,   step_cast,    step_transcendental};
 
 static generator_step *const moves[] = {
     step_gather,  step_gather,    step_dynamic_slice, step_dynamic_update, step_slice,  step_pad,
@@ -127,7 +131,8 @@ static const struct {
               {sums, SM_COUNT(sums)},       {rearrangements, SM_COUNT(rearrangements)},
               {windows, SM_COUNT(windows)}, {updates, SM_COUNT(updates)},
               {regions, SM_COUNT(regions)}, {fusions, SM_COUNT(fusions)},
-              {masks, SM_COUNT(masks)},     {moves, SM_COUNT(moves)}};
+              {masks, SM_COUNT(masks)},     {moves, SM_COUNT(moves)},
+              {nests, SM_COUNT(nests)}};
 
 static void take_step(generator *g)
 {
