@@ -16,6 +16,15 @@ const sm_block_value *sm_first_block_product(const sm_blockwise *op)
     return value;
 }
 
+bool sm_blockwise_reads_columns(const sm_blockwise *op)
+{
+    for (const sm_block_value *v = op->values.at; v < op->values.at + op->values.count; v++)
+        if (v->kind == SM_BLOCK_OPERAND &&
+            sm_labelled_dimension(&op->tensors.at[v->inputs[0]], SM_COLUMN_LOOP) >= 0)
+            return true;
+    return false;
+}
+
 int64_t sm_block_depth(const sm_labelled *x, int loop_count)
 {
     int64_t depth = 1;
@@ -40,12 +49,12 @@ static double thread_bytes(const sm_node *node)
     const double pitch = (double)sm_block_pitch(b->longest[SM_COLUMN_LOOP]);
     double bytes = 0, share = 0;
     for (const sm_block_buffer *at = b->buffers.at; at < b->buffers.at + b->buffers.count; at++)
-        bytes += (double)b->side * at->element_size * (at->per_row ? 1 : pitch);
+        bytes += (double)b->height * at->element_size * (at->per_row ? 1 : pitch);
     for (int i = 0; i < node->result_count; i++) {
         const sm_labelled *result = &b->tensors.at[node->operand_count + i];
         if (b->results.at[i].accumulates && b->results.at[i].dot)
             share =
-                fmax(share, fmax(pitch, b->side) * (double)sm_block_depth(result, b->loop_count) *
+                fmax(share, fmax(pitch, b->height) * (double)sm_block_depth(result, b->loop_count) *
                                 sm_type_size(result->value->shape.type));
     }
     return bytes + share;
@@ -65,7 +74,7 @@ int sm_blockwise_most_threads(const sm_node *node)
     double tensors = 0;
     for (const sm_labelled *x = b->tensors.at; x < b->tensors.at + b->tensors.count; x++)
         tensors += (double)sm_placement_bytes(x->value->placement, x->value->shape.type);
-    const double blocks = (double)sm_ceil_div(b->longest[SM_ROW_LOOP], b->side) *
+    const double blocks = (double)sm_ceil_div(b->longest[SM_ROW_LOOP], b->height) *
                           sm_blockwise_extent(b, SM_FIRST_BATCH_LOOP);
     const double affordable = fmax(tensors / 2 / thread_bytes(node), SM_MAX_LARGE_SCRATCHES);
     return (int)fmin(fmin(affordable, blocks), MOST_LARGE_THREADS);

@@ -70,7 +70,8 @@ typedef struct {
 typedef struct sm_blockwise {
     int loop_count;
     int64_t longest[SM_MAX_RANK]; /* of each loop, on any device */
-    int side; /* the rows of a block. Hidden columns are skipped in multiples of this */
+    int height;                   /* the rows of a block */
+    int grain;                    /* hidden columns are skipped in multiples of this */
     /* The op's operands and then its results. Operands may hold more than the loops cover, except
      * those of products. */
     SM_LIST(sm_labelled) tensors;
@@ -88,6 +89,9 @@ void sm_form_blockwise(sm_devices *devices, sm_graph *plan, int side);
 
 /* Every BLOCKWISE node makes at least one. Its operands span all the loops exactly. */
 const sm_block_value *sm_first_block_product(const sm_blockwise *op);
+
+/* Whether any operand but those of products differs from column to column, as a mask does. */
+bool sm_blockwise_reads_columns(const sm_blockwise *op);
 
 /* The product of the longest spans of those dimensions of x that are not loops. */
 int64_t sm_block_depth(const sm_labelled *x, int loop_count);

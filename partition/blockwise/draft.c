@@ -4,7 +4,7 @@
 #include "base/scalar.h"
 
 enum {
-    BLOCK_SIDE = 64,
+    GRAIN = 64,
     MOST_VALUES = 512,
     CHEAP_OPS = 24,   /* of a mask that each head and each fusion may compute again */
     COSTLY_OPS = 300, /* of one that differs for each head, such as dropout's */
@@ -19,7 +19,7 @@ sm_block_draft sm_block_draft_start(sm_blocker *b, const sm_scores *scores)
 {
     sm_blockwise *op = SM_NEW(b->plan->arena, sm_blockwise, 1);
     op->loop_count = scores->loop_count;
-    op->side = b->side ? b->side : BLOCK_SIDE;
+    op->grain = b->side ? b->side : GRAIN;
     for (int loop = 0; loop < op->loop_count; loop++)
         op->longest[loop] = scores->longest[loop];
     return (sm_block_draft){.blocker = b, .scores = scores, .number = ++b->last_number, .op = op};
@@ -191,7 +191,7 @@ static int trace_reduction(sm_block_draft *d, const sm_score_user *user, int val
                                               .type = sum_type(type),
                                               .inputs = {value},
                                               .input_count = 1,
-                                              .monoid = sm_region_monoid(user->node->regions[0]),
+                                              .monoid = sm_score_monoid(user->node),
                                               .per_row = true});
     if (accumulates)
         return value;

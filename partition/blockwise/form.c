@@ -3,8 +3,9 @@
  * own, which makes the scores again and reads the first node's row reductions. */
 #include <stdlib.h>
 
+#include "partition/blockwise/boundaries.h"
 #include "partition/blockwise/draft.h"
-#include "partition/blockwise/hiding.h"
+#include "partition/blockwise/sizes.h"
 
 /* Users that are more nodes apart do not share, since what lies between would be reordered. */
 enum { FURTHEST_USER = 1024 };
@@ -158,20 +159,6 @@ static const sm_origin *origin_of(const sm_block_draft *d)
     return d->users.at[0]->node->origin;
 }
 
-static void list_products(sm_arena *arena, sm_blockwise *op)
-{
-    for (const sm_block_value *v = op->values.at; v < op->values.at + op->values.count; v++)
-        if (v->kind == SM_BLOCK_PRODUCT)
-            SM_PUSH(arena, op->products,
-                    (sm_block_cost){v->node,
-                                    sm_block_depth(&op->tensors.at[v->inputs[0]], op->loop_count)});
-    for (const sm_block_result *r = op->results.at; r < op->results.at + op->results.count; r++)
-        if (r->dot)
-            SM_PUSH(arena, op->products,
-                    (sm_block_cost){r->dot,
-                                    sm_block_depth(&op->tensors.at[r->operand], op->loop_count)});
-}
-
 static void emit(const former *f, const sm_block_draft *d)
 {
     sm_arena *temporary = f->blocker->arena;
@@ -179,8 +166,6 @@ static void emit(const former *f, const sm_block_draft *d)
     sm_blockwise *op = d->op;
     const sm_emitter holder = {plan, sm_region_create(plan), origin_of(d)};
     sm_arrange_block_steps(temporary, &holder, op);
-    list_products(plan->arena, op);
-    op->visible_share = sm_estimate_visible_share(temporary, op);
     sm_node model = {.op = SM_OP_BLOCKWISE,
                      .origin = holder.origin,
                      .operands = SM_NEW(temporary, sm_value *, op->tensors.count),
@@ -216,6 +201,9 @@ static int form_node(const former *f, const sm_scores *scores, const placed_user
     }
     if (!taken)
         return 1;
+    sm_size_blocks(&draft);
+    if (count == scores->users.count && taken < count && !sm_repeating_pays(&draft))
+        return count;
     reorder(f, &draft, users->position, users[taken - 1].position);
     emit(f, &draft);
     return taken;
@@ -267,6 +255,7 @@ static void form_in_region(sm_blocker *b, sm_region *region, int *positions)
 void sm_form_blockwise(sm_devices *devices, sm_graph *plan, int side)
 {
     sm_arena *temporary = sm_arena_child(plan->arena);
+    sm_bypass_boundaries(temporary, plan, side > 0);
     sm_blocker b = {temporary, devices, plan, sm_find_uses(temporary, plan), side, {0}, 0};
     form_in_region(&b, plan->body, SM_NEW(temporary, int, plan->node_count));
     sm_arena_destroy(temporary);

@@ -103,20 +103,20 @@ double sm_estimate_visible_share(sm_arena *temporary, const sm_blockwise *op)
     enum { SAMPLES = 8 };
     const int64_t rows = op->longest[SM_ROW_LOOP], columns = op->longest[SM_COLUMN_LOOP];
     const int64_t first = split_of_loop(op, SM_ROW_LOOP)->extent - rows;
-    const int64_t blocks = sm_ceil_div(rows, op->side), units = sm_ceil_div(columns, op->side);
+    const int64_t blocks = sm_ceil_div(rows, op->grain), units = sm_ceil_div(columns, op->grain);
     const int64_t samples = sm_min(blocks, SAMPLES);
     sample s = {.op = op};
     const sm_hiding_test test = {op, assume_range, &s, true,
                                  SM_NEW(temporary, sm_known_range, op->values.count)};
     int64_t visible = 0;
     for (int64_t i = 0; i < samples; i++) {
-        const int64_t top = first + (2 * i + 1) * blocks / (2 * samples) * op->side;
-        s.span[SM_ROW_LOOP] = (sm_span){top, top + op->side};
+        const int64_t top = first + (2 * i + 1) * blocks / (2 * samples) * op->grain;
+        s.span[SM_ROW_LOOP] = (sm_span){top, top + op->grain};
         int64_t hidden[2] = {0, 0}; /* at the start and at the end */
         for (int end = 0; end < 2; end++)
             for (int64_t step = (int64_t)1 << ilogb((double)units); step; step /= 2) {
                 const int64_t start = end ? units - hidden[1] - step : hidden[0];
-                s.span[SM_COLUMN_LOOP] = (sm_span){start * op->side, (start + step) * op->side};
+                s.span[SM_COLUMN_LOOP] = (sm_span){start * op->grain, (start + step) * op->grain};
                 hidden[end] +=
                     hidden[0] + hidden[1] + step < units && sm_hides_scores(&test) ? step : 0;
             }

@@ -167,12 +167,20 @@ static void spread(search *s)
 
 /* Users */
 
+sm_monoid sm_score_monoid(const sm_node *reduce)
+{
+    const sm_monoid monoid = sm_region_monoid(reduce->regions[0]);
+    if (reduce->results[0]->shape.type == SM_PRED)
+        return monoid == SM_ALL_BITS ? SM_MIN : monoid == SM_ANY_BITS ? SM_MAX : SM_NO_MONOID;
+    return is_real(reduce->results[0]) ? monoid : SM_NO_MONOID;
+}
+
 /* Labels the result of a REDUCE by a monoid that blocks can apply. */
 static bool label_reduction(const sm_node *node, const sm_labelled *x, sm_labelled *result)
 {
-    if (node->op != SM_OP_REDUCE || node->result_count != 1 || !is_real(x->value))
+    if (node->op != SM_OP_REDUCE || node->result_count != 1)
         return false;
-    const sm_monoid monoid = sm_region_monoid(node->regions[0]);
+    const sm_monoid monoid = sm_score_monoid(node);
     const sm_ints reduced = sm_attr_list(node, SM_ATTR_DIMENSIONS);
     *result = sm_unlabelled(node->results[0]);
     for (int d = 0, kept = 0; d < x->value->shape.rank; d++)

@@ -62,6 +62,9 @@ bool sm_scores_are_large(int64_t shortest, int64_t elements);
 /* The scores that start at a node, or NULL if it makes none that are worth keeping in blocks. */
 sm_scores *sm_find_scores(sm_blocker *b, const sm_node *node);
 
+/* The monoid on reals by which a REDUCE works, or SM_NO_MONOID. Predicates count as 0 and 1. */
+sm_monoid sm_score_monoid(const sm_node *reduce);
+
 /* Labels the product behind some scores, with the operand that has the rows first. */
 sm_labelled_dot sm_label_score_product(const sm_scores *scores, const sm_labelled *product);
 

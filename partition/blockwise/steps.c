@@ -89,7 +89,7 @@ static sm_shape block_shape(const arranger *a, int v, bool per_row)
 {
     const sm_blockwise *op = a->op;
     return (sm_shape){
-        op->values.at[v].type, per_row ? 1 : 2, {op->side, op->longest[SM_COLUMN_LOOP]}};
+        op->values.at[v].type, per_row ? 1 : 2, {op->height, op->longest[SM_COLUMN_LOOP]}};
 }
 
 static const sm_node *append_fusion(const arranger *a, fusion *f)

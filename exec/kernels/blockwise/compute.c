@@ -119,7 +119,7 @@ static void run_fusion(const sm_block *block, int s)
 {
     const sm_prepared_blockwise *p = block->p;
     const sm_block_step *step = &p->op->steps.at[s];
-    const sm_block_fusion *fusions = p->fusions[s][block->height < p->op->side];
+    const sm_block_fusion *fusions = p->fusions[s][block->height < p->op->height];
     if (step->fusion->operands[0]->shape.rank == 1) {
         run_piece(block, step, fusions, 0);
         return;
@@ -154,6 +154,14 @@ static void clear(const sm_block *block, int tensor, sm_span columns)
         sm_block_view(block, tensor, sm_block_element(block, tensor, 0, columns.start),
                       block->height, sm_span_length(columns));
     sm_view_fill(&part, zero);
+}
+
+static void clear_hidden(const sm_block *block, int tensor)
+{
+    if (!(block->p->tensors[tensor].loops & sm_label_bit(SM_COLUMN_LOOP)))
+        return;
+    clear(block, tensor, (sm_span){0, block->columns.start});
+    clear(block, tensor, (sm_span){block->columns.stop, block->p->length[SM_COLUMN_LOOP]});
 }
 
 /* The part of a result that the block's columns go to. */
@@ -197,10 +205,7 @@ static void write_result(const sm_block *block, int result)
     }
     const sm_view buffer = buffer_like(block, result, &target, 0);
     sm_view_copy(&target, &buffer);
-    if (block->p->tensors[tensor].loops & sm_label_bit(SM_COLUMN_LOOP)) {
-        clear(block, tensor, (sm_span){0, block->columns.start});
-        clear(block, tensor, (sm_span){block->columns.stop, block->p->length[SM_COLUMN_LOOP]});
-    }
+    clear_hidden(block, tensor);
 }
 
 static bool adds_first(const sm_block *block, int tensor)
@@ -212,6 +217,17 @@ static bool adds_first(const sm_block *block, int tensor)
     return true;
 }
 
+static void await_turn(const sm_block *block, int result)
+{
+    for (int64_t turn = 0; atomic_load(&block->added[result]) != block->place; turn++)
+        sm_spin(turn);
+}
+
+static void end_turn(const sm_block *block, int result)
+{
+    atomic_store(&block->added[result], block->place + 1);
+}
+
 /* Blocks add to a result in their series' order, so its bits do not depend on the threads. Only the
  * addition waits for its turn, and the product before it does not. */
 static void add_to_result(const sm_block *block, int result)
@@ -220,12 +236,18 @@ static void add_to_result(const sm_block *block, int result)
     const int tensor = p->operand_count + result;
     const bool multiplies = p->op->results.at[result].dot;
     sm_view terms[2] = {target_of(block, tensor)};
+    if (multiplies && adds_first(block, tensor) && sm_view_is_dense(terms)) {
+        multiply_scores(block, result, terms->data);
+        clear_hidden(block, tensor);
+        await_turn(block, result);
+        end_turn(block, result);
+        return;
+    }
     if (multiplies) {
         terms[1] = sm_view_dense(terms->type, &terms->box, block->scratch + p->share_at);
         multiply_scores(block, result, terms[1].data);
     }
-    for (int64_t turn = 0; atomic_load(&block->added[result]) != block->place; turn++)
-        sm_spin(turn);
+    await_turn(block, result);
     if (adds_first(block, tensor))
         clear(block, tensor, (sm_span){0, p->length[SM_COLUMN_LOOP]});
     const bool sums_rows = !multiplies && !(p->tensors[tensor].loops & sm_label_bit(SM_ROW_LOOP));
@@ -234,7 +256,7 @@ static void add_to_result(const sm_block *block, int result)
             terms[1] = buffer_like(block, result, terms, row);
         sm_combine_views(p->cpu.isa, SM_SUM, terms, terms, 2);
     }
-    atomic_store(&block->added[result], block->place + 1);
+    end_turn(block, result);
 }
 
 void sm_block_finish(const sm_block *block)

@@ -37,6 +37,25 @@ static sm_range product_range(const inquiry *q, int v)
     return sm_range_is_finite(range) ? range : sm_range_of_type(value->type);
 }
 
+static sm_range summarised_range(const inquiry *q, int operand, sm_type type)
+{
+    const sm_block *block = q->block;
+    const sm_prepared_blockwise *p = block->p;
+    const sm_block_tensor *tensor = &p->tensors[operand];
+    sm_row_summary *summary = (sm_row_summary *)(block->scratch + tensor->summary_at);
+    const int64_t all = p->length[SM_COLUMN_LOOP];
+    for (int64_t at = 0; summary->of != block->bases[operand] && at < all; at += p->grain)
+        summary->grains[at / p->grain] =
+            sm_range_of_line(p->cpu.isa, type, sm_block_element(block, operand, 0, at),
+                             tensor->stride[SM_COLUMN_LOOP], sm_min(p->grain, all - at));
+    summary->of = block->bases[operand];
+    const sm_range *grain = &summary->grains[q->columns.start / p->grain];
+    sm_range range = *grain;
+    while (++grain < &summary->grains[sm_ceil_div(q->columns.stop, p->grain)])
+        range = sm_range_union(range, *grain);
+    return range;
+}
+
 /* A guess reads only the first and last rows of a matrix. */
 static sm_range operand_range(const inquiry *q, int operand, sm_type type)
 {
@@ -46,10 +65,12 @@ static sm_range operand_range(const inquiry *q, int operand, sm_type type)
     const char *first = sm_block_element(block, operand, 0, start);
     if (!stride[SM_COLUMN_LOOP])
         return sm_range_of_line(isa, type, first, stride[SM_ROW_LOOP], block->height);
+    if (!stride[SM_ROW_LOOP])
+        return summarised_range(q, operand, type);
     const int64_t width = sm_span_length(q->columns);
     const int64_t step = q->guesses ? sm_max(block->height - 1, 1) : 1;
     sm_range range = sm_range_of_line(isa, type, first, stride[SM_COLUMN_LOOP], width);
-    for (int64_t row = step; stride[SM_ROW_LOOP] && row < block->height; row += step) {
+    for (int64_t row = step; row < block->height; row += step) {
         if (type == SM_PRED && range.low < range.high)
             break;
         const char *line = sm_block_element(block, operand, row, start);
@@ -79,17 +100,17 @@ static bool is_hidden(const sm_block *block, sm_span columns, bool guesses)
     return sm_hides_scores(&test);
 }
 
-/* Takes hidden columns off one end of `units`, which counts in sides of a block, and leaves at
+/* Takes hidden columns off one end of `units`, which counts in grains, and leaves at
  * least `kept`. The steps grow while they succeed, since a long span is as quick to test as a short
  * one, but may be hidden for several reasons, which one test cannot show. */
 static sm_span trim(const sm_block *block, sm_span units, bool from_end, int64_t kept, bool guesses)
 {
-    const int64_t side = block->p->op->side, all = block->p->length[SM_COLUMN_LOOP];
+    const int64_t grain = block->p->grain, all = block->p->length[SM_COLUMN_LOOP];
     bool grows = guesses;
     int64_t step = guesses ? 1 : sm_span_length(units);
     while ((step = sm_min(step, sm_span_length(units) - kept)) > 0) {
         const int64_t start = from_end ? units.stop - step : units.start;
-        if (!is_hidden(block, (sm_span){start * side, sm_min((start + step) * side, all)},
+        if (!is_hidden(block, (sm_span){start * grain, sm_min((start + step) * grain, all)},
                        guesses)) {
             step /= 2;
             grows = false;
@@ -103,17 +124,17 @@ static sm_span trim(const sm_block *block, sm_span units, bool from_end, int64_t
 
 sm_span sm_block_guess_columns(const sm_block *block)
 {
-    const int64_t side = block->p->op->side, all = block->p->length[SM_COLUMN_LOOP];
-    sm_span units = {0, sm_ceil_div(all, side)};
+    const int64_t grain = block->p->grain, all = block->p->length[SM_COLUMN_LOOP];
+    sm_span units = {0, sm_ceil_div(all, grain)};
     units = trim(block, trim(block, units, true, 1, true), false, 1, true);
-    return (sm_span){units.start * side, sm_min(units.stop * side, all)};
+    return (sm_span){units.start * grain, sm_min(units.stop * grain, all)};
 }
 
 bool sm_block_rest_is_hidden(const sm_block *block)
 {
-    const int64_t side = block->p->op->side, all = block->p->length[SM_COLUMN_LOOP];
-    const sm_span before = {0, block->columns.start / side};
-    const sm_span after = {sm_ceil_div(block->columns.stop, side), sm_ceil_div(all, side)};
+    const int64_t grain = block->p->grain, all = block->p->length[SM_COLUMN_LOOP];
+    const sm_span before = {0, block->columns.start / grain};
+    const sm_span after = {sm_ceil_div(block->columns.stop, grain), sm_ceil_div(all, grain)};
     if (sm_span_length(block->columns) == all)
         return true;
     for (int i = 0; i < block->p->op->results.count; i++) {

@@ -99,7 +99,7 @@ static void prepare_source(preparer *r, int v)
         .own = own_axes(r, value->inputs[0], SM_LEFT, value->inputs[1], SM_RIGHT),
         .dot = value->node,
         .type = {operands[value->inputs[0]].type, operands[value->inputs[1]].type, value->type}};
-    const sm_gemm largest = sm_block_source_gemm(p, v, p->op->side, p->length[SM_COLUMN_LOOP]);
+    const sm_gemm largest = sm_block_source_gemm(p, v, p->op->height, p->length[SM_COLUMN_LOOP]);
     create_engine(r, &p->sources[v], &largest);
 }
 
@@ -118,7 +118,7 @@ static void prepare_sink(preparer *r, int i)
         product->own.at[d].stride[SM_RESULT] = dense;
         dense *= product->own.at[d].size;
     }
-    const sm_gemm largest = sm_block_sink_gemm(p, i, p->op->side, p->length[SM_COLUMN_LOOP]);
+    const sm_gemm largest = sm_block_sink_gemm(p, i, p->op->height, p->length[SM_COLUMN_LOOP]);
     create_engine(r, product, &largest);
     if (result->accumulates)
         r->share_bytes = sm_max(r->share_bytes, sm_axes_size(&largest.rows) * dense *
@@ -164,8 +164,8 @@ static sm_status prepare_fusion(preparer *r, int s, sm_error *err)
 {
     const sm_prepared_blockwise *p = r->p;
     const sm_block_step *step = &p->op->steps.at[s];
-    const int64_t side = p->op->side, rows = p->length[SM_ROW_LOOP];
-    const int64_t heights[SM_BLOCK_HEIGHTS] = {rows < side ? 0 : side, rows % side};
+    const int64_t height = p->op->height, rows = p->length[SM_ROW_LOOP];
+    const int64_t heights[SM_BLOCK_HEIGHTS] = {rows < height ? 0 : height, rows % height};
     const bool per_row = step->fusion->operands[0]->shape.rank == 1;
     for (int h = 0; h < SM_BLOCK_HEIGHTS; h++)
         for (int w = 0; heights[h] && w < SM_BLOCK_WIDTHS; w++)
@@ -200,13 +200,14 @@ static void divide_work(const preparer *r)
     sm_prepared_blockwise *p = r->p;
     const sm_blockwise *op = p->op;
     const int64_t columns = p->length[SM_COLUMN_LOOP];
-    for (int64_t w = 0, width = 16 * (int64_t)op->side; w < SM_BLOCK_WIDTHS - 1; w++, width /= 4)
+    p->grain = sm_blockwise_reads_columns(op) ? op->grain : columns;
+    for (int64_t w = 0, width = 16 * p->grain; w < SM_BLOCK_WIDTHS - 1; w++, width /= 4)
         p->width[w] = width <= columns ? width : 0;
-    p->width[SM_BLOCK_WIDTHS - 1] = columns % op->side;
+    p->width[SM_BLOCK_WIDTHS - 1] = columns % p->grain;
     p->pitch = sm_block_pitch(columns);
     for (int i = 0; i < op->results.count; i++)
         p->summed |= ~p->tensors[p->operand_count + i].loops;
-    p->series_length = p->row_blocks = sm_ceil_div(p->length[SM_ROW_LOOP], op->side);
+    p->series_length = p->row_blocks = sm_ceil_div(p->length[SM_ROW_LOOP], op->height);
     p->series_count = 1;
     for (int loop = SM_FIRST_BATCH_LOOP; loop < op->loop_count; loop++)
         *(p->summed & sm_label_bit(loop) ? &p->series_length : &p->series_count) *= p->length[loop];
@@ -230,12 +231,20 @@ static void lay_out_scratch(const preparer *r)
     for (int i = 0; i < op->buffers.count; i++) {
         const sm_block_buffer *buffer = &op->buffers.at[i];
         p->buffer_at[i] =
-            take_scratch(p, (buffer->per_row ? 1 : p->pitch) * op->side * buffer->element_size);
+            take_scratch(p, (buffer->per_row ? 1 : p->pitch) * op->height * buffer->element_size);
     }
     p->share_at = take_scratch(p, r->share_bytes);
     p->views_at = take_scratch(p, r->most_views * (int64_t)sizeof(sm_view));
     p->bases_at = take_scratch(p, op->tensors.count * (int64_t)sizeof(char *));
     p->ranges_at = take_scratch(p, op->values.count * (int64_t)sizeof(sm_known_range));
+    for (const sm_block_value *v = op->values.at; v < op->values.at + op->values.count; v++) {
+        sm_block_tensor *tensor = v->kind == SM_BLOCK_OPERAND ? &p->tensors[v->inputs[0]] : NULL;
+        if (tensor && tensor->stride[SM_COLUMN_LOOP] && !tensor->stride[SM_ROW_LOOP])
+            tensor->summary_at =
+                take_scratch(p, (int64_t)sizeof(sm_row_summary) +
+                                    sm_ceil_div(p->length[SM_COLUMN_LOOP], p->grain) *
+                                        (int64_t)sizeof(sm_range));
+    }
     p->kernel_at = take_scratch(p, r->kernel_bytes);
     const int64_t batch = p->series_count * p->series_length / p->row_blocks;
     p->shared_bytes = sm_round_up(batch * op->tensors.count * (int64_t)sizeof(int64_t), 64);

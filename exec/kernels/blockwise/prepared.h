@@ -7,7 +7,7 @@
 #include "exec/kernels/product/gemm.h"
 #include "partition/blockwise/blockwise.h"
 
-/* A fusion is prepared for full and last blocks, and for pieces of 16, 4 and 1 times the side and
+/* A fusion is prepared for full and last blocks, and for pieces of 16, 4 and 1 times the grain and
  * of the columns that are left over. Any span of columns is made of those. */
 enum { SM_BLOCK_HEIGHTS = 2, SM_BLOCK_WIDTHS = 4 };
 
@@ -16,7 +16,14 @@ typedef struct {
     int64_t origin; /* of the loops' first indices */
     int64_t stride[SM_MAX_RANK];
     sm_label_set loops;
+    int64_t summary_at; /* in a thread's scratch, for an operand that is one row of columns; or 0 */
 } sm_block_tensor;
+
+/* The range of each grain of such an operand, which saves reading it again for each block. */
+typedef struct {
+    const char *of; /* its data, or NULL */
+    sm_range grains[];
+} sm_row_summary;
 
 typedef struct {
     sm_kernel kernel;
@@ -36,6 +43,7 @@ typedef struct {
     int operand_count;
     sm_cpu cpu; /* of one thread */
     int64_t length[SM_MAX_RANK], pitch, width[SM_BLOCK_WIDTHS];
+    int64_t grain; /* the op's, or all the columns if none can be hidden */
     sm_block_tensor *tensors;
     sm_block_fusion (*fusions)[SM_BLOCK_HEIGHTS][SM_BLOCK_WIDTHS]; /* by step */
     sm_block_product *sources, *sinks;                             /* by value; by result */

@@ -17,8 +17,8 @@ static void locate(sm_block *block, int64_t series, int64_t place)
 {
     const sm_prepared_blockwise *p = block->p;
     block->place = place;
-    block->index[SM_ROW_LOOP] = place % p->row_blocks * p->op->side;
-    block->height = sm_min(p->op->side, p->length[SM_ROW_LOOP] - block->index[SM_ROW_LOOP]);
+    block->index[SM_ROW_LOOP] = place % p->row_blocks * p->op->height;
+    block->height = sm_min(p->op->height, p->length[SM_ROW_LOOP] - block->index[SM_ROW_LOOP]);
     place /= p->row_blocks;
     for (int loop = p->op->loop_count - 1; loop >= SM_FIRST_BATCH_LOOP; loop--) {
         int64_t *digits = p->summed & sm_label_bit(loop) ? &place : &series;
@@ -63,6 +63,9 @@ static void work(void *context, int64_t worker, int thread)
     job *j = context;
     const sm_prepared_blockwise *p = j->p;
     char *scratch = j->scratch + worker * p->thread_bytes;
+    for (int i = 0; i < p->operand_count; i++)
+        if (p->tensors[i].summary_at)
+            ((sm_row_summary *)(scratch + p->tensors[i].summary_at))->of = NULL;
     const int64_t count = p->series_count;
     const bool whole = count % p->threads == 0 || count >= SERIES_PER_THREAD * (int64_t)p->threads;
     for (int64_t next; (next = j->claimed++) < (whole ? count : count * p->series_length);) {

@@ -6,6 +6,11 @@
 #include "partition/cost/load.h"
 #include "tests/support/fixture.h"
 #include "tests/support/graphs/whole.h"
+#include "tests/support/plans.h"
+
+#define TO_LOCAL "custom_call_target=\"SPMDFullToShardShape\", sharding={manual}\n"
+#define TO_GLOBAL "custom_call_target=\"SPMDShardToFullShape\", sharding={devices=[2,1,1]<=[2]}\n"
+#define BY_HEAD "lhs_batch_dims={0}, rhs_batch_dims={0}, "
 
 enum { SIDE = 8 };
 
@@ -176,6 +181,55 @@ static void short_rows_and_decoding_keep_their_products(void **state)
     }
 }
 
+static void short_gradients_repeat_products_only_if_they_skip_more(void **state)
+{
+    for (mask_form mask = NO_MASK; mask <= SELECTED; mask++) {
+        const attention a =
+            start(state, (form){.mask = mask, .type = SM_F32}, (int64_t[]){2, 4, 1, 256, 256, 8});
+        add_both_ways(&a);
+        assert_int_equal(whole_count(whole_plan(a.p, (sm_plan_options){0}), SM_OP_BLOCKWISE),
+                         mask == SELECTED ? 2 : 0);
+    }
+}
+
+/* PyTorch's softmax gives zeros for a row that sees no key. */
+static void rows_of_predicates_are_reduced_in_blocks(void **state)
+{
+    const attention a =
+        start(state, (form){.mask = WINDOW, .type = SM_F32}, (int64_t[]){1, 2, 1, 60, 30, 4});
+    const einsum *e = &a.p->e;
+    const lettered scores = masked(&a, einsum_dot(e, a.q, a.k, "d"));
+    const lettered seen = einsum_compare(e, SM_NE, scores, einsum_number(e, SM_F32, -FLT_MAX));
+    whole_output(a.p, mix(&a, einsum_where(e, einsum_reduce(e, seen, "k", SM_ANY_BITS),
+                                           weights_of(&a, a.q), 0)));
+    const sm_plan *plan = plan_in_blocks(&a, SIDE);
+    assert_int_equal(whole_count(plan, SM_OP_BLOCKWISE), 1);
+    whole_check(a.p, whole_run(a.p, plan, 1), 1e-5);
+}
+
+static void scores_cross_from_one_manual_region_to_the_next(void **state)
+{
+    static const char entry[] =
+        "q = f32[2,1024,4] parameter(0), sharding={devices=[2,1,1]<=[2]}\n"
+        "l = f32[1,1024,4] custom-call(q), " TO_LOCAL "s = f32[1,1024,1024] dot(l, l), " BY_HEAD
+        "lhs_contracting_dims={2}, rhs_contracting_dims={2}\n"
+        "z = f32[] constant(0)\n"
+        "e = f32[1,1024,1024] exponential(s)\n"
+        "t = f32[1,1024] reduce(e, z), dimensions={2}, to_apply=add\n"
+        "total = f32[2,1024] custom-call(t), custom_call_target=\"SPMDShardToFullShape\", "
+        "sharding={devices=[2,1]<=[2]}\n"
+        "out = f32[2,1024,1024] custom-call(e), " TO_GLOBAL
+        "in = f32[1,1024,1024] custom-call(out), " TO_LOCAL "m = f32[1,1024,4] dot(in, l), " BY_HEAD
+        "lhs_contracting_dims={1}, rhs_contracting_dims={1}\n"
+        "mixed = f32[2,1024,4] custom-call(m), " TO_GLOBAL
+        "ROOT r = (f32[2,1024], f32[2,1024,4]) tuple(total, mixed)\n";
+    const sm_plan *plan = plan_with(
+        *state,
+        "\nadd { a = f32[] parameter(0)\n b = f32[] parameter(1)\n ROOT c = f32[] add(a, b) }",
+        entry);
+    assert_true(plan->summary.peak_bytes < 1 << 20);
+}
+
 static void threads_change_no_bit(void **state)
 {
     for (int64_t heads = 1; heads <= 3; heads += 2) {
@@ -329,13 +383,17 @@ static void scanned_layers_stack_no_scores(void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {arena_test(every_form_gives_what_it_gives_whole),
-                                       arena_test(the_plan_holds_no_scores),
-                                       arena_test(the_time_model_leaves_out_hidden_scores),
-                                       arena_test(short_rows_and_decoding_keep_their_products),
-                                       arena_test(threads_change_no_bit),
-                                       arena_test(hidden_columns_are_not_computed),
-                                       arena_test(hidden_columns_that_matter_are_computed),
-                                       arena_test(scanned_layers_stack_no_scores)};
+    const struct CMUnitTest tests[] = {
+        arena_test(every_form_gives_what_it_gives_whole),
+        arena_test(the_plan_holds_no_scores),
+        arena_test(the_time_model_leaves_out_hidden_scores),
+        arena_test(short_rows_and_decoding_keep_their_products),
+        arena_test(short_gradients_repeat_products_only_if_they_skip_more),
+        arena_test(rows_of_predicates_are_reduced_in_blocks),
+        arena_test(scores_cross_from_one_manual_region_to_the_next),
+        arena_test(threads_change_no_bit),
+        arena_test(hidden_columns_are_not_computed),
+        arena_test(hidden_columns_that_matter_are_computed),
+        arena_test(scanned_layers_stack_no_scores)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
