@@ -111,18 +111,13 @@ lettered einsum_reduce(const einsum *e, lettered x, const char *reduced, sm_mono
                       filtered(e, x.letters, false, reduced)};
 }
 
-sm_node *einsum_build(const einsum *e, sm_node model)
+static sm_node *built(const einsum *e, sm_node model)
 {
     sm_node *node;
     model.origin = e->emit.origin;
     assert_done(sm_build(&(sm_builder){e->emit.graph, e->emit.region}, &model, NULL, &node,
                          &fixture_error));
     return node;
-}
-
-static sm_value *built(const einsum *e, sm_node model)
-{
-    return einsum_build(e, model)->results[0];
 }
 
 lettered einsum_dot(const einsum *e, lettered x, lettered y, const char *summed)
@@ -138,7 +133,8 @@ lettered einsum_dot(const einsum *e, lettered x, lettered y, const char *summed)
                                            .operands = (sm_value *[]){x.value, y.value},
                                            .operand_count = 2,
                                            .attrs = attrs,
-                                           .attr_count = SM_COUNT(attrs)});
+                                           .attr_count = SM_COUNT(attrs)})
+                            ->results[0];
     return (lettered){
         product, filtered(e, joined(e, joined(e, batch, x.letters), y.letters), false, summed)};
 }
@@ -155,10 +151,80 @@ lettered einsum_group_mask(const einsum *e, lettered sizes, char group, const ch
                                               .regions = &sum,
                                               .region_count = 1,
                                               .attrs = attrs,
-                                              .attr_count = SM_COUNT(attrs)}),
+                                              .attr_count = SM_COUNT(attrs)})
+                               ->results[0],
                            sizes.letters};
     const lettered starts = einsum_binary(e, SM_OP_SUBTRACT, ends, sizes);
     const lettered index = einsum_iota(e, ragged);
     const lettered begun = einsum_compare(e, SM_LE, starts, index);
     return einsum_binary(e, SM_OP_AND, begun, einsum_compare(e, SM_GT, ends, index));
+}
+
+einsum_scan einsum_begin_scan(einsum *e, lettered *carry, lettered *stack)
+{
+    sm_graph *graph = e->emit.graph;
+    einsum_scan scan = {.outer = e->emit.region,
+                        .initial = {einsum_number(e, SM_S32, 0).value, carry->value, stack->value},
+                        .regions = {sm_region_create(graph), sm_region_create(graph)}};
+    for (int r = 0; r < 2; r++)
+        for (int i = 0; i < SM_COUNT(scan.initial); i++)
+            sm_region_add_parameter(graph, scan.regions[r], &scan.initial[i]->shape);
+    e->emit.region = scan.regions[0];
+    const lettered trips = einsum_number(e, SM_S32, (double)stack->value->shape.dim[0]);
+    sm_region_add_result(
+        graph, e->emit.region,
+        sm_emit_compare(&e->emit, SM_LT, e->emit.region->parameters.at[0], trips.value));
+    e->emit.region = scan.regions[1];
+    scan.trip = (lettered){e->emit.region->parameters.at[0], ""};
+    carry->value = e->emit.region->parameters.at[1];
+    stack->value = e->emit.region->parameters.at[2];
+    return scan;
+}
+
+void einsum_end_scan(einsum *e, einsum_scan *scan, lettered *carry, lettered *stack)
+{
+    sm_value *next[] = {einsum_with(e, SM_OP_ADD, scan->trip, 1).value, carry->value, stack->value};
+    for (int i = 0; i < SM_COUNT(next); i++)
+        sm_region_add_result(e->emit.graph, e->emit.region, next[i]);
+    e->emit.region = scan->outer;
+    const sm_node *loop = built(e, (sm_node){.op = SM_OP_WHILE,
+                                             .operands = scan->initial,
+                                             .operand_count = SM_COUNT(next),
+                                             .regions = scan->regions,
+                                             .region_count = 2});
+    carry->value = loop->results[1];
+    stack->value = loop->results[2];
+}
+
+/* Reads a row of the stack if `row` is NULL, and otherwise writes it. */
+static sm_value *row_op(const einsum *e, sm_value *stack, sm_value *row, sm_value *index)
+{
+    sm_value *operands[SM_MAX_RANK + 2] = {stack};
+    sm_shape one = stack->shape;
+    one.dim[0] = 1;
+    int count = 1;
+    if (row)
+        operands[count++] = sm_emit_reshape(&e->emit, row, &one);
+    for (int d = 0; d < one.rank; d++)
+        operands[count++] = d ? einsum_number(e, SM_S32, 0).value : index;
+    const sm_attr sizes = {SM_ATTR_SLICE_SIZES, {one.dim, one.rank}};
+    return built(e, (sm_node){.op = row ? SM_OP_DYNAMIC_UPDATE : SM_OP_DYNAMIC_SLICE,
+                              .operands = operands,
+                              .operand_count = count,
+                              .attrs = &sizes,
+                              .attr_count = !row})
+        ->results[0];
+}
+
+lettered einsum_row(const einsum *e, lettered stack, lettered index)
+{
+    const sm_shape shape = einsum_shape(e, stack.value->shape.type, stack.letters + 1);
+    return (lettered){sm_emit_reshape(&e->emit, row_op(e, stack.value, NULL, index.value), &shape),
+                      stack.letters + 1};
+}
+
+lettered einsum_set_row(const einsum *e, lettered stack, lettered index, lettered row)
+{
+    row = einsum_spread(e, row, stack.letters + 1);
+    return (lettered){row_op(e, stack.value, row.value, index.value), stack.letters};
 }

@@ -32,13 +32,23 @@ lettered einsum_where(const einsum *e, lettered mask, lettered x, double otherwi
 
 lettered einsum_reduce(const einsum *e, lettered x, const char *reduced, sm_monoid monoid);
 
-/* Any other node, which must be valid. */
-sm_node *einsum_build(const einsum *e, sm_node model);
-
 /* A dot that sums over those of `summed` that its operands have. */
 lettered einsum_dot(const einsum *e, lettered x, lettered y, const char *summed);
 
 /* Where the index along `ragged` is in the group that `group` numbers, as JAX spells it. */
 lettered einsum_group_mask(const einsum *e, lettered sizes, char group, const char *ragged);
+
+/* A loop with a trip for each row of a stack. Between these two calls, nodes go in its body, and
+ * `carry` and `stack` are its states. Afterwards they are its results. */
+typedef struct {
+    lettered trip;
+    sm_region *outer, *regions[2];
+    sm_value *initial[3];
+} einsum_scan;
+
+einsum_scan einsum_begin_scan(einsum *e, lettered *carry, lettered *stack);
+void einsum_end_scan(einsum *e, einsum_scan *scan, lettered *carry, lettered *stack);
+lettered einsum_row(const einsum *e, lettered stack, lettered index);
+lettered einsum_set_row(const einsum *e, lettered stack, lettered index, lettered row);
 
 #endif

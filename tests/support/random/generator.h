@@ -116,7 +116,7 @@ generator_step step_dot, step_ragged_dot, step_convolution, step_reduce, step_ar
 sm_region *draw_reducer(generator *g, sm_type type);
 
 /* masked.c */
-generator_step step_grouped_dot, step_one_hot, step_attention;
+generator_step step_grouped_dot, step_one_hot, step_attention, step_scanned_attention;
 /* nests.c */
 generator_step step_normalise, step_restack;
 

@@ -133,16 +133,23 @@ static lettered draw_weights(generator *g, const einsum *e, lettered scores, let
     return einsum_with(e, SM_OP_MAXIMUM, einsum_binary(e, SM_OP_SUBTRACT, scores, least), 0);
 }
 
-/* Attention with grouped queries, and the products of its gradient. */
-void step_attention(generator *g)
+enum { BOUND = 1 << 17 }; /* on the results of attention */
+
+static einsum draw_attention_sizes(generator *g)
 {
-    enum { BOUND = 1 << 17 };
     einsum e = {.emit = g->emit};
     for (const char *letter = "bhg"; *letter; letter++)
         e.size[(int)*letter] = optional_size(g);
     e.size['q'] = draw_between(g, 2, 12);
     e.size['k'] = draw_between(g, 2, 16);
     e.size['d'] = draw_between(g, 1, 2);
+    return e;
+}
+
+/* Attention with grouped queries, and the products of its gradient. */
+void step_attention(generator *g)
+{
+    einsum e = draw_attention_sizes(g);
     const lettered q = input(g, &e, SM_F32, "bhgqd", -1, 1),
                    k = input(g, &e, SM_F32, "bhkd", -1, 1);
     const lettered v = input(g, &e, SM_F32, "bhkd", -1, 1), visible = draw_visibility(g, &e);
@@ -163,4 +170,33 @@ void step_attention(generator *g)
     offer_bounded(g, einsum_dot(&e, slope, k, "k"), BOUND);
     offer_bounded(g, einsum_dot(&e, slope, q, "gq"), BOUND);
     offer_bounded(g, einsum_dot(&e, back, weights, "gq"), BOUND);
+}
+
+/* Layers of attention whose weights are stacked, and a second scan that reads them. */
+void step_scanned_attention(generator *g)
+{
+    einsum e = draw_attention_sizes(g);
+    e.size['l'] = draw_between(g, 1, 3);
+    lettered x = input(g, &e, SM_F32, "bhgqd", -1, 1);
+    const lettered k = input(g, &e, SM_F32, "bhkd", -1, 1);
+    const char *letters = sm_format(g->arena, "l%s", shuffled_letters(g, &e, "bhgqk"));
+    lettered stack = einsum_spread(&e, einsum_number(&e, SM_F32, 1), letters);
+    const lettered last = einsum_number(&e, SM_S32, (double)(e.size['l'] - 1 + one_in(g, 8)));
+    for (int pass = 0; pass < 2; pass++) {
+        einsum_scan scan = einsum_begin_scan(&e, &x, &stack);
+        const lettered layer =
+            one_in(g, 2) ? einsum_binary(&e, SM_OP_SUBTRACT, last, scan.trip) : scan.trip;
+        lettered weights;
+        if (pass == 0) {
+            const lettered scores = einsum_dot(&e, x, k, "d");
+            weights = draw_weights(g, &e, scores, draw_visibility(g, &e));
+            stack = einsum_set_row(&e, stack, layer, weights);
+        } else {
+            weights = einsum_row(&e, stack, layer);
+        }
+        x = einsum_binary(&e, SM_OP_ADD, x, einsum_dot(&e, weights, k, "k"));
+        x = pass ? x : einsum_unary(&e, SM_OP_SIGN, x);
+        einsum_end_scan(&e, &scan, &x, &stack);
+    }
+    offer_bounded(g, x, BOUND);
 }

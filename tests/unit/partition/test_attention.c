@@ -294,82 +294,29 @@ static void hidden_columns_that_matter_are_computed(void **state)
     }
 }
 
-/* Scanned layers */
-
-enum { LAYERS = 3, TRIP = 0, CARRY, STACK, STATES };
-
-static sm_value *row_op(const einsum *e, sm_value *stack, sm_value *row, sm_value *index)
-{
-    sm_value *operands[SM_MAX_RANK + 2] = {stack, row};
-    sm_shape one = stack->shape;
-    one.dim[0] = 1;
-    int count = 1;
-    if (row)
-        operands[count++] = sm_emit_reshape(&e->emit, row, &one);
-    for (int d = 0; d < one.rank; d++)
-        operands[count++] = d ? einsum_number(e, SM_S32, 0).value : index;
-    const sm_attr sizes = {SM_ATTR_SLICE_SIZES, {one.dim, one.rank}};
-    return einsum_build(e, (sm_node){.op = row ? SM_OP_DYNAMIC_UPDATE : SM_OP_DYNAMIC_SLICE,
-                                     .operands = operands,
-                                     .operand_count = count,
-                                     .attrs = &sizes,
-                                     .attr_count = !row})
-        ->results[0];
-}
-
-/* Each trip is a layer, which stacks its weights if `forward`, and otherwise reads those of the
- * layers in reverse. */
-static sm_node *scan_layers(attention *a, lettered carry, sm_value *stack, bool forward)
-{
-    einsum *e = &a->p->e;
-    sm_graph *graph = e->emit.graph;
-    sm_value *initial[STATES] = {einsum_number(e, SM_S32, 0).value, carry.value, stack};
-    sm_region *regions[] = {sm_region_create(graph), sm_region_create(graph)};
-    for (int i = 0; i < 2 * STATES; i++)
-        sm_region_add_parameter(graph, regions[i / STATES], &initial[i % STATES]->shape);
-    e->emit.region = regions[0];
-    sm_region_add_result(graph, regions[0],
-                         sm_emit_compare(&e->emit, SM_LT, regions[0]->parameters.at[TRIP],
-                                         einsum_number(e, SM_S32, LAYERS).value));
-    e->emit.region = regions[1];
-    sm_value *const *in = regions[1]->parameters.at;
-    const lettered trip = {in[TRIP], ""};
-    carry.value = in[CARRY];
-    lettered weights = {NULL, "bhgqk"}, change;
-    if (forward) {
-        weights = einsum_spread(e, weights_of(a, carry), weights.letters);
-        change = mix(a, weights);
-    } else {
-        const sm_shape shape = einsum_shape(e, SM_F32, weights.letters);
-        const lettered layer =
-            einsum_binary(e, SM_OP_SUBTRACT, einsum_number(e, SM_S32, LAYERS - 1), trip);
-        weights.value = sm_emit_reshape(&e->emit, row_op(e, in[STACK], NULL, layer.value), &shape);
-        change = einsum_dot(e, slope_of(a, weights, carry), a->k, "k");
-    }
-    sm_region_add_result(graph, regions[1], einsum_with(e, SM_OP_ADD, trip, 1).value);
-    sm_region_add_result(graph, regions[1], einsum_binary(e, SM_OP_ADD, carry, change).value);
-    sm_region_add_result(graph, regions[1],
-                         forward ? row_op(e, in[STACK], weights.value, trip.value) : in[STACK]);
-    e->emit.region = graph->body;
-    return einsum_build(e, (sm_node){.op = SM_OP_WHILE,
-                                     .operands = initial,
-                                     .operand_count = STATES,
-                                     .regions = regions,
-                                     .region_count = 2});
-}
-
+/* One scan stacks each layer's weights, and a second reads them in reverse. */
 static attention scanned(void **state, int64_t length)
 {
-    attention a = start(state, (form){.mask = SELECTED, .type = SM_F32},
-                        (int64_t[]){2, 2, 1, length, length, 4});
-    a.p->e.size['l'] = LAYERS;
+    enum { LAYERS = 3 };
+    const attention a = start(state, (form){.mask = SELECTED, .type = SM_F32},
+                              (int64_t[]){2, 2, 1, length, length, 4});
+    einsum *e = &a.p->e;
+    e->size['l'] = LAYERS;
     whole_split(a.p, a.q, 'b', 2);
-    sm_value *zeros = einsum_spread(&a.p->e, einsum_number(&a.p->e, SM_F32, 0), "lbhgqk").value;
-    const sm_node *forward = scan_layers(&a, a.q, zeros, true);
-    const lettered back = {forward->results[CARRY], a.q.letters};
-    whole_output(a.p,
-                 (lettered){scan_layers(&a, back, forward->results[STACK], false)->results[CARRY],
-                            a.q.letters});
+    lettered x = a.q, stack = einsum_spread(e, einsum_number(e, SM_F32, 0), "lbhgqk");
+    einsum_scan scan = einsum_begin_scan(e, &x, &stack);
+    lettered weights = weights_of(&a, x);
+    stack = einsum_set_row(e, stack, scan.trip, weights);
+    x = einsum_binary(e, SM_OP_ADD, x, mix(&a, weights));
+    einsum_end_scan(e, &scan, &x, &stack);
+
+    scan = einsum_begin_scan(e, &x, &stack);
+    weights = einsum_row(
+        e, stack,
+        einsum_binary(e, SM_OP_SUBTRACT, einsum_number(e, SM_S32, LAYERS - 1), scan.trip));
+    x = einsum_binary(e, SM_OP_ADD, x, einsum_dot(e, slope_of(&a, weights, x), a.k, "k"));
+    einsum_end_scan(e, &scan, &x, &stack);
+    whole_output(a.p, x);
     return a;
 }
 
