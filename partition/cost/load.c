@@ -143,7 +143,7 @@ static void count_blockwise(const sm_node *node, sm_load *load)
     for (int i = 0; i < op->products.count; i++) {
         const double depth = (double)op->products.at[i].depth;
         load->flops_in[product_kind(op->products.at[i].dot)] += 2 * scores * depth;
-        load->packed_elements += scores * depth / op->side;
+        load->packed_elements += scores * depth / op->height;
     }
     for (const sm_block_step *step = op->steps.at; step < op->steps.at + op->steps.count; step++)
         if (step->fusion && step->fusion->operands[0]->shape.rank == 2)

@@ -2,7 +2,7 @@
 #include "base/scalar.h"
 #include "exec/kernels/blockwise.h"
 #include "exec/kernels/blockwise/prepared.h"
-#include "exec/kernels/loop.h"
+#include "exec/kernels/nest.h"
 #include "partition/blockwise/hiding.h"
 
 typedef struct {
@@ -139,6 +139,17 @@ static sm_view piece_view(const sm_prepared_blockwise *p, int v, int rank, int64
     return view;
 }
 
+/* About how many pieces of that size a step has. A span has at most three of any but the widest. */
+static double expected_runs(const sm_prepared_blockwise *p, int64_t height, int64_t width)
+{
+    const sm_blockwise *op = p->op;
+    const int64_t blocks = height == op->height ? sm_ceil_div(op->longest[SM_ROW_LOOP], height) : 1;
+    const double visible = op->visible_share * (double)op->longest[SM_COLUMN_LOOP];
+    const double pieces =
+        width ? fmin(visible / (double)width, width == p->width[0] ? INFINITY : 1.5) : 1;
+    return sm_blockwise_extent(op, SM_FIRST_BATCH_LOOP) * (double)blocks * pieces;
+}
+
 static sm_status prepare_piece(preparer *r, const sm_block_step *step, int64_t height,
                                int64_t width, sm_block_fusion *out, sm_error *err)
 {
@@ -153,8 +164,8 @@ static sm_status prepare_piece(preparer *r, const sm_block_step *step, int64_t h
             piece_view(r->p, step->results.at[i], fusion->results[i]->shape.rank, height, width);
     const sm_call call = {fusion, out->views, out->views + operands, &r->p->cpu};
     const bool reduces = sm_attr_list(fusion, SM_ATTR_DIMENSIONS).count > 0;
-    SM_TRY(
-        (reduces ? sm_prepare_further_loop : sm_prepare_loop)(r->arena, &call, &out->kernel, err));
+    SM_TRY(sm_prepare_inner_fusion(r->arena, &call, r->call->node,
+                                   expected_runs(r->p, height, width), reduces, &out->kernel, err));
     r->kernel_bytes = sm_max(r->kernel_bytes, out->kernel.scratch_bytes);
     r->most_views = (int)sm_max(r->most_views, count);
     return SM_OK;
@@ -170,7 +181,8 @@ static sm_status prepare_fusion(preparer *r, int s, sm_error *err)
     for (int h = 0; h < SM_BLOCK_HEIGHTS; h++)
         for (int w = 0; heights[h] && w < SM_BLOCK_WIDTHS; w++)
             if (per_row ? w == 0 : p->width[w] > 0)
-                SM_TRY(prepare_piece(r, step, heights[h], p->width[w], &p->fusions[s][h][w], err));
+                SM_TRY(prepare_piece(r, step, heights[h], per_row ? 0 : p->width[w],
+                                     &p->fusions[s][h][w], err));
     return SM_OK;
 }
 

@@ -113,8 +113,9 @@ static generator_step *const fusions[] = {step_binary, step_binary,    step_unar
                                           step_cast,   step_broadcast, step_transpose, step_reduce,
                                           step_dot,    step_slice};
 
-static generator_step *const masks[] = {step_grouped_dot, step_one_hot, step_attention,
-                                        step_attention,   step_while,   step_manual};
+static generator_step *const masks[] = {step_grouped_dot, step_one_hot,           step_attention,
+                                        step_attention,   step_scanned_attention, step_while,
+                                        step_manual};
 static generator_step *const nests[] = {
     step_normalise, step_normalise, step_restack, step_restack,       step_binary,
     step_binary,    step_broadcast, step_reduce,  step_argmax,        step_dot,
