@@ -5,6 +5,7 @@
 
 #include "base/map.h"
 #include "exec/bind/binder.h"
+#include "exec/bind/procedure/procedures.h"
 #include "exec/codegen/compiler.h"
 #include "exec/run/run.h"
 #include "exec/run/teams.h"
@@ -61,9 +62,11 @@ static sm_status bind_program(const sm_binder *b, sm_error *err)
     SM_TRY(find_layouts(b, SM_INPUT_SIDE, &body->parameters, &layouts, err));
     SM_TRY(find_layouts(b, SM_OUTPUT_SIDE, &body->results, &layouts, err));
     sm_form_teams(b);
+    sm_foresee_procedures(b);
     SM_TRY(sm_bind_region(b, body, &x->body, err));
     x->staging_bytes = sm_round_up(sm_bind_pending_exchanges(b, &x->body), 64);
     SM_TRY(sm_bind_sweeps(b, &x->body, err));
+    sm_bind_procedures(b, &x->body);
     sm_bind_teams(b, &x->body);
     return SM_OK;
 }

@@ -170,8 +170,8 @@ static void mark_region(const sm_binder *b, const sm_bound_region *region, bool 
             mark_region(b, &instruction->regions[r], in_loop || node->op == SM_OP_WHILE);
         if (instruction->regions && node->op == SM_OP_WHILE)
             mark_loop(b, instruction, in_loop);
-        else if (has_teams && !instruction->regions && !instruction->phase && !node->cluster &&
-                 !instruction->routed)
+        else if (has_teams && !instruction->regions && !instruction->procedure &&
+                 !instruction->phase && !node->cluster && !instruction->routed)
             instruction->in_teams = divide_tasks(b, instruction);
     }
     if (has_teams && region->instructions.count)

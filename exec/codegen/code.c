@@ -373,6 +373,16 @@ void sm_code_break_if(sm_code *code, sm_code_value condition)
     label(code, "stay", id);
 }
 
+void sm_code_return_if(sm_code *code, sm_code_value condition)
+{
+    assert(condition.type == SM_PRED && condition.lanes == 1);
+    const int id = code->names++;
+    sm_code_line(code, "br i1 %s, label %%leave%d, label %%stay%d", condition.text, id, id);
+    label(code, "leave", id);
+    sm_code_line(code, "ret void");
+    label(code, "stay", id);
+}
+
 void sm_code_if(sm_code *code, sm_code_value condition)
 {
     assert(condition.type == SM_PRED && condition.lanes == 1);

@@ -109,6 +109,7 @@ void sm_code_set(sm_code *code, sm_code_variable variable, sm_code_value value);
 sm_code_value sm_code_for(sm_code *code, sm_code_value start, sm_code_value stop, int64_t step);
 void sm_code_loop(sm_code *code); /* runs until it is left */
 void sm_code_break_if(sm_code *code, sm_code_value condition);
+void sm_code_return_if(sm_code *code, sm_code_value condition);
 void sm_code_if(sm_code *code, sm_code_value condition);
 void sm_code_else(sm_code *code);
 void sm_code_end(sm_code *code);

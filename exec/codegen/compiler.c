@@ -37,7 +37,7 @@ typedef struct {
 struct sm_compiler {
     sm_arena *arena, *batch; /* the second holds what is pending */
     sm_compile_mode mode;
-    sm_map by_text;
+    sm_map by_text, exempt;
     SM_LIST(pending_function) pending;
 };
 
@@ -82,7 +82,7 @@ sm_compile_mode sm_compile_mode_for(const sm_cpu *cpu, const sm_graph *program)
 
 bool sm_compiler_pays(const sm_compiler *compiler, const sm_node *node, double nanoseconds)
 {
-    if (!compiler)
+    if (!compiler || sm_map_get(&compiler->exempt, (const void *)&node, sizeof(sm_node *)))
         return false;
     for (const sm_region *region = node->parent; region && region->owner;
          region = region->owner->parent)
@@ -91,13 +91,18 @@ bool sm_compiler_pays(const sm_compiler *compiler, const sm_node *node, double n
     return compiler->mode == SM_COMPILE_ALWAYS || nanoseconds >= least_saving_ns;
 }
 
+void sm_compiler_exempt(sm_compiler *compiler, const sm_node *node)
+{
+    *sm_map_slot(&compiler->exempt, (const void *)&node, sizeof(sm_node *)) = compiler;
+}
+
 /* Collecting */
 
 static void start_batch(sm_compiler *compiler)
 {
     *compiler = (sm_compiler){
         .arena = compiler->arena, .batch = sm_arena_child(compiler->arena), .mode = compiler->mode};
-    compiler->by_text.arena = compiler->batch;
+    compiler->by_text.arena = compiler->exempt.arena = compiler->batch;
 }
 
 sm_compiler *sm_compiler_create(sm_arena *arena, sm_compile_mode mode)

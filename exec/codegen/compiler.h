@@ -25,6 +25,9 @@ sm_compiler *sm_compiler_create(sm_arena *arena, sm_compile_mode mode);
  * the plan alone, so that each run makes the same choice. False for a NULL compiler. */
 bool sm_compiler_pays(const sm_compiler *compiler, const sm_node *node, double nanoseconds);
 
+/* Makes sm_compiler_pays false for a node, because other generated code will do its work. */
+void sm_compiler_exempt(sm_compiler *compiler, const sm_node *node);
+
 typedef struct {
     void (*entry)(void); /* to be cast to its true type; NULL until sm_compiler_finish */
 } sm_compiled;

@@ -49,7 +49,7 @@ void sm_run_exchange(sm_executable *executable, const sm_instruction *instructio
         await_exchange(executable, instruction);
 }
 
-static void swap_state(sm_swap *swap)
+void sm_swap_state(sm_swap *swap)
 {
     char *state = swap->state->data;
     sm_slot_move(swap->state, swap->next->data);
@@ -63,20 +63,23 @@ void sm_swap_states(const sm_executable *x, const sm_instruction *loop, const sm
         for (int64_t local = team->devices.start; local < team->devices.stop; local++) {
             sm_swap *swap = &loop->swaps.at[first + local];
             if (sm_mask_includes(swap->mask, swap->device))
-                swap_state(swap);
+                sm_swap_state(swap);
         }
+}
+
+void sm_restore_state(sm_swap *swap)
+{
+    if (!swap->swapped)
+        return;
+    memcpy(swap->next->data, swap->state->data, (size_t)swap->bytes);
+    sm_swap_state(swap);
 }
 
 void sm_restore_states(const sm_executable *x, const sm_instruction *loop, const sm_team *team)
 {
     for (int first = 0; first < loop->swaps.count; first += x->device_count)
-        for (int64_t local = team->devices.start; local < team->devices.stop; local++) {
-            sm_swap *swap = &loop->swaps.at[first + local];
-            if (swap->swapped) {
-                memcpy(swap->next->data, swap->state->data, (size_t)swap->bytes);
-                swap_state(swap);
-            }
-        }
+        for (int64_t local = team->devices.start; local < team->devices.stop; local++)
+            sm_restore_state(&loop->swaps.at[first + local]);
 }
 
 void sm_move_cursors(const sm_executable *x, const sm_instruction *loop, const sm_team *team,

@@ -25,6 +25,7 @@ typedef struct sm_executable sm_executable;
 typedef struct sm_instruction sm_instruction;
 typedef struct sm_bands sm_bands;
 typedef struct sm_sweep sm_sweep;
+typedef struct sm_procedure sm_procedure;
 
 typedef struct {
     SM_LIST(sm_instruction *) instructions;
@@ -74,7 +75,8 @@ struct sm_instruction {
     const sm_instance_mask *mask; /* or NULL */
 
     SM_LIST(sm_task) tasks;
-    sm_sweep *sweep; /* that does this instruction and some that follow, or NULL */
+    sm_sweep *sweep;               /* that does this instruction and some that follow, or NULL */
+    const sm_procedure *procedure; /* if set, it stands for other instructions, and has no tasks */
 
     bool in_teams;         /* each team can do its part without the others */
     const int *team_tasks; /* if so, and it is no loop: where each team's tasks start, and end */
@@ -156,6 +158,10 @@ void sm_swap_states(const sm_executable *x, const sm_instruction *loop, const sm
 
 /* After a loop, brings each state back to the buffer in which it started. */
 void sm_restore_states(const sm_executable *x, const sm_instruction *loop, const sm_team *team);
+
+/* The last two, for one state on one device. */
+void sm_swap_state(sm_swap *swap);
+void sm_restore_state(sm_swap *swap);
 
 /* Points the cursors of a loop's stacks at the slices of that trip. */
 void sm_move_cursors(const sm_executable *x, const sm_instruction *loop, const sm_team *team,

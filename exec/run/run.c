@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/scalar.h"
 #include "exec/run/cluster.h"
+#include "exec/run/procedure.h"
 #include "exec/run/routed/routed.h"
 #include "exec/run/sweep.h"
 #include "exec/run/teams.h"
@@ -229,6 +230,11 @@ static sm_status run_region(sm_executable *x, const sm_bound_region *region, sm_
 {
     for (int i = 0; i < region->instructions.count; i++) {
         const sm_instruction *instruction = region->instructions.at[i];
+        if (instruction->procedure) {
+            SM_TRY(x->observe ? run_region(x, &instruction->procedure->plain, err)
+                              : sm_run_procedure(x, instruction->procedure, err));
+            continue;
+        }
         if (instruction->team_run && !is_watched(x)) {
             sm_run_in_teams(x, &region->instructions.at[i]);
             i += instruction->team_run - 1;

@@ -1,6 +1,8 @@
 /* Staging views through dense buffers for compiled scalar functions. */
 #include "exec/kernels/structured/function.h"
 
+#include "exec/codegen/access.h"
+#include "exec/codegen/elementwise.h"
 #include "exec/kernels/structured/parallel.h"
 #include "exec/kernels/structured/views.h"
 
@@ -10,7 +12,8 @@ sm_status sm_function_compile(sm_arena *arena, const sm_region *region, sm_isa i
     int inputs = region->parameters.count, count = inputs + region->results.count;
     sm_type *types = SM_NEW(arena, sm_type, count);
     int64_t *buffer_at = SM_NEW(arena, int64_t, count);
-    *out = (sm_function){.isa = isa,
+    *out = (sm_function){.region = region,
+                         .isa = isa,
                          .monoid = sm_region_monoid(region),
                          .input_count = inputs,
                          .output_count = region->results.count,
@@ -27,11 +30,57 @@ sm_status sm_function_compile(sm_arena *arena, const sm_region *region, sm_isa i
     return SM_OK;
 }
 
+static void write_lanes(sm_code *code, const sm_function *function, const sm_code_pointer *arrays,
+                        sm_code_value index, int lanes)
+{
+    const int inputs = function->input_count, count = inputs + function->output_count;
+    sm_code_value *values = SM_NEW(sm_code_arena(code), sm_code_value, count);
+    for (int i = 0; i < count; i++) {
+        if (i == inputs)
+            sm_code_function(code, function->region, values, values + inputs);
+        const sm_code_pointer at =
+            sm_code_offset(code, arrays[i], index, sm_type_size(function->types[i]), 0);
+        if (i < inputs)
+            values[i] = sm_code_load_at(code, at, function->types[i], lanes);
+        else
+            sm_code_store_at(code, at, sm_code_splat(code, values[i], lanes));
+    }
+}
+
+/* The interpreter passes each op's values through memory, which a single op does not mind. */
+void sm_function_generate(sm_arena *arena, sm_function *function, const sm_call *call,
+                          double elements)
+{
+    const double saved_ns = 0.15 * elements * (function->region->nodes.count - 1);
+    if (!sm_compiler_pays(call->cpu->compiler, call->node, saved_ns))
+        return;
+    sm_arena *temporary = sm_arena_child(arena);
+    sm_code *code = sm_code_create(temporary, function->isa, 1, 1);
+    const int count = function->input_count + function->output_count;
+    const int lanes = sm_code_vector_bytes(function->isa) / 4;
+    sm_code_pointer *arrays = SM_NEW(temporary, sm_code_pointer, count);
+    for (int i = 0; i < count; i++)
+        arrays[i] = sm_code_load_pointer(code, sm_code_pointer_argument(code, 0),
+                                         i * (int64_t)sizeof(void *));
+    const sm_code_value all = sm_code_integer_argument(code, 0);
+    const sm_code_value whole = sm_code_binary(code, SM_OP_AND, all, sm_code_index(code, -lanes));
+    write_lanes(code, function, arrays, sm_code_for(code, sm_code_index(code, 0), whole, lanes),
+                lanes);
+    sm_code_end(code);
+    write_lanes(code, function, arrays, sm_code_for(code, whole, all, 1), 1);
+    sm_code_end(code);
+    function->generated = sm_compiler_add(call->cpu->compiler, code, call->node);
+    sm_arena_destroy(temporary);
+}
+
 void sm_function_run(const sm_function *function, int64_t count, char *scratch)
 {
     void **pointers = sm_function_arrays(function, scratch);
-    sm_lanes_run(function->lanes, count, (const void *const *)pointers,
-                 pointers + function->input_count, scratch + function->lanes_at);
+    if (function->generated)
+        ((void (*)(void **, int64_t))function->generated->entry)(pointers, count);
+    else
+        sm_lanes_run(function->lanes, count, (const void *const *)pointers,
+                     pointers + function->input_count, scratch + function->lanes_at);
 }
 
 void sm_function_apply(const sm_function *function, const sm_view *inputs, const sm_view *outputs,

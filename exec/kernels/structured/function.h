@@ -2,6 +2,7 @@
 #ifndef SM_EXEC_KERNELS_STRUCTURED_FUNCTION_H
 #define SM_EXEC_KERNELS_STRUCTURED_FUNCTION_H
 
+#include "exec/codegen/compiler.h"
 #include "exec/kernels/loop.h"
 #include "ir/emit.h"
 
@@ -9,7 +10,9 @@
 enum { SM_FUNCTION_BLOCK = 4096 };
 
 typedef struct {
+    const sm_region *region;
     const sm_lanes *lanes;
+    const sm_compiled *generated; /* runs in place of `lanes`, if it is not NULL */
     sm_isa isa;
     sm_monoid monoid;
     int input_count, output_count;
@@ -22,6 +25,10 @@ typedef struct {
 /* `block` is the most elements that a view will have, and the size of each buffer. */
 sm_status sm_function_compile(sm_arena *arena, const sm_region *region, sm_isa isa, int64_t block,
                               sm_function *out, sm_error *err);
+
+/* Generates code for the function if that pays for a call that applies it to so many elements. */
+void sm_function_generate(sm_arena *arena, sm_function *function, const sm_call *call,
+                          double elements);
 
 /* Where the caller of sm_function_run puts the addresses of the inputs and then the outputs. */
 static inline void **sm_function_arrays(const sm_function *function, char *scratch)

@@ -183,12 +183,14 @@ static inline bool add_start(const starts *s, int64_t asked, int64_t *at)
     return missed;
 }
 
-/* The batch's first start along a dimension, in indices of 32 bits. */
-static const int32_t *words_of(const sm_indexing *indexing, const sm_view *indices,
+/* The batch's first start along a dimension. */
+static const void *first_start(const sm_indexing *indexing, const sm_view *indices,
                                const sm_indexed_dim *dim, const position_batch *batch)
 {
-    return (const int32_t *)indices->data + batch->indices_at +
-           (dim->component ? dim->component * indices->stride[indexing->vector_dim] : 0);
+    const int64_t at =
+        batch->indices_at +
+        (dim->component ? dim->component * indices->stride[indexing->vector_dim] : 0);
+    return indices->data + at * sm_type_size(indices->type);
 }
 
 /* Whether all starts lie from 0 to `last`, as they usually do. No difference is then negative. */
@@ -219,7 +221,7 @@ static void locate_each(const sm_indexing *indexing, const sm_index_walk *walk, 
     batch->extent[d] = sm_span_length(window);
     if (dim->component >= 0 && (indices->type == SM_S32 || indices->type == SM_U32)) {
         const int64_t extension = indices->type == SM_U32 ? (int64_t)UINT32_MAX : -1;
-        const int32_t *asked = words_of(indexing, indices, dim, batch);
+        const int32_t *asked = first_start(indexing, indices, dim, batch);
         if (s.least == 0 && s.choices == (uint64_t)dim->last_start + 1 &&
             are_within(asked, step, count, dim->last_start)) {
 #pragma GCC unroll 4
@@ -229,6 +231,10 @@ static void locate_each(const sm_indexing *indexing, const sm_index_walk *walk, 
         }
         for (int i = 0; i < count; i++)
             misses |= add_start(&s, asked[i * step] & extension, &at[i]);
+    } else if (dim->component >= 0 && indices->type == SM_S64) {
+        const int64_t *asked = first_start(indexing, indices, dim, batch);
+        for (int i = 0; i < count; i++)
+            misses |= add_start(&s, asked[i * step], &at[i]);
     } else if (dim->component >= 0) {
         for (int i = 0; i < count; i++)
             misses |= add_start(&s, start_of(indexing, indices, dim, batch, i), &at[i]);
@@ -318,7 +324,7 @@ enum { MAX_COMPONENTS = 2 };
 typedef struct {
     int64_t base, step;
     struct {
-        const int32_t *asked;
+        const void *asked;
         int64_t last, stride;
     } component[MAX_COMPONENTS];
     int count;
@@ -336,7 +342,7 @@ static picker make_picker(const sm_indexing *indexing, const sm_index_walk *walk
             p.base += batch->first[dim->batch] * stride;
             p.step += dim->batch == indexing->inner ? stride : 0;
         } else if (dim->component >= 0) {
-            p.component[p.count].asked = words_of(indexing, walk->indices, dim, batch);
+            p.component[p.count].asked = first_start(indexing, walk->indices, dim, batch);
             p.component[p.count].last = dim->last_start;
             p.component[p.count++].stride = stride;
         }
@@ -344,23 +350,39 @@ static picker make_picker(const sm_indexing *indexing, const sm_index_walk *walk
     return p;
 }
 
-ALWAYS_INLINE void pick_words(int components, picker p, const sm_index_walk *walk,
-                              const position_batch *batch)
+ALWAYS_INLINE void pick_each(int components, int size, bool long_indices, picker p,
+                             const sm_index_walk *walk, const position_batch *batch)
 {
     const char *from = walk->tensor->data;
-    char *to = walk->windows->data + batch->windows_base * 4;
-    const int64_t to_step = batch->windows_step * 4, step = batch->indices_step;
+    char *to = walk->windows->data + batch->windows_base * size;
+    const int64_t to_step = batch->windows_step * size, step = batch->indices_step;
     for (int64_t i = 0, count = batch->count; i < count; i++) {
         int64_t at = p.base + i * p.step;
         UNROLLED
         for (int c = 0; c < components; c++) {
-            int64_t start = p.component[c].asked[i * step];
+            int64_t start = long_indices ? ((const int64_t *)p.component[c].asked)[i * step]
+                                         : ((const int32_t *)p.component[c].asked)[i * step];
             if (__builtin_expect((uint64_t)start > (uint64_t)p.component[c].last, 0))
                 start = start < 0 ? 0 : p.component[c].last;
             at += start * p.component[c].stride;
         }
-        memcpy(to + i * to_step, from + at * 4, 4);
+        memcpy(to + i * to_step, from + at * size, (size_t)size);
     }
+}
+
+ALWAYS_INLINE void pick_sized(int size, picker p, const sm_index_walk *walk,
+                              const position_batch *batch)
+{
+    assert(p.count == 1 || p.count == MAX_COMPONENTS);
+    const bool long_indices = walk->indices->type == SM_S64;
+    if (p.count == 1 && long_indices)
+        pick_each(1, size, true, p, walk, batch);
+    else if (p.count == 1)
+        pick_each(1, size, false, p, walk, batch);
+    else if (long_indices)
+        pick_each(MAX_COMPONENTS, size, true, p, walk, batch);
+    else
+        pick_each(MAX_COMPONENTS, size, false, p, walk, batch);
 }
 
 bool sm_indexing_can_pick(const sm_indexing *indexing, const sm_view *tensor, sm_type indices)
@@ -368,8 +390,9 @@ bool sm_indexing_can_pick(const sm_indexing *indexing, const sm_view *tensor, sm
     int components = 0;
     for (int d = 0; d < tensor->box.rank; d++)
         components += indexing->dim[d].component >= 0;
-    return indexing->window_elements == 1 && sm_type_size(tensor->type) == 4 && indices == SM_S32 &&
-           components >= 1 && components <= MAX_COMPONENTS;
+    return indexing->window_elements == 1 && sm_type_size(tensor->type) <= 8 &&
+           (indices == SM_S32 || indices == SM_S64) && components >= 1 &&
+           components <= MAX_COMPONENTS;
 }
 
 void sm_indexing_pick(const sm_indexing *indexing, const sm_index_walk *walk, sm_span positions)
@@ -378,10 +401,14 @@ void sm_indexing_pick(const sm_indexing *indexing, const sm_index_walk *walk, sm
     for (; positions.start < positions.stop; positions.start += batch.count) {
         open_batch(indexing, walk, positions, INT_MAX, &batch);
         const picker p = make_picker(indexing, walk, &batch);
-        assert(p.count == 1 || p.count == MAX_COMPONENTS);
-        if (p.count == 1)
-            pick_words(1, p, walk, &batch);
+        const int size = sm_type_size(walk->tensor->type);
+        if (size == 8)
+            pick_sized(8, p, walk, &batch);
+        else if (size == 4)
+            pick_sized(4, p, walk, &batch);
+        else if (size == 2)
+            pick_sized(2, p, walk, &batch);
         else
-            pick_words(MAX_COMPONENTS, p, walk, &batch);
+            pick_sized(1, p, walk, &batch);
     }
 }

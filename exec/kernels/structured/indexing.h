@@ -47,8 +47,8 @@ typedef struct {
  * element of the tensor is met in the order of the positions. */
 void sm_indexing_walk(const sm_indexing *indexing, const sm_index_walk *walk, sm_span positions);
 
-/* A GATHER of single 32-bit elements, none of which may be missed, can go in one loop. Its waits
- * for memory then overlap. There is no visitor. */
+/* A GATHER of single elements of up to 64 bits, none of which may be missed, can go in one loop.
+ * Its waits for memory then overlap. There is no visitor. */
 bool sm_indexing_can_pick(const sm_indexing *indexing, const sm_view *tensor, sm_type indices);
 void sm_indexing_pick(const sm_indexing *indexing, const sm_index_walk *walk, sm_span positions);
 

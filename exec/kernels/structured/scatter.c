@@ -1,6 +1,8 @@
 /* SCATTER. */
 #include <math.h>
 
+#include "exec/codegen/access.h"
+#include "exec/codegen/elementwise.h"
 #include "exec/kernels/structured/function.h"
 #include "exec/kernels/structured/indexing.h"
 #include "exec/kernels/structured/kernels.h"
@@ -19,7 +21,8 @@ typedef struct {
     sm_indexing indexing;
     sm_function combiner;
     void (*visit)(void *context, const sm_runs *runs);
-    int count; /* of results */
+    const sm_compiled *generated; /* for generated_runs */
+    int count;                    /* of results */
     /* Sums that need a wider type, and several operands that need one set of strides, are done in
      * dense copies. These are their offsets in scratch, results and then updates; or NULL. */
     int64_t *staged_at;
@@ -37,6 +40,7 @@ typedef struct {
 /* Scattered elements wait in a queue to be combined together, until two may have one target. */
 typedef struct {
     const sm_function *combiner;
+    const sm_compiled *generated;
     char *scratch;
     char **targets, **updates, **buffers;
     int queued;
@@ -131,6 +135,10 @@ static inline void fold_element(sm_type type, sm_monoid monoid, void *target, co
         *(float *)target = extreme(*(float *)target, *(const float *)update, monoid == SM_MAX);
     else if (type == SM_F32)
         *(float *)target += *(const float *)update;
+    else if (type == SM_F64)
+        *(double *)target += *(const double *)update;
+    else if (type == SM_U64)
+        *(uint64_t *)target += *(const uint64_t *)update;
     else
         *(uint32_t *)target += *(const uint32_t *)update;
 }
@@ -141,11 +149,12 @@ static inline __attribute__((always_inline)) void fold_each(sm_type type, sm_mon
 {
     char *targets = t->targets[0];
     const char *updates = t->updates[0];
+    const int64_t size = type == SM_F64 || type == SM_U64 ? 8 : 4;
     for (int64_t j = 0; j < runs.length; j++)
 #pragma GCC unroll 4
         for (int i = 0; i < runs.count; i++)
-            fold_element(type, monoid, targets + (runs.tensor_base + j + runs.tensor_at[i]) * 4,
-                         updates + (runs.windows_base + j + runs.windows_at[i]) * 4);
+            fold_element(type, monoid, targets + (runs.tensor_base + j + runs.tensor_at[i]) * size,
+                         updates + (runs.windows_base + j + runs.windows_at[i]) * size);
 }
 
 /* Histograms and segment sums hit the same few targets, which would keep the queue short. Each case
@@ -155,6 +164,10 @@ static void fold_runs(void *context, const sm_runs *runs)
     const scatter_thread *t = context;
     if (runs->length >= LONG_RUN)
         combine_runs(context, runs);
+    else if (t->combiner->types[0] == SM_F64)
+        fold_each(SM_F64, SM_SUM, t, *runs);
+    else if (sm_type_bits(t->combiner->types[0]) == 64)
+        fold_each(SM_U64, SM_SUM, t, *runs);
     else if (t->combiner->types[0] != SM_F32)
         fold_each(SM_U32, SM_SUM, t, *runs);
     else if (t->combiner->monoid == SM_SUM)
@@ -163,6 +176,58 @@ static void fold_runs(void *context, const sm_runs *runs)
         fold_each(SM_F32, SM_MAX, t, *runs);
     else
         fold_each(SM_F32, SM_MIN, t, *runs);
+}
+
+static void generated_runs(void *context, const sm_runs *runs)
+{
+    const scatter_thread *t = context;
+    if (runs->length >= LONG_RUN)
+        combine_runs(context, runs);
+    else
+        ((void (*)(char **, const sm_runs *))t->generated->entry)(t->targets, runs);
+}
+
+static sm_code_value field_of_runs(sm_code *code, size_t offset, sm_type type)
+{
+    const sm_code_pointer runs = sm_code_pointer_argument(code, 1);
+    return sm_code_load_at(code, sm_code_offset(code, runs, (sm_code_value){0}, 0, (int64_t)offset),
+                           type, 1);
+}
+
+/* Writes what fold_each does, for any combiner. The updates' addresses follow the targets'. */
+static void write_short_runs(sm_code *code, const sm_function *combiner)
+{
+    const int n = combiner->output_count;
+    const sm_code_value zero = sm_code_index(code, 0);
+    const sm_code_value bases[] = {field_of_runs(code, offsetof(sm_runs, tensor_base), SM_S64),
+                                   field_of_runs(code, offsetof(sm_runs, windows_base), SM_S64)};
+    const sm_code_pointer runs = sm_code_pointer_argument(code, 1);
+    const sm_code_pointer lists[] = {
+        sm_code_load_pointer(code, runs, offsetof(sm_runs, tensor_at)),
+        sm_code_load_pointer(code, runs, offsetof(sm_runs, windows_at))};
+    const sm_code_value count = field_of_runs(code, offsetof(sm_runs, count), SM_S32);
+    const sm_code_value j =
+        sm_code_for(code, zero, field_of_runs(code, offsetof(sm_runs, length), SM_S64), 1);
+    sm_code_pointer *at = SM_NEW(sm_code_arena(code), sm_code_pointer, 2 * n);
+    sm_code_value *values = SM_NEW(sm_code_arena(code), sm_code_value, 2 * n);
+    for (int k = 0; k < 2 * n; k++) {
+        at[k] = sm_code_load_pointer(code, sm_code_pointer_argument(code, 0),
+                                     k * (int64_t)sizeof(char *));
+        at[k] = sm_code_offset(code, at[k], sm_code_binary(code, SM_OP_ADD, bases[k >= n], j),
+                               sm_type_size(combiner->types[k]), 0);
+    }
+    const sm_code_value i = sm_code_for(code, zero, count, 1);
+    for (int k = 0; k < 2 * n; k++) {
+        const sm_code_value offset = sm_code_load_at(
+            code, sm_code_offset(code, lists[k >= n], i, sizeof(int64_t), 0), SM_S64, 1);
+        at[k] = sm_code_offset(code, at[k], offset, sm_type_size(combiner->types[k]), 0);
+        values[k] = sm_code_load_at(code, at[k], combiner->types[k], 1);
+    }
+    sm_code_function(code, combiner->region, values, values);
+    for (int k = 0; k < n; k++)
+        sm_code_store_at(code, at[k], values[k]);
+    sm_code_end(code);
+    sm_code_end(code);
 }
 
 /* Result i, or update i - count, as the call has it. */
@@ -202,6 +267,7 @@ static void scatter_slab(const void *state, const sm_call *call, sm_span parts, 
     int n = scatter->count;
     char **pointers = (char **)(scratch + scatter->pointers_at);
     scatter_thread t = {.combiner = &scatter->combiner,
+                        .generated = scatter->generated,
                         .scratch = scratch,
                         .targets = pointers,
                         .updates = pointers + n,
@@ -242,9 +308,26 @@ static void choose_visitor(scatter_state *scatter, const sm_region *combiner)
     if (scatter->count == 1 && combiner->results.at[0] == combiner->parameters.at[1])
         scatter->visit = replace_runs;
     sm_monoid monoid = scatter->combiner.monoid;
-    if ((monoid == SM_SUM && (type == SM_F32 || type == SM_S32 || type == SM_U32)) ||
+    if ((monoid == SM_SUM && sm_type_bits(type) >= 32 && sm_type_kind(type) != SM_KIND_COMPLEX) ||
         ((monoid == SM_MAX || monoid == SM_MIN) && type == SM_F32))
         scatter->visit = fold_runs;
+}
+
+/* The queue takes about 10 ns for each element. */
+static void generate_visitor(sm_arena *arena, scatter_state *scatter, const sm_call *call)
+{
+    const int64_t elements = sm_box_elements(&call->operands[scatter->count + 1].box);
+    if (scatter->indexing.window_elements >= LONG_RUN)
+        sm_function_generate(arena, &scatter->combiner, call, (double)elements);
+    if (scatter->visit != combine_runs ||
+        !sm_compiler_pays(call->cpu->compiler, call->node, 10.0 * (double)elements))
+        return;
+    sm_arena *temporary = sm_arena_child(arena);
+    sm_code *code = sm_code_create(temporary, call->cpu->isa, 2, 0);
+    write_short_runs(code, &scatter->combiner);
+    scatter->generated = sm_compiler_add(call->cpu->compiler, code, call->node);
+    scatter->visit = generated_runs;
+    sm_arena_destroy(temporary);
 }
 
 /* Every thread reads all the indices, which only pays if the windows are large. */
@@ -274,6 +357,7 @@ sm_status sm_prepare_scatter(sm_arena *arena, const sm_call *call, sm_kernel *ou
     const sm_region *combiner = sm_widen_reducer(arena, node, node->regions[0]);
     SM_TRY(sm_function_compile(arena, combiner, call->cpu->isa, QUEUE, &scatter->combiner, err));
     choose_visitor(scatter, combiner);
+    generate_visitor(arena, scatter, call);
     plan_job(scatter, call);
 
     *out = (sm_kernel){.run = run_scatter, .state = scatter};

@@ -112,7 +112,9 @@ static const sm_node *draft_fusion(sm_arena *arena, const sm_node *node, const s
                      .result_count = 1,
                      .region_count = 1,
                      .attr_count = SM_COUNT(attrs)};
-    return sm_region_append(draft.graph, sm_region_create(draft.graph), &model, &kept);
+    sm_node *fusion = sm_region_append(draft.graph, sm_region_create(draft.graph), &model, &kept);
+    fusion->parent = node->parent; /* so that the compiler counts the loops around it */
+    return fusion;
 }
 
 static sm_status prepare_monoid(sm_arena *arena, const sm_call *call, sm_kernel *out, sm_error *err)

@@ -37,6 +37,7 @@ sm_status sm_rows_plan(sm_arena *arena, const sm_call *call, sm_ints dimensions,
     SM_TRY(sm_function_compile(arena, sm_widen_reducer(arena, node, node->regions[0]),
                                call->cpu->isa, out->kept.elements * out->reduced.elements,
                                &out->reducer, err));
+    sm_function_generate(arena, &out->reducer, call, (double)sm_box_elements(&x->box));
     int64_t n = node->result_count, bytes = out->reducer.scratch_bytes;
     out->pointers_at = sm_reserve_scratch(&bytes, BUFFERS * n * (int64_t)sizeof(char *));
     out->views_at = sm_reserve_scratch(&bytes, 3 * n * (int64_t)sizeof(sm_view));

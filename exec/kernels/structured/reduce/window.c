@@ -169,6 +169,8 @@ sm_status sm_prepare_reduce_window(sm_arena *arena, const sm_call *call, sm_kern
     SM_TRY(sm_function_compile(arena, sm_widen_reducer(arena, node, node->regions[0]),
                                call->cpu->isa, p->blocks.elements, &p->reducer, err));
     int64_t n = node->result_count, taps = sm_min(tap_count(p->dims, result->box.rank), INT32_MAX);
+    sm_function_generate(arena, &p->reducer, call,
+                         (double)sm_box_elements(&result->box) * (double)taps);
     sm_parallel job = {.work = reduce_blocks,
                        .items = p->blocks.count,
                        .item_bytes = p->blocks.elements * sm_type_size(result->type) * taps,
@@ -306,6 +308,8 @@ sm_status sm_prepare_select_and_scatter(sm_arena *arena, const sm_call *call, sm
                                &u->choose, err));
     SM_TRY(sm_function_compile(arena, draft_deposit(arena, node, u->tap_type), call->cpu->isa,
                                block, &u->deposit, err));
+    sm_function_generate(arena, &u->choose, call, (double)sm_box_elements(&call->operands->box));
+    sm_function_generate(arena, &u->deposit, call, (double)sm_box_elements(&call->operands->box));
     sm_parallel job = {.work = unpool_blocks,
                        .items = u->blocks.count,
                        .item_bytes = u->blocks.elements * sm_type_size(u->deposit.types[0]),
