@@ -8,14 +8,17 @@
 #include "partition/blockwise/blockwise.h"
 #include "partition/blockwise/residuals.h"
 #include "partition/cost/load.h"
+#include "partition/dimensions/assign.h"
 #include "partition/lower/lower.h"
 #include "partition/lower/update_tiles.h"
 #include "partition/memory/memory.h"
 #include "partition/memory/stacks.h"
 #include "partition/nests/nests.h"
+#include "partition/prepare/directives.h"
 #include "partition/prepare/masked/masked.h"
 #include "partition/prepare/outside/outside.h"
 #include "partition/prepare/quantised/quantised.h"
+#include "partition/prepared.h"
 #include "partition/routed/tables.h"
 #include "partition/scans/scans.h"
 #include "partition/schedule/assemble.h"
@@ -132,8 +135,12 @@ static sm_lowered partition(sm_arena *arena, const sm_prepared_program *program,
                             sm_preferred_placements *chosen)
 {
     sm_lowered best = {0};
-    for (sm_tie_break tie_break = 0; tie_break < SM_TIE_BREAK_COUNT; tie_break++) {
-        sm_preferred_placements preferred = sm_propagate(program->arena, program, tie_break);
+    bool is_assigned = program->graph->directives && program->graph->directives->dimensions;
+    for (sm_tie_break tie_break = 0; tie_break < (is_assigned ? 1 : SM_TIE_BREAK_COUNT);
+         tie_break++) {
+        sm_preferred_placements preferred = is_assigned
+                                                ? sm_place_by_dimensions(program)
+                                                : sm_propagate(program->arena, program, tie_break);
         sm_prefer_update_tiles(program, &preferred);
         place_carries(program, &preferred);
         if (best.graph && same_placements(program->graph, &preferred, chosen))
@@ -273,10 +280,9 @@ static sm_status finish(sm_arena *arena, sm_plan *plan, const sm_plan_options *o
     return SM_OK;
 }
 
-sm_status sm_plan_create(sm_arena *arena, const sm_graph *program, const sm_plan_options *options,
-                         sm_plan **out, sm_error *err)
+static sm_status start(sm_arena *arena, const sm_graph *program, const sm_plan_options *options,
+                       sm_plan *plan, sm_prepared_program *out, sm_error *err)
 {
-    sm_plan *plan = SM_NEW(arena, sm_plan, 1);
     SM_TRY(end_pass(options, "import", program, err));
     sm_device_count count = {options->device_count, options->replica_count
                                                         ? options->replica_count
@@ -298,8 +304,22 @@ sm_status sm_plan_create(sm_arena *arena, const sm_graph *program, const sm_plan
     plan->has_instances = count.replicas > 1;
     SM_TRY(sm_region_walk(ready.graph->body, note_instances, plan, err));
     find_open_outputs(arena, ready.graph, plan);
-    SM_TRY(prepare(plan, &ready, options, err));
+    *out = ready;
+    return prepare(plan, out, options, err);
+}
 
+sm_status sm_plan_prepare(sm_arena *arena, const sm_graph *program, const sm_plan_options *options,
+                          sm_prepared_program *out, sm_error *err)
+{
+    return start(arena, program, options, SM_NEW(arena, sm_plan, 1), out, err);
+}
+
+sm_status sm_plan_create(sm_arena *arena, const sm_graph *program, const sm_plan_options *options,
+                         sm_plan **out, sm_error *err)
+{
+    sm_plan *plan = SM_NEW(arena, sm_plan, 1);
+    sm_prepared_program ready;
+    SM_TRY(start(arena, program, options, plan, &ready, err));
     sm_preferred_placements preferred =
         options->unsharded ? sm_prefer_whole(ready.arena, &ready) : (sm_preferred_placements){0};
     sm_lowered lowered = options->unsharded ? sm_lower(arena, &ready, &preferred, SM_UNSPLIT)

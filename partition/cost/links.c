@@ -202,6 +202,22 @@ static sm_link_cost group_cost(const sm_machine *machine, const layout *l, const
     return cost;
 }
 
+sm_link_cost sm_group_link_cost(sm_arena *scratch, const sm_machine *machine, int devices,
+                                sm_ints members, sm_pattern pattern)
+{
+    if (members.count < 2)
+        return (sm_link_cost){0};
+    layout l = lay_out(machine, devices);
+    gatherer g = start_group(scratch, machine, &l, devices, (int)members.at[0]);
+    for (int i = 1; i < members.count; i++)
+        add_member(&g, (int)members.at[i]);
+    /* Enough bytes that the network's share of the time is that of the transfer. */
+    const sm_traffic traffic = {.pattern = pattern, .most_bytes = 1 << 20};
+    sm_link_cost cost = group_cost(machine, &l, &g.group, &traffic);
+    cost.transfer_seconds /= (double)traffic.most_bytes;
+    return cost;
+}
+
 sm_link_cost sm_exchange_link_cost(sm_arena *scratch, const sm_plan *plan, const sm_node *node,
                                    const sm_machine *machine)
 {
@@ -238,12 +254,10 @@ sm_link_cost sm_exchange_link_cost(sm_arena *scratch, const sm_plan *plan, const
 sm_link_cost sm_routed_link_cost(sm_arena *scratch, const sm_plan *plan, const sm_node *node,
                                  const sm_machine *machine)
 {
-    const int64_t *members = sm_attr_list(node, SM_ATTR_GROUPS).at;
-    layout l = lay_out(machine, plan->device_count);
-    gatherer g = start_group(scratch, machine, &l, plan->device_count, (int)members[0]);
-    for (int i = 1; i < sm_attr_int(node, SM_ATTR_GROUP_SIZE); i++)
-        add_member(&g, (int)members[i]);
-    sm_traffic traffic = {SM_PATTERN_ALL_TO_ALL,
-                          .most_bytes = sm_attr_int(node, SM_ATTR_USUAL_BYTES)};
-    return g.group.size > 1 ? group_cost(machine, &l, &g.group, &traffic) : (sm_link_cost){0};
+    const sm_ints members = {sm_attr_list(node, SM_ATTR_GROUPS).at,
+                             (int)sm_attr_int(node, SM_ATTR_GROUP_SIZE)};
+    sm_link_cost cost =
+        sm_group_link_cost(scratch, machine, plan->device_count, members, SM_PATTERN_ALL_TO_ALL);
+    cost.transfer_seconds *= (double)sm_attr_int(node, SM_ATTR_USUAL_BYTES);
+    return cost;
 }

@@ -3,6 +3,9 @@
 
 #include <inttypes.h>
 
+#include "partition/prepare/directives.h"
+#include "sharding/mesh.h"
+
 typedef struct {
     int partitions;  /* 0 while they are being counted */
     int64_t exactly; /* the device count of the first tiled annotation, or 0 */
@@ -113,6 +116,10 @@ sm_status sm_count_devices(const sm_graph *graph, int asked, int otherwise, sm_d
                        replicas);
     c.partitions = (int)(count / replicas);
     SM_TRY(visit_graph(&c, graph, err));
+    const sm_directives *directives = graph->directives;
+    if (directives && directives->dimensions && sm_mesh_size(directives->mesh) != c.partitions)
+        return sm_fail(err, SM_BAD_INPUT, at, "the spec's mesh has %" PRId64 " devices, not %d",
+                       sm_mesh_size(directives->mesh), c.partitions);
     *out = (sm_device_count){(int)count, (int)replicas};
     return SM_OK;
 }

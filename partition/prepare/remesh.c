@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "partition/prepare/directives.h"
 #include "sharding/mesh.h"
 
 typedef struct visitor visitor;
@@ -88,7 +89,9 @@ static sm_status check(visitor *v, const sm_sharding **slot, const sm_origin *or
 
 sm_status sm_find_resizable_mesh(sm_graph *graph, const sm_mesh **out, sm_error *err)
 {
-    visitor v = {check, graph->arena, NULL};
+    const sm_directives *directives = graph->directives;
+    visitor v = {check, graph->arena,
+                 directives && directives->dimensions ? directives->mesh : NULL};
     SM_TRY(visit_graph(&v, graph, err));
     if (!v.mesh)
         return sm_fail(err, SM_UNSUPPORTED, (sm_loc){.file = graph->file},
@@ -128,5 +131,10 @@ sm_status sm_resize_mesh(sm_graph *graph, const sm_mesh *mesh, sm_error *err)
 {
     visitor v = {resize, graph->arena, mesh};
     graph->partition_count = (int)sm_mesh_size(mesh);
+    if (graph->directives) {
+        sm_directives *resized = SM_COPY(graph->arena, graph->directives, 1);
+        resized->mesh = mesh;
+        graph->directives = resized;
+    }
     return visit_graph(&v, graph, err);
 }

@@ -7,6 +7,8 @@
 #include "base/map.h"
 #include "base/text/json.h"
 #include "base/text/names.h"
+#include "partition/prepare/annotations.h"
+#include "partition/prepare/directives.h"
 #include "sharding/mesh.h"
 #include "sharding/syntax/opsharding.h"
 
@@ -16,6 +18,7 @@ typedef struct {
     sm_loc at;
     const sm_mesh *mesh; /* the spec's, else the program's, else NULL */
     SM_LIST(sm_node *) nodes;
+    sm_directives *directives;
 } spec;
 
 /* An input, an output or an op, and the entry of the spec that has chosen it. */
@@ -65,28 +68,10 @@ static sm_status read_mesh(spec *s, json_t *axes, sm_error *err)
     sm_mesh mesh = {.name = "mesh", .axes = list.at, .axis_count = list.count};
     if (sm_mesh_check(arena, &mesh, err) != SM_OK)
         return sm_error_wrap(err, s->at, "mesh");
-    s->mesh = SM_COPY(arena, &mesh, 1);
+    s->directives->mesh = s->mesh = SM_COPY(arena, &mesh, 1);
+    s->directives->dimensions = NULL;
     s->graph->partition_count = (int)sm_mesh_size(&mesh);
     return SM_OK;
-}
-
-static void notice_mesh(spec *s, const sm_sharding *sharding)
-{
-    if (!s->mesh && sharding && sharding->named)
-        s->mesh = sharding->named->mesh;
-}
-
-static void find_programs_mesh(spec *s)
-{
-    for (int i = 0; i < s->graph->inputs.count; i++)
-        notice_mesh(s, s->graph->inputs.at[i].sharding);
-    for (int i = 0; i < s->graph->outputs.count; i++)
-        notice_mesh(s, s->graph->outputs.at[i].sharding);
-    for (int i = 0; i < s->nodes.count; i++) {
-        notice_mesh(s, s->nodes.at[i]->boundary);
-        for (int k = 0; k < s->nodes.at[i]->result_count; k++)
-            notice_mesh(s, s->nodes.at[i]->results[k]->sharding);
-    }
 }
 
 /* Shardings. The errors of these functions name no location; callers add it. */
@@ -316,16 +301,41 @@ static sm_status wrap_target_error(const spec *s, const targets *all, int index,
 
 /* The sections */
 
-static sm_status annotate_ports(const spec *s, targets all, sm_port *ports, sm_values values,
-                                json_t *entries, sm_error *err)
+static targets port_targets(const spec *s, targets all, const sm_port *ports, int count)
 {
-    all.at = SM_NEW(s->scratch, target, values.count);
-    all.count = values.count;
+    all.at = SM_NEW(s->scratch, target, count);
+    all.count = count;
     all.has_positions = true;
     for (int i = 0; i < all.count; i++)
         all.at[i] = (target){.names = {ports[i].name}};
     index_names(s, &all);
+    return all;
+}
+
+/* A pattern passes over a tensor with fewer dimensions than its list has entries, such as the count
+ * in an optimiser's state, as long as the list suits another of its tensors. */
+static void pass_over_lower_ranks(const spec *s, const targets *all, sm_values values)
+{
+    sm_map suited = {.arena = s->scratch};
+    for (int pass = 0; pass < 2; pass++)
+        for (int i = 0; i < all->count; i++) {
+            target *t = &all->at[i];
+            if (!t->key)
+                continue;
+            void **slot = sm_map_slot(&suited, t->key, strlen(t->key));
+            if (json_array_size(t->value) <= (size_t)values.at[i]->shape.rank)
+                *slot = t;
+            else if (pass == 1 && *slot)
+                t->key = NULL;
+        }
+}
+
+static sm_status annotate_ports(const spec *s, targets all, sm_port *ports, sm_values values,
+                                json_t *entries, sm_error *err)
+{
+    all = port_targets(s, all, ports, values.count);
     SM_TRY(choose_all(s, &all, entries, err));
+    pass_over_lower_ranks(s, &all, values);
     for (int i = 0; i < all.count; i++)
         if (all.at[i].key && tensor_sharding(s, all.at[i].value, &values.at[i]->shape, 0, 1,
                                              &ports[i].sharding, err) != SM_OK)
@@ -423,11 +433,87 @@ static sm_status read_host(spec *s, json_t *patterns, sm_error *err)
     return SM_OK;
 }
 
+static bool has_op_named(const spec *s, const char *name)
+{
+    for (int i = 0; i < s->nodes.count; i++)
+        if (s->nodes.at[i]->origin->name && !strcmp(s->nodes.at[i]->origin->name, name))
+            return true;
+    return false;
+}
+
+/* Appends what NAME:DIMENSION stands for: a dimension of some inputs or, failing that, of ops. */
+static sm_status read_dimension(const spec *s, targets *inputs, const char *text,
+                                sm_dimension_names *out, sm_error *err)
+{
+    sm_arena *arena = s->graph->arena;
+    const char *colon = text ? strrchr(text, ':') : NULL;
+    if (!colon || !colon[1] || colon[1 + strspn(colon + 1, "0123456789")])
+        return sm_fail(err, SM_BAD_INPUT, s->at,
+                       "dimensions: each entry is a name and a dimension, such as \"tokens:0\"");
+    const char *name = sm_copy_text(arena, text, (size_t)(colon - text));
+    int dim = (int)sm_min(strtoll(colon + 1, NULL, 10), SM_MAX_RANK), before = out->count;
+    if (!sm_span_length(names_starting(&inputs->exact, name, strlen(name) + 1)) &&
+        has_op_named(s, name)) {
+        SM_PUSH(arena, *out, (sm_dimension_name){.op = name, .dim = dim});
+        return SM_OK;
+    }
+    SM_TRY(choose(s, inputs, name, json_true(), err));
+    for (int i = 0; i < inputs->count; i++) {
+        if (inputs->at[i].key && dim < s->graph->body->parameters.at[i]->shape.rank)
+            SM_PUSH(arena, *out, (sm_dimension_name){.input = i, .dim = dim});
+        inputs->at[i] = (target){.names = {inputs->at[i].names[0]}};
+    }
+    if (out->count == before)
+        return sm_fail(err, SM_BAD_INPUT, s->at, "dimensions: \"%s\" has no dimension %s", name,
+                       colon + 1);
+    return SM_OK;
+}
+
+static sm_status read_dimensions(spec *s, json_t *axes, sm_error *err)
+{
+    static const char form[] = "\"dimensions\" should read like {\"data\": [\"tokens:0\"]}";
+    if (!json_is_object(axes))
+        return sm_fail(err, SM_BAD_INPUT, s->at, "%s", form);
+    if (!s->mesh)
+        return sm_fail(err, SM_BAD_INPUT, s->at,
+                       "\"dimensions\" needs a \"mesh\", and neither spec nor program has one");
+    targets inputs = port_targets(s, (targets){.section = "dimensions", .noun = "input"},
+                                  s->graph->inputs.at, s->graph->inputs.count);
+    sm_dimension_names *lists = SM_NEW(s->graph->arena, sm_dimension_names, s->mesh->axis_count);
+    const char *name;
+    json_t *list;
+    json_object_foreach(axes, name, list)
+    {
+        sm_axis_ref axis;
+        if (sm_mesh_find_axis(s->scratch, s->mesh, name, &axis, err) != SM_OK)
+            return sm_error_wrap(err, s->at, "dimensions");
+        if (!json_is_array(list))
+            return sm_fail(err, SM_BAD_INPUT, s->at, "%s", form);
+        for (size_t i = 0; i < json_array_size(list); i++)
+            SM_TRY(read_dimension(s, &inputs, json_string_value(json_array_get(list, i)),
+                                  &lists[axis.axis], err));
+    }
+    s->directives->mesh = s->mesh;
+    s->directives->dimensions = lists;
+    return SM_OK;
+}
+
+static sm_status read_ignore_annotations(spec *s, json_t *flag, sm_error *err)
+{
+    if (!json_is_boolean(flag))
+        return sm_fail(err, SM_BAD_INPUT, s->at, "\"ignore_annotations\" is true or false");
+    if (json_is_true(flag))
+        sm_drop_annotations(s->graph);
+    return SM_OK;
+}
+
 /* The sections of a spec file, in the order in which they are applied. */
 static const struct {
     const char *key;
     sm_status (*read)(spec *s, json_t *value, sm_error *err);
-} sections[] = {{"mesh", read_mesh},
+} sections[] = {{"ignore_annotations", read_ignore_annotations},
+                {"mesh", read_mesh},
+                {"dimensions", read_dimensions},
                 {"inputs", read_inputs},
                 {"outputs", read_outputs},
                 {"ops", read_ops},
@@ -446,7 +532,8 @@ static sm_status check_keys(const spec *s, json_t *root, sm_error *err)
             known |= !strcmp(key, sections[i].key);
         if (!known)
             return sm_fail(err, SM_BAD_INPUT, s->at,
-                           "unknown key \"%s\"; a spec has mesh, inputs, outputs, ops and host",
+                           "unknown key \"%s\"; a spec has mesh, dimensions, inputs, outputs, ops, "
+                           "host and ignore_annotations",
                            key);
     }
     return SM_OK;
@@ -466,7 +553,7 @@ static sm_status apply(spec *s, sm_bytes content, sm_error *err)
     SM_TRY(sm_json_parse(s->scratch, s->at.file, content, &root, err));
     SM_TRY(check_keys(s, root, err));
     SM_TRY(sm_region_walk(s->graph->body, collect_node, s, err));
-    find_programs_mesh(s);
+    s->mesh = sm_find_mesh(s->graph);
     for (int i = 0; i < SM_COUNT(sections); i++) {
         json_t *value = json_object_get(root, sections[i].key);
         if (value)
@@ -478,6 +565,10 @@ static sm_status apply(spec *s, sm_bytes content, sm_error *err)
 sm_status sm_spec_apply(sm_graph *graph, const char *file, sm_bytes content, sm_error *err)
 {
     spec s = {.graph = graph, .scratch = sm_arena_child(graph->arena), .at.file = file};
+    const sm_directives first = {
+        .text = {sm_copy_text(graph->arena, content.data, content.size), content.size}};
+    graph->directives = s.directives =
+        SM_COPY(graph->arena, graph->directives ? graph->directives : &first, 1);
     sm_status status = apply(&s, content, err);
     sm_arena_destroy(s.scratch);
     return status;

@@ -4,6 +4,7 @@
 #include "api/messages.h"
 #include "api/program.h"
 #include "job/ports.h"
+#include "job/search.h"
 #include "report/json_output.h"
 #include "report/plan/report.h"
 
@@ -53,14 +54,21 @@ static sm_status partition(void *context, sm_error *err)
 
     sm_planning planning = {.devices = asked->devices,
                             .no_overlap = asked->no_overlap != 0,
+                            .search = asked->search == SM_SEARCH_ALWAYS,
+                            .no_search = asked->search == SM_SEARCH_NEVER,
+                            .max_memory = (double)asked->max_memory,
                             .plugins = sm_api_words(asked->plugins)};
     SM_TRY(sm_planning_load_plugins(arena, &planning, &p->plugins, err));
     for (const sm_host_function_t *f = asked->host_functions; f && f->target; f++)
         SM_TRY(sm_plugins_add(arena, &p->plugins, (sm_foreign_op){f->target, f->run, f->context},
                               SM_NOWHERE, err));
 
-    sm_plan_options options =
-        sm_planning_options(&planning, &p->plugins, asked->ranks ? asked->ranks : 1);
+    int ranks = asked->ranks ? asked->ranks : 1;
+    sm_machine searched = p->machine;
+    if (!asked->machine)
+        SM_TRY(sm_machine_load(arena, SM_DEFAULT_CLUSTER, &searched, err));
+    SM_TRY(sm_search_if_wanted(&planning, p->program, &p->plugins, ranks, &searched, err));
+    sm_plan_options options = sm_planning_options(&planning, &p->plugins, ranks);
     SM_TRY(sm_plan_create(arena, p->program, &options, &p->plan, err));
     p->program->replica_count = p->plan->replica_count;
     return SM_OK;
@@ -75,6 +83,9 @@ static sm_status make_plan(request *r, const sm_program_t *program,
                              sizeof r->options, err));
     if (r->options.devices < 0 || r->options.ranks < 0)
         return sm_api_refuse(err, "'devices' and 'ranks' cannot be negative");
+    if (r->options.search < 0 || r->options.search > SM_SEARCH_NEVER || r->options.max_memory < 0)
+        return sm_api_refuse(
+            err, "'search' must be an sm_search_t, and 'max_memory' cannot be negative");
     SM_TRY(sm_handle_create(SM_PLAN_HANDLE, sizeof *r->made, NULL, &r->made, err));
     return sm_handle_enter(&r->made->handle, partition, r, err);
 }

@@ -26,6 +26,8 @@ sm_status sm_api_take_program_options(const sm_program_options_t *theirs, sm_pla
     planning->shapes = sm_api_words(options.shapes);
     planning->signature = options.signature;
     planning->carries_variables = options.carry_variables != 0;
+    planning->ignore_annotations = options.ignore_annotations != 0;
+    planning->entry = options.entry;
     return SM_OK;
 }
 

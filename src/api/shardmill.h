@@ -54,6 +54,8 @@ typedef struct {
     const char *const *shapes;  /* of the inputs that it leaves open: "x=2,3" */
     const char *signature;      /* of a SavedModel */
     int64_t carry_variables;    /* those that a SavedModel's signature changes feed the next run */
+    int64_t ignore_annotations; /* drops the program's own shardings */
+    const char *entry;          /* the function or module of StableHLO to read */
 } sm_program_options_t;
 
 /* Reads HLO, StableHLO text, a GraphDef or a SavedModel's folder. */
@@ -156,6 +158,13 @@ typedef enum {
     SM_MESSAGE_PRINT    /* from a print op of the program, on the rank that runs it */
 } sm_message_t;
 
+/* When to search for the shardings that a program and its spec leave open. */
+typedef enum {
+    SM_SEARCH_IF_UNANNOTATED, /* and if there is no spec */
+    SM_SEARCH_ALWAYS,
+    SM_SEARCH_NEVER
+} sm_search_t;
+
 typedef struct {
     size_t size;
     int devices; /* 0: as many as the program implies, else `ranks`, else one */
@@ -174,6 +183,9 @@ typedef struct {
      * library. It must not use the library. If it is NULL, messages are dropped. */
     void (*on_message)(sm_message_t kind, const char *text, void *context);
     void *message_context; /* must live as long as the plan's sessions and executables */
+    /* A search is for `machine` or, if that is NULL, for a cluster of CPUs. */
+    int64_t search;     /* an sm_search_t */
+    int64_t max_memory; /* in bytes, for the search; 0 for the machine's */
 } sm_plan_options_t;
 
 sm_status_t sm_plan_new(const sm_program_t *program, const sm_plan_options_t *options,

@@ -7,6 +7,7 @@
 #include "cli/meshes.h"
 #include "job/files/destination.h"
 #include "job/ports.h"
+#include "job/search.h"
 #include "report/json_output.h"
 #include "report/plan/report.h"
 #include "report/units.h"
@@ -14,15 +15,29 @@
 /* An absent text is NULL, and an absent limit is negative. */
 typedef struct {
     sm_planning planning;
-    const char *machine, *json, *html, *why, *mesh;
+    const char *machine, *json, *html, *why, *mesh, *written_spec;
     bool sweep;
     double max_memory, max_bytes, max_seconds;
 } request;
 
+static bool takes_standard_output(const request *r)
+{
+    return sm_is_standard_output(r->json) || sm_is_standard_output(r->html) ||
+           sm_is_standard_output(r->written_spec);
+}
+
 static sm_status check_request(sm_arena *arena, const request *r, sm_error *err)
 {
     SM_TRY(sm_destinations_differ(arena, "--json", r->json, "--html", r->html, err));
-    if (r->why && (sm_is_standard_output(r->json) || sm_is_standard_output(r->html)))
+    SM_TRY(sm_destinations_differ(arena, "--json", r->json, "--write-spec", r->written_spec, err));
+    SM_TRY(sm_destinations_differ(arena, "--html", r->html, "--write-spec", r->written_spec, err));
+    SM_TRY(sm_planning_check(&r->planning, err));
+    if (r->sweep && (r->planning.search || r->planning.ignore_annotations || r->written_spec))
+        return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE,
+                       "--sweep ranks meshes for the shardings that are given; leave it out to "
+                       "search or to write a spec");
+    if (r->why && takes_standard_output(r))
+
         return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE,
                        "--why prints to standard output, so give the report a file");
     bool limited = r->max_bytes >= 0 || r->max_seconds >= 0;
@@ -37,6 +52,7 @@ static sm_status check_destinations(sm_arena *arena, const request *r, sm_error 
 {
     sm_source_files sources = sm_planning_sources(arena, &r->planning);
     SM_TRY(sm_check_destination(arena, r->json, SM_FILE_PLAN, sources, err));
+    SM_TRY(sm_check_destination(arena, r->written_spec, SM_FILE_SPEC, sources, err));
     return sm_check_destination(arena, r->html, SM_FILE_PAGE, sources, err);
 }
 
@@ -80,9 +96,20 @@ static sm_status report(const request *r, const sm_analysis *analysis, sm_error 
         SM_TRY(sm_destination_close(file, err));
     }
     sm_planning_warn(analysis->plan);
-    if (!r->why && !sm_is_standard_output(r->json) && !sm_is_standard_output(r->html))
+    if (!r->why && !takes_standard_output(r))
         sm_plan_report_text(stdout, analysis);
     return check_budgets(r, analysis, err);
+}
+
+static sm_status write_spec(sm_arena *arena, const request *r, const sm_graph *program,
+                            sm_error *err)
+{
+    const char *text;
+    sm_destination *file;
+    SM_TRY(sm_spec_in_force(arena, &r->planning, program, &text, err));
+    SM_TRY(sm_destination_open(arena, r->written_spec, &file, err));
+    fputs(text, file->stream);
+    return sm_destination_close(file, err);
 }
 
 static sm_status report_sweep(sm_arena *arena, const request *r, const sm_mesh_sweep *sweep,
@@ -136,8 +163,12 @@ static sm_status perform(sm_arena *arena, const request *r, sm_error *err)
     }
     if (r->mesh)
         SM_TRY(sm_apply_mesh_option(program, r->mesh, err));
+    step.max_memory = r->max_memory;
+    SM_TRY(sm_search_if_wanted(&step, program, &plugins, 1, &machine, err));
     sm_plan *plan;
     SM_TRY(sm_planning_plan(arena, &r->planning, program, &plugins, 1, &plan, err));
+    if (r->written_spec)
+        SM_TRY(write_spec(arena, r, program, err));
     sm_analysis analysis = sm_analyse(arena, plan, &machine);
     return report(r, &analysis, err);
 }
@@ -149,6 +180,10 @@ sm_status sm_command_plan(int argc, char **argv, sm_arena *arena, sm_error *err)
     const sm_option options[] = {
         sm_devices_option(&r.planning),
         sm_spec_option(&r.planning),
+        sm_auto_option(&r.planning),
+        sm_no_auto_option(&r.planning),
+        sm_ignore_annotations_option(&r.planning),
+        {"--write-spec", "FILE", "write the shardings as a spec", .path = &r.written_spec},
         sm_plugin_option(&r.planning),
         sm_fetch_option(&r.planning),
         sm_signature_option(&r.planning),
@@ -165,7 +200,8 @@ sm_status sm_command_plan(int argc, char **argv, sm_arena *arena, sm_error *err)
          .text = &r.why},
         {"--mesh", "AXIS=N,...", "give the mesh's axes other sizes", .text = &r.mesh},
         {"--sweep", NULL, "rank all mesh shapes for the device count", .flag = &r.sweep},
-        {"--max-memory", "SIZE", "fail if a device holds more, such as 16GiB",
+        {"--max-memory", "SIZE",
+         "search within this, such as 16GiB, and fail if a device holds more",
          .bytes = &r.max_memory},
         {"--max-bytes", "SIZE", "fail if a device sends more in a step", .bytes = &r.max_bytes},
         {"--max-seconds", "X", "fail if a step takes longer", .real = &r.max_seconds},

@@ -21,6 +21,25 @@ sm_option sm_spec_option(sm_planning *planning)
                        .path = &planning->spec};
 }
 
+sm_option sm_auto_option(sm_planning *planning)
+{
+    return (sm_option){"--auto", NULL,
+                       "search for the shardings that are not given (default: if none is)",
+                       .flag = &planning->search};
+}
+
+sm_option sm_no_auto_option(sm_planning *planning)
+{
+    return (sm_option){"--no-auto", NULL, "only propagate the shardings that are given",
+                       .flag = &planning->no_search};
+}
+
+sm_option sm_ignore_annotations_option(sm_planning *planning)
+{
+    return (sm_option){"--ignore-annotations", NULL, "drop the program's own shardings, and search",
+                       .flag = &planning->ignore_annotations};
+}
+
 sm_option sm_plugin_option(sm_planning *planning)
 {
     return (sm_option){"--plugin", "FILE",
@@ -59,6 +78,13 @@ sm_option sm_carry_option(sm_planning *planning)
     return (sm_option){"--carry", "OUT=IN",
                        "feed results back: 1:7=0:6 or 'result.w.*=w.*'; may be repeated",
                        .list = &planning->carries};
+}
+
+sm_status sm_planning_check(const sm_planning *planning, sm_error *err)
+{
+    if (planning->search && planning->no_search)
+        return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE, "--auto does not go with --no-auto");
+    return SM_OK;
 }
 
 sm_source_files sm_planning_sources(sm_arena *arena, const sm_planning *planning)

@@ -9,12 +9,17 @@
 /* Rows for a command's table of options. */
 sm_option sm_devices_option(sm_planning *planning);
 sm_option sm_spec_option(sm_planning *planning);
+sm_option sm_auto_option(sm_planning *planning);
+sm_option sm_no_auto_option(sm_planning *planning);
+sm_option sm_ignore_annotations_option(sm_planning *planning);
 sm_option sm_plugin_option(sm_planning *planning);
 sm_option sm_fetch_option(sm_planning *planning);
 sm_option sm_signature_option(sm_planning *planning);
 sm_option sm_entry_option(sm_planning *planning);
 sm_option sm_no_overlap_option(sm_planning *planning);
 sm_option sm_carry_option(sm_planning *planning);
+
+sm_status sm_planning_check(const sm_planning *planning, sm_error *err);
 
 /* The program, the spec and the plugins. The files within a SavedModel are safe as it is, since no
  * command writes any of their kind. */

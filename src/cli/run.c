@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 #include "cli/run/stages.h"
 #include "job/files/outputs.h"
+#include "job/search.h"
 
 static sm_status check_files(sm_arena *arena, const sm_request *request, sm_error *err)
 {
@@ -38,6 +39,7 @@ static sm_status check_request(sm_arena *arena, const sm_request *r, sm_error *e
     for (int i = 0; i < SM_COUNT(rules); i++)
         if (rules[i].broken)
             return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE, "%s", rules[i].rule);
+    SM_TRY(sm_planning_check(&r->planning, err));
     return check_files(arena, r, err);
 }
 
@@ -78,6 +80,13 @@ sm_status sm_command_run(int argc, char **argv, sm_arena *arena, sm_error *err)
          .real = &request->tolerance},
         sm_devices_option(&request->planning),
         sm_spec_option(&request->planning),
+        sm_auto_option(&request->planning),
+        sm_no_auto_option(&request->planning),
+        sm_ignore_annotations_option(&request->planning),
+        {"--machine", "NAME|FILE", "what to search for (default: " SM_DEFAULT_CLUSTER ")",
+         .path = &request->machine},
+        {"--max-memory", "SIZE", "search within this for each device, such as 16GiB",
+         .bytes = &request->planning.max_memory},
         sm_plugin_option(&request->planning),
         sm_fetch_option(&request->planning),
         sm_signature_option(&request->planning),

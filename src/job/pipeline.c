@@ -7,6 +7,7 @@
 #include "exec/kernels/kernel.h"
 #include "formats/program.h"
 #include "formats/tensor/match.h"
+#include "partition/prepare/annotations.h"
 #include "partition/prepare/spec.h"
 
 sm_status sm_planning_load_plugins(sm_arena *arena, const sm_planning *planning, sm_plugins *out,
@@ -65,6 +66,8 @@ sm_status sm_planning_read(sm_arena *arena, const sm_planning *planning, sm_tens
 
 sm_status sm_planning_apply_spec(const sm_planning *planning, sm_graph *program, sm_error *err)
 {
+    if (planning->ignore_annotations)
+        sm_drop_annotations(program);
     if (planning->spec) {
         sm_bytes spec;
         SM_TRY(sm_read_file(program->arena, planning->spec, &spec, err));

@@ -20,6 +20,8 @@ typedef struct {
     const char *entry;
     bool carries_variables; /* as in sm_read_options */
     bool no_overlap;
+    bool search, no_search, ignore_annotations; /* see job/search.h */
+    double max_memory;                          /* of a device, for the search; if above 0 */
 } sm_planning;
 
 sm_status sm_planning_load_plugins(sm_arena *arena, const sm_planning *planning, sm_plugins *out,

@@ -14,7 +14,7 @@ enum { SM_MAX_STEPS = 100000000 };
 typedef struct {
     sm_planning planning;
     sm_words inputs, logs;
-    const char *outputs, *checkpoint, *stats, *trace, *expect, *until;
+    const char *outputs, *checkpoint, *stats, *trace, *expect, *until, *machine;
     double tolerance;  /* negative: each type's usual one */
     double part_bytes; /* negative: the default */
     bool verify, profile, resume, allow_other_program;

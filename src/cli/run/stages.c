@@ -7,6 +7,7 @@
 
 #include "cli/run/agreement.h"
 #include "cli/run/prepare.h"
+#include "cli/run/search.h"
 #include "cli/run/stepping.h"
 #include "cli/run/summary.h"
 #include "cli/signals.h"
@@ -181,6 +182,7 @@ static stage *const stages_up_to_steps[] = {
     sm_run_lock_checkpoint,
     sm_run_match_tensors,
     sm_run_check_destinations,
+    sm_run_search,
     plan,
     sm_run_compare_plans,
     check_planned_results,

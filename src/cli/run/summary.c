@@ -3,6 +3,7 @@
 
 #include "cli/console.h"
 #include "report/run/values.h"
+#include "report/search.h"
 #include "report/table.h"
 
 static void print_digests(const sm_job *job)
@@ -43,6 +44,7 @@ static void print_results(const sm_run *run)
         print_digests(run->job);
     if (!sm_job_is_first(run->job) || sm_is_standard_output(request->outputs))
         return;
+    sm_search_report_text(stdout, run->job->program);
     sm_stats_report_text(run->job->arena, stdout, &run->outcome.stats);
     if (run->outcome.until_is_met)
         printf("Ended by --until after step %d\n", run->outcome.step);

@@ -196,6 +196,7 @@ static sm_status read_notes(const char *path, sm_bytes header, const json_t *met
     if (notes->step < 1)
         return sm_fail(err, SM_BAD_INPUT, at, "bad header: a checkpoint needs a step");
     notes->data = text_at(metadata, SM_KEY_DATA);
+    notes->search = text_at(metadata, SM_KEY_SEARCH);
     notes->infinities = text_at(metadata, SM_KEY_INFINITIES);
     notes->finished = text_at(metadata, SM_KEY_FINISHED);
     return SM_OK;

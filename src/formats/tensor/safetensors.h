@@ -24,6 +24,7 @@ enum {
 #define SM_KEY_PROGRAM "program"
 #define SM_KEY_DATA "data"
 #define SM_KEY_INFINITIES "infinities"
+#define SM_KEY_SEARCH "search"
 #define SM_KEY_FINISHED "finished"
 
 #define SM_CHECKPOINT_VERSION "1"
@@ -41,7 +42,7 @@ typedef struct sm_safetensors_metadata {
     bool holds_results;  /* the file holds the results of a run, with or without carries */
     /* The metadata under the keys of these names. Each is NULL if it is absent. The results of a
      * run without carries have the first, and a checkpoint may have all. */
-    const char *program, *data, *infinities, *finished;
+    const char *program, *data, *infinities, *finished, *search;
 } sm_safetensors_metadata;
 
 /* Whether a file is in this format, going by its first SM_SAFETENSORS_PREFIX + 1 bytes. */

@@ -52,6 +52,7 @@ static void print_checkpoint_metadata(sm_strbuf *header, const sm_tensor_writer 
                     writer->notes->step);
     print_note(header, SM_KEY_PROGRAM, writer->notes->program);
     print_note(header, SM_KEY_DATA, writer->notes->data);
+    print_note(header, SM_KEY_SEARCH, writer->notes->search);
     print_note(header, SM_KEY_INFINITIES, writer->notes->infinities);
     print_note(header, SM_KEY_FINISHED, writer->notes->finished);
     for (int i = 0; i < writer->count; i++) {

@@ -28,6 +28,7 @@ static const struct {
     [SM_FILE_DUMP] = {"a dump", NULL, ".txt"},
     [SM_FILE_PLAN] = {"a plan's report", "program", NULL},
     [SM_FILE_PAGE] = {"a plan's page", NULL, NULL},
+    [SM_FILE_SPEC] = {"a spec", "dimensions", NULL},
     [SM_FILE_STATS] = {"a run's stats", "max_rss_bytes", NULL},
     [SM_FILE_TRACE] = {"a trace", "traceEvents", NULL},
     [SM_FILE_MACHINE] = {"a machine file", "flops_per_second", NULL},
@@ -64,7 +65,7 @@ static sm_file_kind kind_of_json(sm_arena *arena, const char *path)
         if (kinds[kind].key && json_object_get(value, kinds[kind].key) &&
             (kind != SM_FILE_PLAN || json_object_get(value, "format_version")))
             return (sm_file_kind)kind;
-    return SM_FILE_OTHER_JSON;
+    return json_is_object(json_object_get(value, "inputs")) ? SM_FILE_SPEC : SM_FILE_OTHER_JSON;
 }
 
 /* Traces and reports can be large, so as shardmill writes them they are known by their start. */

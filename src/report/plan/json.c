@@ -6,6 +6,7 @@
 #include "report/plan/charts.h"
 #include "report/plan/host_report.h"
 #include "report/plan/pipelines.h"
+#include "report/search.h"
 
 /* The state of one report. Many ports and collectives share few placements and annotations, so the
  * text of each is made once. */
@@ -103,7 +104,7 @@ static json_t *sites_json(writer *w, const sm_sites *sites)
     for (int i = 0; i < sites->count; i++) {
         const sm_site *site = sites->at[i];
         /* clang-format off */
-        list = sm_json_append(list, json_pack("{so so}",
+        list = sm_json_append(list, json_pack("{so so so*}",
             "on", sm_json_string(w->arena, sm_site_name(w->arena, w->plan, site)),
             "sharding", sharding_json(w, site->sharding)));
         /* clang-format on */
@@ -224,7 +225,7 @@ json_t *sm_plan_report_json(const sm_analysis *analysis)
     json_t *inputs = ports_json(&w, graph->inputs.at, graph->body->parameters);
     json_t *outputs = ports_json(&w, graph->outputs.at, graph->body->results);
     /* clang-format off */
-    return json_pack("{si so si so so so so so so so so so so so so so so}",
+    return json_pack("{si so si so so so so so so so so so so so so so so so*}",
         "format_version", SM_REPORT_FORMAT_VERSION,
         "program", sm_json_string(arena, graph->file),
         "devices", plan->device_count,
@@ -241,6 +242,7 @@ json_t *sm_plan_report_json(const sm_analysis *analysis)
         "memory", sm_memory_json(analysis),
         "ops", sm_ops_json(analysis),
         "timeline", sm_timeline_json(analysis),
-        "warnings", warnings_json(analysis));
+        "warnings", warnings_json(analysis),
+        "search", sm_search_report_json(arena, graph));
     /* clang-format on */
 }

@@ -9,6 +9,7 @@
 #include "report/labels.h"
 #include "report/plan/host_report.h"
 #include "report/plan/pipelines.h"
+#include "report/search.h"
 #include "report/table.h"
 #include "report/units.h"
 
@@ -232,6 +233,7 @@ void sm_plan_report_text(FILE *stream, const sm_analysis *analysis)
     const sm_graph *graph = plan->graph;
     sm_arena *arena = analysis->arena;
     fprintf(stream, "%s on %s\n", graph->file, sm_count_text(plan->device_count, "device").text);
+    sm_search_report_text(stream, graph);
     print_ports(arena, stream, plan, "Inputs", graph->inputs.at, graph->body->parameters,
                 INPUT_ROWS);
     print_ports(arena, stream, plan, "Outputs", graph->outputs.at, graph->body->results,

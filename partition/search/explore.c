@@ -1,0 +1,321 @@
+/* A local search from several starts, first on estimates and then on plans. Scores are logarithms,
+ * so a difference of 0.01 is one percent. */
+#include "partition/search/explore.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "partition/search/moves.h"
+
+enum { MOST_CLASSES = 40, MOST_TEMPLATES = 8, MOST_CLIMBS = 12 };
+
+/* The estimates may price this many ops, which takes about a second. */
+static const int64_t estimate_budget = 14000000;
+
+/* Half the memory is worth this much time, so that nothing is replicated for a trifle. */
+static const double memory_weight = 0.01;
+
+/* Each class and axis must gain this much, which keeps specs short. */
+static const double entry_price = 2e-4;
+
+/* A strategy is not planned if its estimate is worse by this much than that of a planned one. */
+static const double start_margin = 0.7, neighbour_margin = 0.2;
+
+typedef struct {
+    sm_sharding_strategy strategy;
+    double score;
+    int order; /* breaks ties */
+} candidate;
+
+typedef SM_LIST(candidate) candidates;
+
+typedef struct {
+    sm_sharding_strategy strategy;
+    sm_strategy_cost cost;
+    double score;
+    candidates neighbours; /* listed when they are first needed */
+    int tried;             /* of those; -1 until then */
+} planned;
+
+typedef struct {
+    sm_arena *arena;
+    const sm_exploration *x;
+    sm_move_options moves;
+    double max_bytes; /* for estimates, corrected by what plans have shown */
+    SM_LIST(planned *) plans;
+    sm_map planned_effects;
+} explorer;
+
+static double excess_of(sm_strategy_cost cost, double max_bytes)
+{
+    return max_bytes > 0 ? fmax(log(cost.bytes / max_bytes), 0) : 0;
+}
+
+double sm_strategy_score(sm_strategy_cost cost, double max_bytes)
+{
+    double excess = excess_of(cost, max_bytes);
+    return log(fmax(cost.seconds, 1e-15)) + memory_weight * log2(fmax(cost.bytes, 1)) +
+           (excess > 0 ? 100 + 50 * excess : 0);
+}
+
+static double entries_price(const sm_sharding_strategy *strategy)
+{
+    int entries = strategy->axis_count;
+    for (int a = 0; a < strategy->axis_count; a++)
+        entries += strategy->axes[a].count;
+    return entry_price * entries;
+}
+
+/* The estimate of memory is rough, so its limit is a slope and not a step. */
+static double estimated_score(const explorer *e, const sm_sharding_strategy *strategy)
+{
+    sm_strategy_cost cost = sm_estimate_strategy(e->x->estimator, strategy).cost;
+    return sm_strategy_score(cost, 0) + 5 * excess_of(cost, e->max_bytes) + entries_price(strategy);
+}
+
+static int by_score(const void *a, const void *b)
+{
+    const candidate *x = a, *y = b;
+    return x->score < y->score ? -1 : x->score > y->score ? 1 : x->order - y->order;
+}
+
+static void add_candidate(const explorer *e, candidates *list, const sm_sharding_strategy *strategy)
+{
+    candidate added = {*strategy, estimated_score(e, strategy), list->count};
+    SM_PUSH(e->arena, *list, added);
+}
+
+static void sort_candidates(candidates *list)
+{
+    if (list->count)
+        qsort(list->at, (size_t)list->count, sizeof *list->at, by_score);
+}
+
+/* On estimates */
+
+static bool has_budget(const explorer *e, double share)
+{
+    return (double)sm_estimator_work(e->x->estimator) < share * (double)estimate_budget;
+}
+
+/* Takes the best move of the classes of `axis`, or of the mesh if that is -1. Gives whether there
+ * was one that gains. */
+static bool step(const explorer *e, sm_sharding_strategy *at, int axis)
+{
+    sm_arena *scratch = sm_arena_child(e->arena);
+    sm_strategies next = {0};
+    if (axis < 0)
+        sm_add_mesh_moves(scratch, &e->moves, at, &next);
+    else
+        sm_add_class_moves(scratch, &e->moves, at, axis, &next);
+    double start = estimated_score(e, at), best = start;
+    for (int i = 0; i < next.count; i++) {
+        double score = estimated_score(e, &next.at[i]);
+        if (score < best - 1e-9) {
+            best = score;
+            *at = next.at[i];
+        }
+    }
+    sm_arena_destroy(scratch);
+    return best < start;
+}
+
+static void climb(const explorer *e, sm_sharding_strategy *at)
+{
+    for (bool moved = true; moved && has_budget(e, 1.5);) {
+        moved = false;
+        for (int a = 0; a < at->axis_count; a++)
+            moved |= step(e, at, a);
+        moved |= step(e, at, -1);
+    }
+}
+
+static void choose_classes(explorer *e)
+{
+    double *weights = sm_estimate_class_weights(e->x->estimator), heaviest = 0;
+    while (e->moves.classes.count < MOST_CLASSES) {
+        int best = -1;
+        for (int c = 0; c < e->x->class_count; c++)
+            if (e->x->is_usable[c] && weights[c] > (best < 0 ? heaviest * 1e-5 : weights[best]))
+                best = c;
+        if (best < 0)
+            return;
+        heaviest = fmax(heaviest, weights[best]);
+        weights[best] = 0;
+        SM_PUSH(e->arena, e->moves.classes, best);
+    }
+}
+
+/* Appends classes to a single axis for as long as that gains. */
+static void extend(const explorer *e, sm_sharding_strategy *at)
+{
+    for (int c = 0; c < e->moves.classes.count; c++) {
+        sm_sharding_strategy next = *at;
+        sm_strategy_axis *axis = &next.axes[0];
+        bool is_new = axis->count < SM_MAX_AXIS_CLASSES;
+        for (int i = 0; i < axis->count; i++)
+            is_new &= axis->classes[i] != e->moves.classes.at[c];
+        if (!is_new)
+            continue;
+        axis->classes[axis->count++] = e->moves.classes.at[c];
+        if (estimated_score(e, &next) < estimated_score(e, at))
+            *at = next;
+    }
+}
+
+static int device_count_of(const sm_sharding_strategy *strategy)
+{
+    int devices = 1;
+    for (int a = 0; a < strategy->axis_count; a++)
+        devices *= strategy->axes[a].size;
+    return devices;
+}
+
+/* A template starts with one class, and has those after it that split what it leaves whole. It is
+ * made for a small axis, which even a class of few elements can fill. */
+static void choose_templates(explorer *e)
+{
+    double max_bytes = e->max_bytes;
+    e->max_bytes = 0;
+    candidates found = {0};
+    for (int c = 0; c < e->moves.classes.count && c < 2 * MOST_TEMPLATES; c++) {
+        sm_sharding_strategy single = {
+            1, {{(int)sm_min(device_count_of(&e->x->start), 4), 1, {e->moves.classes.at[c]}}}};
+        extend(e, &single);
+        add_candidate(e, &found, &single);
+    }
+    sort_candidates(&found);
+    for (int i = 0; i < found.count && e->moves.templates.count < MOST_TEMPLATES; i++)
+        if (i == 0 || found.at[i].score > found.at[i - 1].score + 1e-9)
+            SM_PUSH(e->arena, e->moves.templates, found.at[i].strategy.axes[0]);
+    e->max_bytes = max_bytes;
+}
+
+/* Each template on all devices, and the best mesh that one move makes of that. */
+static candidates list_starts(const explorer *e)
+{
+    candidates starts = {0};
+    for (int t = 0; t < e->moves.templates.count; t++) {
+        sm_sharding_strategy start = e->x->start;
+        for (int a = 0; a < start.axis_count; a++) {
+            start.axes[a] = e->moves.templates.at[t];
+            start.axes[a].size = e->x->start.axes[a].size;
+        }
+        add_candidate(e, &starts, &start);
+        if (step(e, &start, -1))
+            add_candidate(e, &starts, &start);
+    }
+    add_candidate(e, &starts, &e->x->start);
+    sort_candidates(&starts);
+    return starts;
+}
+
+/* The starts, and where climbing from the best of them ends. */
+static candidates list_favourites(const explorer *e)
+{
+    candidates all = list_starts(e);
+    for (int i = 0, starts = all.count; i < starts && i < MOST_CLIMBS && has_budget(e, 1); i++) {
+        sm_sharding_strategy top = all.at[i].strategy;
+        climb(e, &top);
+        add_candidate(e, &all, &top);
+    }
+    sort_candidates(&all);
+    return all;
+}
+
+/* On plans */
+
+static sm_status plan_unless_known(explorer *e, const sm_sharding_strategy *strategy, sm_error *err)
+{
+    uint64_t effect = sm_estimate_strategy(e->x->estimator, strategy).effect;
+    void **slot = sm_map_slot(&e->planned_effects, &effect, sizeof effect);
+    if (*slot)
+        return SM_OK;
+    planned *p = *slot = SM_COPY(e->arena, (&(planned){*strategy, .tried = -1}), 1);
+    SM_TRY(e->x->plan(e->x->context, strategy, &p->cost, err));
+    p->score = sm_strategy_score(p->cost, e->x->max_bytes) + entries_price(strategy);
+    SM_PUSH(e->arena, e->plans, p);
+    return SM_OK;
+}
+
+/* A neighbour with the same estimate as another differs only in trifles, or in the order of its
+ * axes, and the first such stands for all. */
+static void list_neighbours(explorer *e, planned *p)
+{
+    sm_arena *scratch = sm_arena_child(e->arena);
+    sm_strategies next = {0};
+    sm_add_mesh_moves(scratch, &e->moves, &p->strategy, &next);
+    for (int a = 0; a < p->strategy.axis_count; a++)
+        sm_add_class_moves(scratch, &e->moves, &p->strategy, a, &next);
+    e->max_bytes = e->x->max_bytes *
+                   sm_estimate_strategy(e->x->estimator, &p->strategy).cost.bytes /
+                   fmax(p->cost.bytes, 1);
+    double own = estimated_score(e, &p->strategy);
+    candidates all = {0};
+    for (int i = 0; i < next.count; i++)
+        if (estimated_score(e, &next.at[i]) < own + neighbour_margin)
+            add_candidate(e, &all, &next.at[i]);
+    sort_candidates(&all);
+    double last = -INFINITY;
+    for (int i = 0; i < all.count; i++) {
+        double score = all.at[i].score - entries_price(&all.at[i].strategy);
+        if (fabs(score - last) > entry_price &&
+            fabs(score - own + entries_price(&p->strategy)) > entry_price)
+            SM_PUSH(e->arena, p->neighbours, all.at[i]);
+        last = fabs(score - last) > entry_price ? score : last;
+    }
+    p->tried = 0;
+    sm_arena_destroy(scratch);
+}
+
+/* The plan whose neighbours to try next. Each try that brings nothing makes a plan look worse, so
+ * that others get their turn. */
+static planned *most_promising(const explorer *e)
+{
+    const double try_price = 0.002;
+    planned *best = NULL;
+    double best_score = INFINITY, lowest = INFINITY;
+    for (int i = 0; i < e->plans.count; i++) {
+        planned *p = e->plans.at[i];
+        bool is_open = p->tried < 0 ? has_budget(e, 2) : p->tried < p->neighbours.count;
+        double score = p->score + try_price * fmax(p->tried, 0);
+        lowest = fmin(lowest, p->score);
+        if (is_open && score < best_score) {
+            best = p;
+            best_score = score;
+        }
+    }
+    return best && best->score < lowest + neighbour_margin / 4 ? best : NULL;
+}
+
+static sm_status plan_favourites(explorer *e, sm_error *err)
+{
+    candidates favourites = list_favourites(e);
+    for (int i = 0; i < favourites.count && 3 * e->plans.count <= e->x->most_plans; i++)
+        if (favourites.at[i].score < favourites.at[0].score + start_margin)
+            SM_TRY(plan_unless_known(e, &favourites.at[i].strategy, err));
+    return SM_OK;
+}
+
+sm_status sm_explore(sm_arena *arena, const sm_exploration *x, sm_sharding_strategy *best,
+                     sm_strategy_cost *cost, sm_error *err)
+{
+    explorer e = {arena, x, .moves.keeps_mesh = x->keeps_mesh, .max_bytes = x->max_bytes,
+                  .planned_effects = {.arena = arena}};
+    choose_classes(&e);
+    choose_templates(&e);
+    SM_TRY(plan_favourites(&e, err));
+    for (planned *p; e.plans.count < x->most_plans && (p = most_promising(&e));)
+        if (p->tried < 0)
+            list_neighbours(&e, p);
+        else
+            SM_TRY(plan_unless_known(&e, &p->neighbours.at[p->tried++].strategy, err));
+    double lowest = INFINITY;
+    for (int i = 0; i < e.plans.count; i++)
+        if (i == 0 || e.plans.at[i]->score < lowest) {
+            lowest = e.plans.at[i]->score;
+            *best = e.plans.at[i]->strategy;
+            *cost = e.plans.at[i]->cost;
+        }
+    return SM_OK;
+}

@@ -1,0 +1,172 @@
+/* Sets up a search, plans its strategies, and writes the best as a spec. */
+#include "partition/search/search.h"
+
+#include "base/text/json.h"
+#include "partition/cost/cost_model.h"
+#include "partition/prepare/annotations.h"
+#include "partition/prepared.h"
+#include "partition/search/explore.h"
+#include "partition/search/names.h"
+#include "sharding/mesh.h"
+
+typedef struct {
+    sm_arena *arena;
+    const sm_graph *program;
+    sm_plan_options options;
+    const sm_machine *machine;
+    const sm_mesh *kept_mesh;            /* the program's or the spec's, or NULL */
+    int mesh_axes[SM_MAX_STRATEGY_AXES]; /* of that mesh, for each of a strategy's axes */
+    const sm_class_name *names;
+} searcher;
+
+static const char *const axis_names[SM_MAX_STRATEGY_AXES] = {"x", "y", "z", "w", "v"};
+
+static const sm_mesh *mesh_of(const searcher *s, sm_arena *arena,
+                              const sm_sharding_strategy *strategy)
+{
+    if (s->kept_mesh)
+        return s->kept_mesh;
+    sm_mesh_axis *axes = SM_NEW(arena, sm_mesh_axis, strategy->axis_count);
+    for (int a = 0; a < strategy->axis_count; a++)
+        axes[a] = (sm_mesh_axis){axis_names[a], strategy->axes[a].size};
+    const sm_mesh mesh = {.name = "mesh", .axes = axes, .axis_count = strategy->axis_count};
+    return SM_COPY(arena, &mesh, 1);
+}
+
+static int mesh_axis_of(const searcher *s, int axis)
+{
+    return s->kept_mesh ? s->mesh_axes[axis] : axis;
+}
+
+static sm_directives directives_of(const searcher *s, sm_arena *arena,
+                                   const sm_sharding_strategy *strategy)
+{
+    const sm_mesh *mesh = mesh_of(s, arena, strategy);
+    sm_dimension_names *dimensions = SM_NEW(arena, sm_dimension_names, mesh->axis_count);
+    for (int a = 0; a < strategy->axis_count; a++)
+        for (int i = 0; i < strategy->axes[a].count; i++)
+            SM_PUSH(arena, dimensions[mesh_axis_of(s, a)],
+                    s->names[strategy->axes[a].classes[i]].dimension);
+    return (sm_directives){.mesh = mesh, .dimensions = dimensions};
+}
+
+/* Plans the strategy or, if that is NULL, the program as it stands. */
+static sm_status plan_strategy(void *context, const sm_sharding_strategy *strategy,
+                               sm_strategy_cost *out, sm_error *err)
+{
+    const searcher *s = context;
+    sm_arena *scratch = sm_arena_child(s->arena);
+    sm_graph program = *s->program;
+    sm_directives directives;
+    if (strategy) {
+        directives = directives_of(s, scratch, strategy);
+        program.directives = &directives;
+    }
+    sm_plan *plan;
+    sm_status status = sm_plan_create(scratch, &program, &s->options, &plan, err);
+    if (status == SM_OK)
+        *out = (sm_strategy_cost){sm_plan_cost(scratch, plan, s->machine).step_seconds,
+                                  (double)plan->summary.peak_bytes};
+    sm_arena_destroy(scratch);
+    return status;
+}
+
+static const char *spec_of(const searcher *s, sm_arena *arena, const sm_sharding_strategy *strategy)
+{
+    const sm_mesh *mesh = mesh_of(s, arena, strategy);
+    json_t *spec = json_object(), *sizes = json_object(), *dimensions = json_object();
+    for (int a = 0; a < strategy->axis_count; a++) {
+        const sm_strategy_axis *axis = &strategy->axes[a];
+        const char *name = mesh->axes[mesh_axis_of(s, a)].name;
+        json_t *list = json_array();
+        for (int i = 0; i < axis->count; i++)
+            json_array_append_new(list, json_string(s->names[axis->classes[i]].text));
+        json_object_set_new(sizes, name, json_integer(axis->size));
+        json_object_set_new(dimensions, name, list);
+    }
+    if (!s->kept_mesh)
+        json_object_set(spec, "mesh", sizes);
+    json_object_set_new(spec, "dimensions", dimensions);
+    const char *text = sm_json_text(arena, spec).data;
+    json_decref(sizes);
+    json_decref(spec);
+    return text;
+}
+
+/* The mesh with no classes: the kept one, less its axes of one device, or else a single axis. */
+static sm_sharding_strategy start_of(searcher *s, int partitions)
+{
+    if (!s->kept_mesh)
+        return (sm_sharding_strategy){1, {{.size = partitions}}};
+    sm_sharding_strategy start = {0};
+    for (int a = 0; a < s->kept_mesh->axis_count && start.axis_count < SM_MAX_STRATEGY_AXES; a++)
+        if (s->kept_mesh->axes[a].size > 1) {
+            s->mesh_axes[start.axis_count] = a;
+            start.axes[start.axis_count++].size = (int)s->kept_mesh->axes[a].size;
+        }
+    return start;
+}
+
+/* Planning takes time in proportion to the nodes, and somewhat more on many devices. The budget is
+ * a few seconds. Few devices leave few choices, and there a run should start soon. */
+static int most_plans_for(const sm_graph *program, int devices)
+{
+    double size = program->node_count + 1.5 * devices;
+    double budget = size > 4000 ? 5e5 : 1.5e5;
+    return (int)sm_clamp((int64_t)(budget / (size + 200)), 4, sm_min(6 * (int64_t)devices, 150));
+}
+
+static sm_status explore(searcher *s, const sm_prepared_program *prepared,
+                         sm_sharding_strategy *best, sm_strategy_cost *cost, sm_error *err)
+{
+    sm_dimension_classes classes = sm_find_dimension_classes(s->arena, prepared);
+    s->names = sm_name_classes(s->arena, s->program, prepared, &classes);
+    bool *is_usable = SM_NEW(s->arena, bool, classes.count);
+    for (int c = 0; c < classes.count; c++)
+        is_usable[c] = s->names[c].text != NULL;
+    sm_sketch sketch = sm_sketch_program(s->arena, prepared, &classes, s->kept_mesh, s->machine);
+    const sm_exploration exploration = {
+        .estimator = sm_estimator_create(s->arena, &sketch, s->machine, s->mesh_axes),
+        .is_usable = is_usable,
+        .class_count = classes.count,
+        .start = start_of(s, prepared->partitions),
+        .keeps_mesh = s->kept_mesh != NULL,
+        .max_bytes = s->machine->memory_bytes,
+        .most_plans = most_plans_for(s->program, prepared->devices->count),
+        .plan = plan_strategy,
+        .context = s};
+    return sm_explore(s->arena, &exploration, best, cost, err);
+}
+
+static sm_status search(searcher *s, sm_arena *arena, const char **spec, sm_error *err)
+{
+    sm_prepared_program prepared;
+    SM_TRY(sm_plan_prepare(s->arena, s->program, &s->options, &prepared, err));
+    *spec = "{}";
+    if (prepared.partitions == 1)
+        return SM_OK;
+    s->options.device_count = prepared.devices->count;
+    s->kept_mesh = sm_find_mesh(s->program);
+    if (s->kept_mesh && sm_mesh_size(s->kept_mesh) != prepared.partitions)
+        s->kept_mesh = NULL;
+    sm_sharding_strategy best = {0};
+    sm_strategy_cost cost = {0}, unaided = {0};
+    SM_TRY(explore(s, &prepared, &best, &cost, err));
+    bool is_annotated = sm_is_annotated(s->program);
+    if (is_annotated)
+        SM_TRY(plan_strategy(s, NULL, &unaided, err));
+    double limit = s->machine->memory_bytes;
+    if (!is_annotated || sm_strategy_score(cost, limit) < sm_strategy_score(unaided, limit))
+        *spec = spec_of(s, arena, &best);
+    return SM_OK;
+}
+
+sm_status sm_search_sharding(sm_arena *arena, const sm_graph *program,
+                             const sm_plan_options *options, const sm_machine *machine,
+                             const char **spec, sm_error *err)
+{
+    searcher s = {sm_arena_child(arena), program, *options, .machine = machine};
+    sm_status status = search(&s, arena, spec, err);
+    sm_arena_destroy(s.arena);
+    return status;
+}
