@@ -11,50 +11,65 @@ typedef struct {
     const sm_mesh *mesh;
     sm_dimension_classes classes;
     sm_values values;
-    int *priority[SM_MAX_MESH_AXES]; /* by axis, then class */
-    sm_map shardings;                /* by the rank, and the dimension that each axis splits */
+    sm_class_choice *choices[SM_MAX_MESH_AXES]; /* by axis, then class */
+    sm_map shardings; /* by the rank, and the dimension that each axis splits */
 } assigner;
 
-int sm_choose_dimension(int rank, const int *classes, const int *priority, int64_t size,
+static bool has_class(int rank, const int *classes, int class)
+{
+    for (int d = 0; d < rank; d++)
+        if (classes[d] == class)
+            return true;
+    return false;
+}
+
+int sm_choose_dimension(int rank, const int *classes, const sm_class_choice *choices, int64_t size,
                         int64_t *tiles)
 {
     int best = -1, highest = 0;
-    for (int d = 0; d < rank; d++)
-        if (classes[d] != SM_NO_CLASS && priority[classes[d]] > highest && tiles[d] >= size) {
+    for (int d = 0; d < rank; d++) {
+        sm_class_choice choice =
+            classes[d] == SM_NO_CLASS ? (sm_class_choice){0} : choices[classes[d]];
+        if (choice.priority > highest && tiles[d] >= size &&
+            !(choice.unless && has_class(rank, classes, choice.unless - 1))) {
             best = d;
-            highest = priority[classes[d]];
+            highest = choice.priority;
         }
+    }
     if (best >= 0)
         tiles[best] = sm_ceil_div(tiles[best], size);
     return best;
 }
 
-static void raise_priority(const assigner *a, const sm_value *value, int dim, int level,
-                           int *priority)
+static int class_within(const assigner *a, const sm_value *value, int dim)
 {
-    int class = dim < value->shape.rank ? sm_class_of(&a->classes, value, dim) : SM_NO_CLASS;
-    if (class != SM_NO_CLASS && priority[class] < level)
-        priority[class] = level;
+    return dim < value->shape.rank ? sm_class_of(&a->classes, value, dim) : SM_NO_CLASS;
 }
 
-static bool is_named(const sm_value *value, const char *op)
+/* An op may have been simplified away, and its name then stands for no class. */
+static int class_named(const assigner *a, sm_dimension_name name)
 {
-    const char *name = value->node && !value->index ? value->node->origin->name : NULL;
-    return name && !strcmp(name, op);
-}
-
-static int *priorities_of(const assigner *a, const sm_dimension_names *names)
-{
-    int *priority = SM_NEW(a->program->arena, int, a->classes.count);
-    for (int i = 0; i < names->count; i++) {
-        const sm_dimension_name *name = &names->at[i];
-        if (!name->op)
-            raise_priority(a, a->values.at[name->input], name->dim, names->count - i, priority);
-        for (int v = 0; name->op && v < a->values.count; v++)
-            if (is_named(a->values.at[v], name->op))
-                raise_priority(a, a->values.at[v], name->dim, names->count - i, priority);
+    int class = name.op ? SM_NO_CLASS : class_within(a, a->values.at[name.input], name.dim);
+    for (int v = 0; name.op && class == SM_NO_CLASS && v < a->values.count; v++) {
+        const sm_value *value = a->values.at[v];
+        const char *op = value->node && !value->index ? value->node->origin->name : NULL;
+        if (op && !strcmp(op, name.op))
+            class = class_within(a, value, name.dim);
     }
-    return priority;
+    return class;
+}
+
+static sm_class_choice *choices_of(const assigner *a, const sm_dimension_entries *entries)
+{
+    sm_class_choice *choices = SM_NEW(a->program->arena, sm_class_choice, a->classes.count);
+    for (int i = entries->count - 1; i >= 0; i--) {
+        const sm_dimension_entry *entry = &entries->at[i];
+        int class = class_named(a, entry->dimension);
+        if (class != SM_NO_CLASS)
+            choices[class] = (sm_class_choice){
+                entries->count - i, entry->has_exception ? 1 + class_named(a, entry->unless) : 0};
+    }
+    return choices;
 }
 
 static const sm_sharding *sharding_of(assigner *a, const sm_value *value)
@@ -64,7 +79,7 @@ static const sm_sharding *sharding_of(assigner *a, const sm_value *value)
     sm_shape tiles = value->shape;
     int key[1 + SM_MAX_MESH_AXES] = {tiles.rank}, *dims = key + 1;
     for (int axis = 0; axis < a->mesh->axis_count; axis++)
-        dims[axis] = sm_choose_dimension(tiles.rank, classes, a->priority[axis],
+        dims[axis] = sm_choose_dimension(tiles.rank, classes, a->choices[axis],
                                          a->mesh->axes[axis].size, tiles.dim);
     void **slot = sm_map_slot(&a->shardings, key, (size_t)(1 + a->mesh->axis_count) * sizeof *key);
     if (*slot)
@@ -132,7 +147,7 @@ sm_preferred_placements sm_place_by_dimensions(const sm_prepared_program *progra
                   .values = sm_all_values(program->arena, program->graph),
                   .shardings = {.arena = program->arena}};
     for (int axis = 0; axis < a.mesh->axis_count; axis++)
-        a.priority[axis] = priorities_of(&a, &directives->dimensions[axis]);
+        a.choices[axis] = choices_of(&a, &directives->dimensions[axis]);
     annotate_ports(&a);
     sm_preferred_placements preferred = sm_propagate(program->arena, program, SM_FOLLOW_DATA);
     for (int v = 0; v < a.values.count; v++) {

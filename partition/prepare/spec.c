@@ -443,7 +443,7 @@ static bool has_op_named(const spec *s, const char *name)
 
 /* Appends what NAME:DIMENSION stands for: a dimension of some inputs or, failing that, of ops. */
 static sm_status read_dimension(const spec *s, targets *inputs, const char *text,
-                                sm_dimension_names *out, sm_error *err)
+                                sm_dimension_entries *out, sm_error *err)
 {
     sm_arena *arena = s->graph->arena;
     const char *colon = text ? strrchr(text, ':') : NULL;
@@ -454,18 +454,36 @@ static sm_status read_dimension(const spec *s, targets *inputs, const char *text
     int dim = (int)sm_min(strtoll(colon + 1, NULL, 10), SM_MAX_RANK), before = out->count;
     if (!sm_span_length(names_starting(&inputs->exact, name, strlen(name) + 1)) &&
         has_op_named(s, name)) {
-        SM_PUSH(arena, *out, (sm_dimension_name){.op = name, .dim = dim});
+        SM_PUSH(arena, *out, (sm_dimension_entry){.dimension = {.op = name, .dim = dim}});
         return SM_OK;
     }
     SM_TRY(choose(s, inputs, name, json_true(), err));
     for (int i = 0; i < inputs->count; i++) {
         if (inputs->at[i].key && dim < s->graph->body->parameters.at[i]->shape.rank)
-            SM_PUSH(arena, *out, (sm_dimension_name){.input = i, .dim = dim});
+            SM_PUSH(arena, *out, (sm_dimension_entry){.dimension = {.input = i, .dim = dim}});
         inputs->at[i] = (target){.names = {inputs->at[i].names[0]}};
     }
     if (out->count == before)
         return sm_fail(err, SM_BAD_INPUT, s->at, "dimensions: \"%s\" has no dimension %s", name,
                        colon + 1);
+    return SM_OK;
+}
+
+/* Appends NAME:DIMENSION, or NAME:DIMENSION unless NAME:DIMENSION. */
+static sm_status read_dimension_entry(const spec *s, targets *inputs, const char *text,
+                                      sm_dimension_entries *out, sm_error *err)
+{
+    static const char word[] = " unless ";
+    const char *found = text ? strstr(text, word) : NULL;
+    if (!found)
+        return read_dimension(s, inputs, text, out, err);
+    int first = out->count;
+    sm_dimension_entries exceptions = {0};
+    SM_TRY(read_dimension(s, inputs, sm_copy_text(s->scratch, text, (size_t)(found - text)), out,
+                          err));
+    SM_TRY(read_dimension(s, inputs, found + strlen(word), &exceptions, err));
+    for (int i = first; i < out->count && exceptions.count; i++)
+        out->at[i] = (sm_dimension_entry){out->at[i].dimension, exceptions.at[0].dimension, true};
     return SM_OK;
 }
 
@@ -479,7 +497,8 @@ static sm_status read_dimensions(spec *s, json_t *axes, sm_error *err)
                        "\"dimensions\" needs a \"mesh\", and neither spec nor program has one");
     targets inputs = port_targets(s, (targets){.section = "dimensions", .noun = "input"},
                                   s->graph->inputs.at, s->graph->inputs.count);
-    sm_dimension_names *lists = SM_NEW(s->graph->arena, sm_dimension_names, s->mesh->axis_count);
+    sm_dimension_entries *lists =
+        SM_NEW(s->graph->arena, sm_dimension_entries, s->mesh->axis_count);
     const char *name;
     json_t *list;
     json_object_foreach(axes, name, list)
@@ -490,8 +509,8 @@ static sm_status read_dimensions(spec *s, json_t *axes, sm_error *err)
         if (!json_is_array(list))
             return sm_fail(err, SM_BAD_INPUT, s->at, "%s", form);
         for (size_t i = 0; i < json_array_size(list); i++)
-            SM_TRY(read_dimension(s, &inputs, json_string_value(json_array_get(list, i)),
-                                  &lists[axis.axis], err));
+            SM_TRY(read_dimension_entry(s, &inputs, json_string_value(json_array_get(list, i)),
+                                        &lists[axis.axis], err));
     }
     s->directives->mesh = s->mesh;
     s->directives->dimensions = lists;

@@ -30,7 +30,7 @@ struct sm_estimator {
     const int *mesh_axes;
     sm_map by_strategy, by_effect, meshes;
     int64_t work;
-    int *priority[SM_MAX_STRATEGY_AXES]; /* by class */
+    sm_class_choice *choices[SM_MAX_STRATEGY_AXES]; /* by class */
 
     /* Of the strategy at hand. */
     const sm_sharding_strategy *strategy;
@@ -45,7 +45,7 @@ sm_estimator *sm_estimator_create(sm_arena *arena, const sm_sketch *sketch,
     sm_estimator e = {arena, sketch, machine, mesh_axes, empty, empty, .meshes = empty};
     e.tiles = SM_NEW(arena, tile, sketch->tensors.count);
     for (int a = 0; a < SM_MAX_STRATEGY_AXES; a++)
-        e.priority[a] = SM_NEW(arena, int, sketch->class_count);
+        e.choices[a] = SM_NEW(arena, sm_class_choice, sketch->class_count);
     return SM_COPY(arena, &e, 1);
 }
 
@@ -107,7 +107,7 @@ static double send_seconds(const sm_estimator *e, unsigned mask, exchange_kind k
     const sm_machine *machine = e->machine;
     double overlap = link->network_share * machine->network_overlap +
                      (1 - link->network_share) * machine->link_overlap;
-    return (link->latency_seconds + bytes * link->transfer_seconds) * (1 - overlap / 3) +
+    return (link->latency_seconds + bytes * link->transfer_seconds) * (1 - overlap / 2) +
            bytes / machine->memory_bytes_per_second;
 }
 
@@ -131,12 +131,13 @@ static int annotated_dimension(const sm_sketch_tensor *tensor, int mesh_axis, in
     return -1;
 }
 
-static void set_priorities(sm_estimator *e, bool is_on)
+static void set_choices(sm_estimator *e, bool is_on)
 {
     for (int a = 0; a < e->strategy->axis_count; a++) {
         const sm_strategy_axis *axis = &e->strategy->axes[a];
         for (int i = 0; i < axis->count; i++)
-            e->priority[a][axis->classes[i]] = is_on ? axis->count - i : 0;
+            e->choices[a][axis->entries[i].class] =
+                (sm_class_choice){is_on ? axis->count - i : 0, axis->entries[i].unless};
     }
 }
 
@@ -144,7 +145,7 @@ static void set_priorities(sm_estimator *e, bool is_on)
 static uint64_t place_tensors(sm_estimator *e)
 {
     uint64_t hash = (uintptr_t)e->mesh;
-    set_priorities(e, true);
+    set_choices(e, true);
     for (int t = 0; t < e->sketch->tensors.count; t++) {
         const sm_sketch_tensor *tensor = e->sketch->tensors.at[t];
         int rank = tensor->shape.rank;
@@ -154,14 +155,14 @@ static uint64_t place_tensors(sm_estimator *e)
         for (int a = 0; a < e->strategy->axis_count; a++)
             own->dim[a] = (int8_t)(tensor->annotation
                                        ? annotated_dimension(tensor, e->mesh_axes[a], sizes)
-                                       : sm_choose_dimension(rank, tensor->classes, e->priority[a],
+                                       : sm_choose_dimension(rank, tensor->classes, e->choices[a],
                                                              e->strategy->axes[a].size, sizes));
         own->bytes = sm_type_size(tensor->shape.type);
         for (int d = 0; d < rank; d++)
             own->bytes *= (double)sizes[d];
         hash = sm_hash(hash, own->dim, (size_t)e->strategy->axis_count);
     }
-    set_priorities(e, false);
+    set_choices(e, false);
     e->work += e->sketch->tensors.count / 4 + 1;
     return hash;
 }
@@ -295,15 +296,24 @@ sm_estimate sm_estimate_strategy(sm_estimator *e, const sm_sharding_strategy *st
         return *(sm_estimate *)*known;
     e->strategy = strategy;
     e->mesh = price_mesh(e, strategy);
-    sm_estimate estimate = {.effect = place_tensors(e)};
-    void **alike = sm_map_slot(&e->by_effect, &estimate.effect, sizeof estimate.effect);
+    uint64_t effect = place_tensors(e);
+    void **alike = sm_map_slot(&e->by_effect, &effect, sizeof effect);
     if (!*alike) {
-        estimate.cost = (sm_strategy_cost){1e-12, held_bytes(e)};
+        float *seconds = SM_NEW(e->arena, float, e->sketch->ops.count);
+        sm_estimate estimate = {{1e-12, held_bytes(e)}, seconds};
         for (int i = 0; i < e->sketch->ops.count; i++)
-            estimate.cost.seconds += price_op(e, e->sketch->ops.at[i]);
+            estimate.cost.seconds += seconds[i] = (float)price_op(e, e->sketch->ops.at[i]);
         *alike = SM_COPY(e->arena, &estimate, 1);
     }
     return *(sm_estimate *)(*known = *alike);
+}
+
+double sm_estimates_distance(const sm_estimator *e, sm_estimate a, sm_estimate b)
+{
+    double sum = 0;
+    for (int i = 0; i < e->sketch->ops.count; i++)
+        sum += fabsf(a.op_seconds[i] - b.op_seconds[i]);
+    return sum / fmax(a.cost.seconds, b.cost.seconds);
 }
 
 double *sm_estimate_class_weights(const sm_estimator *e)

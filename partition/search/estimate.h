@@ -10,7 +10,7 @@ typedef struct sm_estimator sm_estimator;
 
 typedef struct {
     sm_strategy_cost cost;
-    uint64_t effect; /* equal for strategies that place every tensor alike */
+    const float *op_seconds; /* by op of the sketch */
 } sm_estimate;
 
 /* If the search keeps the program's mesh, `mesh_axes` gives its axis for each of a strategy's. */
@@ -19,6 +19,10 @@ sm_estimator *sm_estimator_create(sm_arena *arena, const sm_sketch *sketch,
 
 /* A strategy may use fewer devices than there are. Estimates are cached. */
 sm_estimate sm_estimate_strategy(sm_estimator *e, const sm_sharding_strategy *strategy);
+
+/* How much two estimates differ op by op, as a share of their time. Gains and losses do not cancel,
+ * so this also tells how far the difference of their totals can be trusted. */
+double sm_estimates_distance(const sm_estimator *e, sm_estimate a, sm_estimate b);
 
 /* How much work the estimates so far have taken, counted in ops of the sketch. */
 int64_t sm_estimator_work(const sm_estimator *e);

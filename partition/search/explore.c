@@ -18,8 +18,14 @@ static const double memory_weight = 0.01;
 /* Each class and axis must gain this much, which keeps specs short. */
 static const double entry_price = 2e-4;
 
-/* A strategy is not planned if its estimate is worse by this much than that of a planned one. */
-static const double start_margin = 0.7, neighbour_margin = 0.2;
+/* A start is not planned if its estimate is worse than the best by this much. */
+static const double start_margin = 0.7;
+
+/* An estimate may be off by this share of its distance from that of a planned strategy. */
+static const double uncertainty = 0.8;
+
+/* A smaller gain is not worth a plan, and strategies that are nearer than this count as one. */
+static const double least_gain = 0.003;
 
 typedef struct {
     sm_sharding_strategy strategy;
@@ -32,8 +38,9 @@ typedef SM_LIST(candidate) candidates;
 typedef struct {
     sm_sharding_strategy strategy;
     sm_strategy_cost cost;
+    sm_estimate estimate;
     double score;
-    candidates neighbours; /* listed when they are first needed */
+    candidates neighbours; /* each with the score that it may reach; listed when first needed */
     int tried;             /* of those; -1 until then */
 } planned;
 
@@ -43,7 +50,6 @@ typedef struct {
     sm_move_options moves;
     double max_bytes; /* for estimates, corrected by what plans have shown */
     SM_LIST(planned *) plans;
-    sm_map planned_effects;
 } explorer;
 
 static double excess_of(sm_strategy_cost cost, double max_bytes)
@@ -62,7 +68,8 @@ static double entries_price(const sm_sharding_strategy *strategy)
 {
     int entries = strategy->axis_count;
     for (int a = 0; a < strategy->axis_count; a++)
-        entries += strategy->axes[a].count;
+        for (int i = 0; i < strategy->axes[a].count; i++)
+            entries += strategy->axes[a].entries[i].unless ? 8 : 1;
     return entry_price * entries;
 }
 
@@ -98,16 +105,24 @@ static bool has_budget(const explorer *e, double share)
     return (double)sm_estimator_work(e->x->estimator) < share * (double)estimate_budget;
 }
 
-/* Takes the best move of the classes of `axis`, or of the mesh if that is -1. Gives whether there
- * was one that gains. */
+/* Lists the moves of the classes of `axis`, or those of the mesh if that is -1. */
+static void add_moves(sm_arena *arena, const explorer *e, const sm_sharding_strategy *from,
+                      int axis, sm_strategies *out)
+{
+    if (axis < 0) {
+        sm_add_mesh_moves(arena, &e->moves, from, out);
+        return;
+    }
+    sm_add_class_moves(arena, &e->moves, from, axis, out);
+    sm_add_exception_moves(arena, &e->moves, from, axis, out);
+}
+
+/* Takes the best of those moves, and gives whether there was one that gains. */
 static bool step(const explorer *e, sm_sharding_strategy *at, int axis)
 {
     sm_arena *scratch = sm_arena_child(e->arena);
     sm_strategies next = {0};
-    if (axis < 0)
-        sm_add_mesh_moves(scratch, &e->moves, at, &next);
-    else
-        sm_add_class_moves(scratch, &e->moves, at, axis, &next);
+    add_moves(scratch, e, at, axis, &next);
     double start = estimated_score(e, at), best = start;
     for (int i = 0; i < next.count; i++) {
         double score = estimated_score(e, &next.at[i]);
@@ -152,12 +167,12 @@ static void extend(const explorer *e, sm_sharding_strategy *at)
     for (int c = 0; c < e->moves.classes.count; c++) {
         sm_sharding_strategy next = *at;
         sm_strategy_axis *axis = &next.axes[0];
-        bool is_new = axis->count < SM_MAX_AXIS_CLASSES;
+        bool is_absent = axis->count < SM_MAX_AXIS_CLASSES;
         for (int i = 0; i < axis->count; i++)
-            is_new &= axis->classes[i] != e->moves.classes.at[c];
-        if (!is_new)
+            is_absent &= axis->entries[i].class != e->moves.classes.at[c];
+        if (!is_absent)
             continue;
-        axis->classes[axis->count++] = e->moves.classes.at[c];
+        axis->entries[axis->count++].class = e->moves.classes.at[c];
         if (estimated_score(e, &next) < estimated_score(e, at))
             *at = next;
     }
@@ -179,8 +194,10 @@ static void choose_templates(explorer *e)
     e->max_bytes = 0;
     candidates found = {0};
     for (int c = 0; c < e->moves.classes.count && c < 2 * MOST_TEMPLATES; c++) {
-        sm_sharding_strategy single = {
-            1, {{(int)sm_min(device_count_of(&e->x->start), 4), 1, {e->moves.classes.at[c]}}}};
+        sm_sharding_strategy single = {1,
+                                       {{(int)sm_min(device_count_of(&e->x->start), 4),
+                                         1,
+                                         {{.class = e->moves.classes.at[c]}}}}};
         extend(e, &single);
         add_candidate(e, &found, &single);
     }
@@ -225,67 +242,72 @@ static candidates list_favourites(const explorer *e)
 
 /* On plans */
 
-static sm_status plan_unless_known(explorer *e, const sm_sharding_strategy *strategy, sm_error *err)
+static bool is_new(const explorer *e, sm_estimate estimate)
 {
-    uint64_t effect = sm_estimate_strategy(e->x->estimator, strategy).effect;
-    void **slot = sm_map_slot(&e->planned_effects, &effect, sizeof effect);
-    if (*slot)
+    for (int i = 0; i < e->plans.count; i++) {
+        const planned *p = e->plans.at[i];
+        double memory_price = excess_of(p->cost, e->x->max_bytes) > 0 ? 1 : memory_weight;
+        if (sm_estimates_distance(e->x->estimator, estimate, p->estimate) < 2 * least_gain &&
+            memory_price * fabs(log2(estimate.cost.bytes / p->estimate.cost.bytes)) < least_gain)
+            return false;
+    }
+    return true;
+}
+
+static sm_status plan_if_new(explorer *e, const sm_sharding_strategy *strategy, sm_error *err)
+{
+    planned p = {*strategy, .estimate = sm_estimate_strategy(e->x->estimator, strategy),
+                 .tried = -1};
+    if (!is_new(e, p.estimate))
         return SM_OK;
-    planned *p = *slot = SM_COPY(e->arena, (&(planned){*strategy, .tried = -1}), 1);
-    SM_TRY(e->x->plan(e->x->context, strategy, &p->cost, err));
-    p->score = sm_strategy_score(p->cost, e->x->max_bytes) + entries_price(strategy);
-    SM_PUSH(e->arena, e->plans, p);
+    SM_TRY(e->x->plan(e->x->context, strategy, &p.cost, err));
+    p.score = sm_strategy_score(p.cost, e->x->max_bytes) + entries_price(strategy);
+    SM_PUSH(e->arena, e->plans, SM_COPY(e->arena, &p, 1));
     return SM_OK;
 }
 
-/* A neighbour with the same estimate as another differs only in trifles, or in the order of its
- * axes, and the first such stands for all. */
 static void list_neighbours(explorer *e, planned *p)
 {
     sm_arena *scratch = sm_arena_child(e->arena);
     sm_strategies next = {0};
-    sm_add_mesh_moves(scratch, &e->moves, &p->strategy, &next);
-    for (int a = 0; a < p->strategy.axis_count; a++)
-        sm_add_class_moves(scratch, &e->moves, &p->strategy, a, &next);
-    e->max_bytes = e->x->max_bytes *
-                   sm_estimate_strategy(e->x->estimator, &p->strategy).cost.bytes /
-                   fmax(p->cost.bytes, 1);
+    for (int a = -1; a < p->strategy.axis_count; a++)
+        add_moves(scratch, e, &p->strategy, a, &next);
+    e->max_bytes = e->x->max_bytes * p->estimate.cost.bytes / fmax(p->cost.bytes, 1);
     double own = estimated_score(e, &p->strategy);
-    candidates all = {0};
-    for (int i = 0; i < next.count; i++)
-        if (estimated_score(e, &next.at[i]) < own + neighbour_margin)
-            add_candidate(e, &all, &next.at[i]);
-    sort_candidates(&all);
-    double last = -INFINITY;
-    for (int i = 0; i < all.count; i++) {
-        double score = all.at[i].score - entries_price(&all.at[i].strategy);
-        if (fabs(score - last) > entry_price &&
-            fabs(score - own + entries_price(&p->strategy)) > entry_price)
-            SM_PUSH(e->arena, p->neighbours, all.at[i]);
-        last = fabs(score - last) > entry_price ? score : last;
+    for (int i = 0; i < next.count; i++) {
+        sm_estimate estimate = sm_estimate_strategy(e->x->estimator, &next.at[i]);
+        double distance = sm_estimates_distance(e->x->estimator, estimate, p->estimate);
+        double change = estimated_score(e, &next.at[i]) - own - uncertainty * distance;
+        if (change < -least_gain)
+            SM_PUSH(e->arena, p->neighbours, (candidate){next.at[i], p->score + change, i});
     }
+    sort_candidates(&p->neighbours);
     p->tried = 0;
     sm_arena_destroy(scratch);
 }
 
-/* The plan whose neighbours to try next. Each try that brings nothing makes a plan look worse, so
- * that others get their turn. */
+/* The plan to go on from. The best has its neighbours listed first. After that, it is the one whose
+ * next neighbour may be best, or one that is nearly as good and has no list yet. */
 static planned *most_promising(const explorer *e)
 {
-    const double try_price = 0.002;
+    double lowest = INFINITY;
+    for (int i = 0; i < e->plans.count; i++)
+        lowest = fmin(lowest, e->plans.at[i]->score);
     planned *best = NULL;
-    double best_score = INFINITY, lowest = INFINITY;
+    double best_hope = lowest - least_gain;
     for (int i = 0; i < e->plans.count; i++) {
         planned *p = e->plans.at[i];
-        bool is_open = p->tried < 0 ? has_budget(e, 2) : p->tried < p->neighbours.count;
-        double score = p->score + try_price * fmax(p->tried, 0);
-        lowest = fmin(lowest, p->score);
-        if (is_open && score < best_score) {
+        double hope = INFINITY;
+        if (p->tried < 0 && has_budget(e, 2))
+            hope = p->score == lowest ? -INFINITY : p->score - 10 * least_gain;
+        else if (p->tried >= 0 && p->tried < p->neighbours.count)
+            hope = p->neighbours.at[p->tried].score + 2 * (p->score - lowest);
+        if (hope < best_hope) {
             best = p;
-            best_score = score;
+            best_hope = hope;
         }
     }
-    return best && best->score < lowest + neighbour_margin / 4 ? best : NULL;
+    return best;
 }
 
 static sm_status plan_favourites(explorer *e, sm_error *err)
@@ -293,15 +315,14 @@ static sm_status plan_favourites(explorer *e, sm_error *err)
     candidates favourites = list_favourites(e);
     for (int i = 0; i < favourites.count && 3 * e->plans.count <= e->x->most_plans; i++)
         if (favourites.at[i].score < favourites.at[0].score + start_margin)
-            SM_TRY(plan_unless_known(e, &favourites.at[i].strategy, err));
+            SM_TRY(plan_if_new(e, &favourites.at[i].strategy, err));
     return SM_OK;
 }
 
 sm_status sm_explore(sm_arena *arena, const sm_exploration *x, sm_sharding_strategy *best,
                      sm_strategy_cost *cost, sm_error *err)
 {
-    explorer e = {arena, x, .moves.keeps_mesh = x->keeps_mesh, .max_bytes = x->max_bytes,
-                  .planned_effects = {.arena = arena}};
+    explorer e = {arena, x, .moves.keeps_mesh = x->keeps_mesh, .max_bytes = x->max_bytes};
     choose_classes(&e);
     choose_templates(&e);
     SM_TRY(plan_favourites(&e, err));
@@ -309,7 +330,7 @@ sm_status sm_explore(sm_arena *arena, const sm_exploration *x, sm_sharding_strat
         if (p->tried < 0)
             list_neighbours(&e, p);
         else
-            SM_TRY(plan_unless_known(&e, &p->neighbours.at[p->tried++].strategy, err));
+            SM_TRY(plan_if_new(&e, &p->neighbours.at[p->tried++].strategy, err));
     double lowest = INFINITY;
     for (int i = 0; i < e.plans.count; i++)
         if (i == 0 || e.plans.at[i]->score < lowest) {

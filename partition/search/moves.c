@@ -7,21 +7,21 @@ enum { MOST_NEW_AXES = 4 };
 static void remove_class(sm_strategy_axis *axis, int position)
 {
     for (int i = position; i + 1 < axis->count; i++)
-        axis->classes[i] = axis->classes[i + 1];
-    axis->classes[--axis->count] = 0;
+        axis->entries[i] = axis->entries[i + 1];
+    axis->entries[--axis->count] = (sm_strategy_entry){0};
 }
 
 static void insert_class(sm_strategy_axis *axis, int position, int class)
 {
     for (int i = axis->count++; i > position; i--)
-        axis->classes[i] = axis->classes[i - 1];
-    axis->classes[position] = class;
+        axis->entries[i] = axis->entries[i - 1];
+    axis->entries[position] = (sm_strategy_entry){.class = class};
 }
 
 static int position_of(const sm_strategy_axis *axis, int class)
 {
     for (int i = 0; i < axis->count; i++)
-        if (axis->classes[i] == class)
+        if (axis->entries[i].class == class)
             return i;
     return -1;
 }
@@ -45,6 +45,20 @@ void sm_add_class_moves(sm_arena *arena, const sm_move_options *options,
             insert_class(&out->at[out->count - 1].axes[axis], places[p], class);
         }
     }
+}
+
+void sm_add_exception_moves(sm_arena *arena, const sm_move_options *options,
+                            const sm_sharding_strategy *from, int axis, sm_strategies *out)
+{
+    enum { MOST_EXCEPTIONS = 12 };
+    for (int i = 0; i + 1 < from->axes[axis].count; i++)
+        for (int c = -1; c < options->classes.count && c < MOST_EXCEPTIONS; c++) {
+            sm_sharding_strategy next = *from;
+            sm_strategy_entry *entry = &next.axes[axis].entries[i];
+            entry->unless = c < 0 ? 0 : 1 + options->classes.at[c];
+            if (entry->unless != 1 + entry->class)
+                SM_PUSH(arena, *out, next);
+        }
 }
 
 /* Drops axes of one device, and merges neighbours that split nothing. */

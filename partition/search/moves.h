@@ -20,6 +20,11 @@ typedef struct {
 void sm_add_class_moves(sm_arena *arena, const sm_move_options *options,
                         const sm_sharding_strategy *from, int axis, sm_strategies *out);
 
+/* Lets the tensors that have some other class pass over one of an axis's classes, so that they take
+ * a later one. The masks that route tokens to experts thus stay with their tokens. */
+void sm_add_exception_moves(sm_arena *arena, const sm_move_options *options,
+                            const sm_sharding_strategy *from, int axis, sm_strategies *out);
+
 /* Gives an axis a template's classes, hands some of an axis's devices to another axis or to a new
  * one, or puts two axes in the other order. */
 void sm_add_mesh_moves(sm_arena *arena, const sm_move_options *options,

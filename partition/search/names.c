@@ -31,7 +31,8 @@ static void name_after_inputs(namer *n, const sm_graph *graph)
     for (int i = 0; i < graph->inputs.count; i++) {
         const sm_value *input = graph->body->parameters.at[i];
         const char *name = graph->inputs.at[i].name;
-        if (!name || is_number(name) || *slot_of(&n->inputs, name) == &n->inputs)
+        if (!name || is_number(name) || strstr(name, " unless ") ||
+            *slot_of(&n->inputs, name) == &n->inputs)
             name = sm_format(n->arena, "%d", i);
         for (int d = 0; d < input->shape.rank; d++) {
             int class = sm_class_of(n->classes, input, d);

@@ -42,11 +42,15 @@ static sm_directives directives_of(const searcher *s, sm_arena *arena,
                                    const sm_sharding_strategy *strategy)
 {
     const sm_mesh *mesh = mesh_of(s, arena, strategy);
-    sm_dimension_names *dimensions = SM_NEW(arena, sm_dimension_names, mesh->axis_count);
+    sm_dimension_entries *dimensions = SM_NEW(arena, sm_dimension_entries, mesh->axis_count);
     for (int a = 0; a < strategy->axis_count; a++)
-        for (int i = 0; i < strategy->axes[a].count; i++)
+        for (int i = 0; i < strategy->axes[a].count; i++) {
+            sm_strategy_entry entry = strategy->axes[a].entries[i];
             SM_PUSH(arena, dimensions[mesh_axis_of(s, a)],
-                    s->names[strategy->axes[a].classes[i]].dimension);
+                    (sm_dimension_entry){s->names[entry.class].dimension,
+                                         s->names[sm_max(entry.unless - 1, 0)].dimension,
+                                         entry.unless > 0});
+        }
     return (sm_directives){.mesh = mesh, .dimensions = dimensions};
 }
 
@@ -71,6 +75,13 @@ static sm_status plan_strategy(void *context, const sm_sharding_strategy *strate
     return status;
 }
 
+static json_t *text_of(const searcher *s, sm_strategy_entry entry)
+{
+    const char *name = s->names[entry.class].text;
+    return entry.unless ? json_sprintf("%s unless %s", name, s->names[entry.unless - 1].text)
+                        : json_string(name);
+}
+
 static const char *spec_of(const searcher *s, sm_arena *arena, const sm_sharding_strategy *strategy)
 {
     const sm_mesh *mesh = mesh_of(s, arena, strategy);
@@ -80,7 +91,7 @@ static const char *spec_of(const searcher *s, sm_arena *arena, const sm_sharding
         const char *name = mesh->axes[mesh_axis_of(s, a)].name;
         json_t *list = json_array();
         for (int i = 0; i < axis->count; i++)
-            json_array_append_new(list, json_string(s->names[axis->classes[i]].text));
+            json_array_append_new(list, text_of(s, axis->entries[i]));
         json_object_set_new(sizes, name, json_integer(axis->size));
         json_object_set_new(dimensions, name, list);
     }

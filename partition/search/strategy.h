@@ -9,10 +9,15 @@
 
 enum { SM_MAX_STRATEGY_AXES = 5, SM_MAX_AXIS_CLASSES = 14 };
 
+typedef struct {
+    int class;
+    int unless; /* 1 + the class whose tensors are passed over, or 0 */
+} sm_strategy_entry;
+
 /* Unused entries are zero, so that equal strategies have equal bytes. */
 typedef struct {
     int size, count;
-    int classes[SM_MAX_AXIS_CLASSES]; /* in their order of priority */
+    sm_strategy_entry entries[SM_MAX_AXIS_CLASSES]; /* in their order of priority */
 } sm_strategy_axis;
 
 typedef struct {
