@@ -41,6 +41,7 @@ test_overwriting_a_source_or_another_kind_is_refused() {
     launch 0 plan step.hlo --dump passes >/dev/null
     ln -f step.hlo passes/00-*
     echo '<!DOCTYPE html>' >index.html
+    echo '{"name": "mine"}' >other.json
     local job=(launch 0 run step.hlo --inputs inputs.npz) plan=(launch 0 plan step.hlo) before
     for _ in 1 2; do
         "${job[@]}" --stats stats.json --trace trace.json --outputs out.npz
@@ -57,7 +58,8 @@ test_overwriting_a_source_or_another_kind_is_refused() {
     ends_with 2 'of expected results' "${job[@]}" --expect expected.npz --outputs expected.npz
     ends_with 2 "this is a plan's report" "${job[@]}" --stats plan.json
     ends_with 2 "this is a run's stats" "${plan[@]}" --json stats.json
-    ends_with 2 'this is a JSON file of another kind' "${job[@]}" --trace three-way.json
+    ends_with 2 'this is a spec' "${job[@]}" --trace three-way.json
+    ends_with 2 'this is a JSON file of another kind' "${job[@]}" --trace other.json
     ends_with 2 'this is a file of another kind' "${plan[@]}" --html index.html
     ends_with 2 'this is a file of another kind' launch 0 calibrate step.hlo --quick
     ends_with 2 'this is an .npz file' launch 0 tiles '{replicated}' --shape 2 --json out.npz

@@ -81,7 +81,7 @@ test_plans_are_verified_and_match_their_dumps() {
 
 test_utilisation_counts_repeated_work_once() {
     local dot='ROOT z = f32[8,8] dot(x, x), lhs_contracting_dims={1}, rhs_contracting_dims={1}'
-    step_takes 1 'flops_per_second: 1024' "x = f32[8,8] parameter(0) $dot" --devices 4
+    step_takes 1 'flops_per_second: 1024' "x = f32[8,8] parameter(0) $dot" --devices 4 --no-auto
     jq -e '.modelled.utilization == 0.25' "$work/plan.json"
     step_takes 1 'flops_per_second: 1024' "x = f32[8,8] parameter(0), sharding={maximal device=1} $dot,
         sharding={maximal device=1}" --devices 2
@@ -359,7 +359,7 @@ test_plan_warns_of_waste() {
         ROOT y = f32[5,2048] dot(x, w), lhs_contracting_dims={1}, rhs_contracting_dims={0} }' \
         >"$work/dot.hlo"
     plan_has '.warnings | any(test("^input w, .* replicated on 4")) and any(test("^75% .* repeated"))' \
-        "$work/dot.hlo" --devices 4
+        "$work/dot.hlo" --devices 4 --no-auto
     sed -i 's/1024/8192/g' "$work/dot.hlo"
     echo '{"mesh": {"d": 4}, "inputs": {"x": ["d", null], "w": [null, null]}, "outputs": {"0": ["d", null]}}' \
         >"$work/spec.json"

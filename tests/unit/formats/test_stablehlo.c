@@ -210,8 +210,9 @@ static void other_exports_are_refused_with_a_remedy(void **state)
     assert_refused(hlo_try(*state, "func.func @main(%p: tensor<i32> {jax.global_constant = "
                                    "\"_platform_index\"}) { return }"),
                    "platforms=[\"cpu\"]");
-    assert_refused(hlo_try(*state, "ML\xefR\1"), "deserialize_portable_artifact");
-    assert_refused(hlo_try(*state, "\4\1ML\xefR\1"), "jax.export.deserialize");
+    assert_refused(hlo_try(*state, "ML\xefR\1"), "save the program as text");
+    assert_refused(hlo_try(*state, "\4\1ML\xefR\rStableHLO_v1"),
+                   "jax.export or MLIR bytecode that is cut off");
     assert_refused(hlo_try(*state, "module { }"), "needs a function @main");
 }
 

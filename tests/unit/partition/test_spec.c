@@ -106,8 +106,15 @@ static void mistakes_are_explained(void **state)
         {"{\"inputs\": {\"2\": \"{devices=[2,1]0,1}\"}}", "rank 2, but this one has rank 1"},
         {"{" MESH "\"inputs\": {\"x\": [\"date\"]}}", "no axis \"date\""},
         {"{" MESH "\"inputs\": {\"x\": [\"data\", \"data\"]}}", "used twice"},
-        {"{" MESH "\"inputs\": {\"p*\": [null, \"data\"]}}",
-         "\"p*\", for input p['mlp']['down']: the list has 2 entries"},
+        {"{" MESH "\"inputs\": {\"*down\": [null, \"data\"]}}",
+         "\"*down\", for input p['mlp']['down']: the list has 2 entries"},
+        {"{\"dimensions\": {\"data\": [\"x:0\"]}}", "needs a \"mesh\""},
+        {"{" MESH "\"dimensions\": {\"date\": [\"x:0\"]}}", "no axis \"date\""},
+        {"{" MESH "\"dimensions\": {\"data\": \"x:0\"}}", "should read like"},
+        {"{" MESH "\"dimensions\": {\"data\": [\"x\"]}}", "a name and a dimension"},
+        {"{" MESH "\"dimensions\": {\"data\": [\"x:2\"]}}", "\"x\" has no dimension 2"},
+        {"{" MESH "\"dimensions\": {\"data\": [\"x:0 unless y:0\"]}}", "\"y\" matches no input"},
+        {"{\"ignore_annotations\": 1}", "true or false"},
     };
     for (int i = 0; i < SM_COUNT(mistakes); i++)
         assert_refused(try_spec(hlo_graph(*state, program), mistakes[i].spec), mistakes[i].message);
