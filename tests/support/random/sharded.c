@@ -6,6 +6,9 @@
 #include "exec/arguments.h"
 #include "exec/kernels/kernel.h"
 #include "exec/runtime/compile_mode.h"
+#include "job/ports.h"
+#include "job/search.h"
+#include "partition/search/search.h"
 #include "tests/support/plans.h"
 #include "tests/support/random/check.h"
 #include "tests/support/reference.h"
@@ -32,6 +35,17 @@ static sm_status assign_devices(sm_arena *arena, const trial *t, sm_device_map *
     return sm_device_map_assign(arena, devices, ranks, owners, map, err);
 }
 
+/* Links cost nothing on this machine, so that even tiny tensors are worth splitting. */
+static sm_status apply_search(sm_graph *graph, const sm_plan_options *options, sm_error *err)
+{
+    sm_machine machine;
+    const char *spec;
+    SM_TRY(sm_machine_load(graph->arena, "tpu-v5e", &machine, err));
+    machine.link = (sm_link){.bytes_per_second = 1e15};
+    SM_TRY(sm_search_sharding(graph->arena, graph, options, &machine, &spec, err));
+    return sm_search_apply(graph, spec, machine.name, err);
+}
+
 static sm_status prepare(sm_arena *arena, trial *t, sm_error *err)
 {
     const random_program *program = t->program;
@@ -42,7 +56,10 @@ static sm_status prepare(sm_arena *arena, trial *t, sm_error *err)
     options.small_bytes = program->graph->value_count % 2 ? 8 : 0; /* so that some count as large */
     options.block_side = program->graph->node_count % 5; /* so that small scores go in blocks */
     options.small_nests = program->graph->node_count % 3 != 0;
-    SM_TRY(sm_plan_create(arena, program->graph, &options, &t->plan, err));
+    sm_graph *graph = sm_ports_copy(arena, program->graph);
+    if (graph->value_count % 16 == 0)
+        SM_TRY(apply_search(graph, &options, err));
+    SM_TRY(sm_plan_create(arena, graph, &options, &t->plan, err));
     sm_device_map map;
     SM_TRY(assign_devices(arena, t, &map, err));
     sm_cpu *cpu = SM_NEW(arena, sm_cpu, 1);
