@@ -10,7 +10,7 @@ typedef struct sm_estimator sm_estimator;
 
 typedef struct {
     sm_strategy_cost cost;
-    const float *op_seconds; /* by op of the sketch */
+    const float *op_seconds; /* by op of the sketch; one array for all that place tensors alike */
 } sm_estimate;
 
 /* If the search keeps the program's mesh, `mesh_axes` gives its axis for each of a strategy's. */

@@ -186,6 +186,13 @@ static int device_count_of(const sm_sharding_strategy *strategy)
     return devices;
 }
 
+static bool place_alike(const explorer *e, const sm_sharding_strategy *a,
+                        const sm_sharding_strategy *b)
+{
+    return sm_estimate_strategy(e->x->estimator, a).op_seconds ==
+           sm_estimate_strategy(e->x->estimator, b).op_seconds;
+}
+
 /* A template starts with one class, and has those after it that split what it leaves whole. It is
  * made for a small axis, which even a class of few elements can fill. */
 static void choose_templates(explorer *e)
@@ -203,7 +210,7 @@ static void choose_templates(explorer *e)
     }
     sort_candidates(&found);
     for (int i = 0; i < found.count && e->moves.templates.count < MOST_TEMPLATES; i++)
-        if (i == 0 || found.at[i].score > found.at[i - 1].score + 1e-9)
+        if (i == 0 || !place_alike(e, &found.at[i].strategy, &found.at[i - 1].strategy))
             SM_PUSH(e->arena, e->moves.templates, found.at[i].strategy.axes[0]);
     e->max_bytes = max_bytes;
 }

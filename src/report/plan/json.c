@@ -104,7 +104,7 @@ static json_t *sites_json(writer *w, const sm_sites *sites)
     for (int i = 0; i < sites->count; i++) {
         const sm_site *site = sites->at[i];
         /* clang-format off */
-        list = sm_json_append(list, json_pack("{so so so*}",
+        list = sm_json_append(list, json_pack("{so so}",
             "on", sm_json_string(w->arena, sm_site_name(w->arena, w->plan, site)),
             "sharding", sharding_json(w, site->sharding)));
         /* clang-format on */
