@@ -185,6 +185,24 @@ typedef struct {
     double seconds, bytes; /* of moving it, and of the part that one device works on */
 } use_price;
 
+/* A dimension's neighbouring tiles lie along the most minor of its axes. Half of a halo is counted,
+ * since the slices of a stencil share theirs. */
+static double halo_seconds(const sm_estimator *e, const sm_sketch_use *use, const int *loops)
+{
+    const sm_shape *shape = &e->sketch->tensors.at[use->tensor]->shape;
+    const tile *own = &e->tiles[use->tensor];
+    double seconds = 0;
+    for (int d = 0; d < shape->rank; d++) {
+        unsigned axes = 0, minor = 0;
+        for (int a = 0; use->halo[d] && a < e->strategy->axis_count; a++)
+            if (own->dim[a] == d && loops[a] == use->factor[d])
+                axes |= minor = 1U << a;
+        double share = (double)use->halo[d] * e->mesh->devices[axes] / (double)shape->dim[d];
+        seconds += axes ? send_seconds(e, minor, NEIGHBOURS, own->bytes * fmin(share, 1)) / 2 : 0;
+    }
+    return seconds;
+}
+
 /* Prices the exchanges between a tensor's placement and the boxes that the op works on. */
 static use_price price_use(const sm_estimator *e, const sm_sketch_op *op, const sm_sketch_use *use,
                            const int *loops)
@@ -192,7 +210,6 @@ static use_price price_use(const sm_estimator *e, const sm_sketch_op *op, const 
     const sm_shape *shape = &e->sketch->tensors.at[use->tensor]->shape;
     const tile *own = &e->tiles[use->tensor];
     unsigned whole = 0, moved = 0, cut = 0, scattered = 0, summed = 0, transposed = 0;
-    double halos = 0;
     for (int a = 0; a < e->strategy->axis_count; a++) {
         int d = loops[a] == NO_LOOP ? -1 : shape->rank - 1;
         while (d >= 0 && use->factor[d] != loops[a])
@@ -205,12 +222,6 @@ static use_price price_use(const sm_estimator *e, const sm_sketch_op *op, const 
             *(d < 0 ? &whole : own->dim[a] < 0 ? &cut : &moved) |= bit;
         else if (d >= 0 && op->loops[loops[a]].kind == SM_LOOP_IS_TRANSPOSED)
             transposed |= bit;
-        else if (d >= 0 && use->halo[d])
-            halos +=
-                send_seconds(e, bit, NEIGHBOURS,
-                             own->bytes * fmin(1, (double)use->halo[d] * e->strategy->axes[a].size /
-                                                      (double)shape->dim[d])) /
-                2;
     }
     const double *devices = e->mesh->devices;
     double bytes = own->bytes * devices[whole | scattered] / devices[cut];
@@ -220,7 +231,7 @@ static use_price price_use(const sm_estimator *e, const sm_sketch_op *op, const 
                         : collective_seconds(e, whole, RING, bytes)) +
         collective_seconds(e, scattered, RING, bytes) +
         2 * collective_seconds(e, summed, RING, bytes / devices[scattered]);
-    return (use_price){seconds * use->share + halos, bytes};
+    return (use_price){seconds * use->share + halo_seconds(e, use, loops), bytes};
 }
 
 static double work_share(const sm_estimator *e, const sm_sketch_op *op, const int *loops)
