@@ -1,6 +1,8 @@
 /* Joins the factors of a group's members into classes, which are either loops or unrolled. */
 #include "partition/nests/loops.h"
 
+#include "base/map.h"
+
 enum {
     MAX_CLASSES = 64,
     MAX_UNROLLED_OPS = 2000,
@@ -30,7 +32,9 @@ typedef struct {
     int class_count;
     int roots[MAX_CLASSES];
     const sm_split *splits[MAX_CLASSES];
-    uint64_t looped; /* the classes that are not unrolled */
+    bool shares_reads; /* factors that run along one dimension of one operand are one class */
+    sm_map readers;    /* a slot for each such dimension */
+    uint64_t looped;   /* the classes that are not unrolled */
 } analysis;
 
 sm_member *sm_member_behind(const sm_nest_group *group, const sm_node *user, int operand)
@@ -61,7 +65,17 @@ static bool is_short(const sm_split *split)
     return !split->axis && split->longest <= SM_LONGEST_UNROLLED;
 }
 
-static void link_operand(const analysis *a, int member, int operand)
+static void share_read(analysis *a, const sm_value *value, int dim, slot *own)
+{
+    void **reader = sm_map_slot(&a->readers, (int[]){value->id, dim}, 2 * sizeof(int));
+    slot *other = *reader ? *reader : own;
+    while (&a->slots[other->parent] != other)
+        other = &a->slots[other->parent];
+    join(other, own);
+    *reader = other;
+}
+
+static void link_operand(analysis *a, int member, int operand)
 {
     const sm_node *node = a->group->members[member].node;
     const sm_value *value = node->operands[operand];
@@ -77,6 +91,8 @@ static void link_operand(const analysis *a, int member, int operand)
         } else if (own) {
             own->in_memory = true;
             own->streamed |= !value->node || value->node->op != SM_OP_BROADCAST;
+            if (a->shares_reads)
+                share_read(a, value, d, own);
         }
     }
 }
@@ -105,7 +121,7 @@ static void make_slots(sm_arena *arena, analysis *a)
 
 /* Joins the slots. A class that one member has twice would need two indices at once, so it is
  * unrolled. */
-static void find_classes(const analysis *a)
+static void find_classes(analysis *a)
 {
     const sm_nest_group *g = a->group;
     for (int m = 0; m < g->count; m++)
@@ -330,10 +346,28 @@ static bool assign(sm_arena *arena, analysis *a)
            number_loops(a);
 }
 
-bool sm_assign_loops(sm_arena *arena, const sm_nest_group *group)
+/* Gives how many factors are unrolled, or -1 if the loops cannot be assigned. */
+static int try_assigning(sm_arena *arena, const sm_nest_group *group, bool shares_reads)
 {
     sm_arena *temporary = sm_arena_child(arena);
-    const bool assigned = assign(temporary, &(analysis){.group = group});
+    analysis a = {.group = group, .shares_reads = shares_reads, .readers = {.arena = temporary}};
+    int unrolled = assign(temporary, &a) ? 0 : -1;
+    for (int m = 0; unrolled >= 0 && m < group->count; m++)
+        for (int f = 0; f < group->members[m].factors.count; f++)
+            unrolled += group->members[m].loop[f] < 0;
     sm_arena_destroy(temporary);
-    return assigned;
+    return unrolled;
+}
+
+bool sm_has_loops(sm_arena *arena, const sm_nest_group *group)
+{
+    return try_assigning(arena, group, false) >= 0;
+}
+
+/* Members that read one operand share their loops and so their loads, unless that does harm. */
+bool sm_assign_loops(sm_arena *arena, const sm_nest_group *group)
+{
+    const int apart = try_assigning(arena, group, false);
+    const int together = apart < 0 ? -1 : try_assigning(arena, group, true);
+    return (together >= 0 && together <= apart) || sm_has_loops(arena, group);
 }

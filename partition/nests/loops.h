@@ -30,8 +30,11 @@ typedef struct {
 /* The member that computes an operand of a member, or NULL if the operand is read from memory. */
 sm_member *sm_member_behind(const sm_nest_group *group, const sm_node *user, int operand);
 
-/* Sets each member's loops, or gives false if the group should not be a nest. The loops form a
- * tree, so that no member is computed again for a loop that it does not depend on. */
+/* Whether the group suits a nest. Its loops must form a tree, so that no member is computed again
+ * for a loop that it does not depend on. */
+bool sm_has_loops(sm_arena *arena, const sm_nest_group *group);
+
+/* The same, and sets each member's loops. */
 bool sm_assign_loops(sm_arena *arena, const sm_nest_group *group);
 
 #endif

@@ -207,7 +207,7 @@ static bool grow(former *f)
         if (!choose_role(f, node, &role))
             continue;
         add_member(f, node, role);
-        if (sm_assign_loops(f->arena, &f->group)) {
+        if (sm_has_loops(f->arena, &f->group)) {
             offer_producers(f, node);
             continue;
         }
@@ -317,7 +317,7 @@ static bool can_end_group(const former *f, const sm_node *node)
 static void try_group(former *f, sm_node *last)
 {
     add_member(f, last, SM_MEMBER_STORED);
-    if (sm_assign_loops(f->arena, &f->group)) {
+    if (sm_has_loops(f->arena, &f->group)) {
         while (!grow(f))
             continue;
         drop_outer_views(f);

@@ -97,13 +97,22 @@ static bool wants_view(const finder *f, const sm_node *view)
     return !unrolls_long_row(view);
 }
 
-/* A fusion reads a pad, a roll or a halo in patches, where a nest would need a copy of it. */
+static const sm_region *region_of_source(const sm_value *value)
+{
+    while (value->node && sm_passes_patches(value->node))
+        value = value->node->operands[0];
+    return value->region;
+}
+
+/* A fusion reads a pad, a roll or a halo in patches, where a nest would need a copy of it. A copy
+ * before the loop around the node costs little. */
 static bool reads_patches(const finder *f, const sm_node *node)
 {
     for (int i = 0; i < node->operand_count; i++) {
         const sm_value *operand = node->operands[i];
         if (!traits_behind(f, node, i) && sm_may_be_patches(f->devices, operand) &&
-            operand->placement->largest >= FEWEST_ELEMENTS)
+            operand->placement->largest >= FEWEST_ELEMENTS &&
+            region_of_source(operand) == node->parent)
             return true;
     }
     return false;

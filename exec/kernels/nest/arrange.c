@@ -85,6 +85,24 @@ static double access_cost(const sm_term *access, int loop, double lanes)
     return stride * sm_type_size(access->type) < LINE_BYTES ? 1.5 : 2;
 }
 
+/* The instructions for the loads that a term uses more often than they change. One with gaps
+ * between its lanes is cheap only if there is room to pack it. */
+static double repeated_load_cost(const sm_terms *terms, const sm_term *user, int loop, double lanes)
+{
+    double cost = 0;
+    for (int i = 0; i < user->in_count; i++) {
+        const sm_term *in = user->in[i];
+        const sm_loop_set others = in->loops & ~(1u << loop);
+        if (in->kind != SM_TERM_LOAD || in->in_count || !has(in->loops, loop) ||
+            in->loops == (user->loops | user->reduced))
+            continue;
+        const double steps = fmin((double)terms->length[loop], SM_MOST_NEST_LANES);
+        if (sm_terms_trips(terms, others) * steps > SM_MOST_BUFFERED)
+            cost += access_cost(in, loop, lanes);
+    }
+    return cost;
+}
+
 /* The instructions of all terms, if those that depend on the loop have their lanes along it. */
 static double work_with_lanes(const sm_terms *terms, int loop, int vector_bytes)
 {
@@ -101,7 +119,8 @@ static double work_with_lanes(const sm_terms *terms, int loop, int vector_bytes)
             cost = access_cost(term, loop, lanes);
         else if (term->kind == SM_TERM_REDUCE && !has(loops, loop))
             cost = SCALAR_SUM_COST;
-        work += cost * sm_terms_trips(terms, loops);
+        work +=
+            (cost + repeated_load_cost(terms, term, loop, lanes)) * sm_terms_trips(terms, loops);
         if (has(term->reduced, loop))
             work += FOLD_COST * sm_terms_trips(terms, term->loops);
     }
@@ -239,6 +258,28 @@ static void order_loops(const sm_terms *terms, sm_arrangement *a)
     }
 }
 
+/* Whether the kernel goes through more runs of memory at once than the processor's prefetchers
+ * follow. Each index of a loop that lies inside the lanes' loop has runs of its own. */
+static bool has_many_runs(const sm_terms *terms, const sm_arrangement *a, int64_t cache_bytes)
+{
+    enum { FOLLOWED_RUNS = 16, SHORTEST_RUN = 1024 };
+    sm_loop_set inside = 0;
+    double runs = 0, bytes = 0;
+    int position = a->count - 1;
+    for (; position >= 0 && !has(a->vectors, a->order[position]); position--)
+        inside |= 1u << a->order[position];
+    for (int t = 0; position >= 0 && t < terms->all.count; t++) {
+        const sm_term *term = terms->all.at[t];
+        const int loop = a->order[position], size = sm_type_size(term->type);
+        if (is_access(term) && term->at.stride[loop] == 1 &&
+            terms->length[loop] * size >= SHORTEST_RUN) {
+            runs += sm_terms_trips(terms, term->loops & inside);
+            bytes += sm_terms_trips(terms, term->loops) * size;
+        }
+    }
+    return runs > FOLLOWED_RUNS && bytes > 2 * (double)cache_bytes;
+}
+
 /* Threads */
 
 static sm_loop_set find_parallel(const sm_terms *terms)
@@ -359,5 +400,6 @@ sm_arrangement sm_arrange(sm_terms *terms, const sm_call *call, bool in_parts)
     find_totals(terms);
     choose_split(terms, call, &a);
     find_interleaved(terms, a.vectors);
+    a.prefetches = has_many_runs(terms, &a, call->cpu->l2_bytes);
     return a;
 }

@@ -15,6 +15,7 @@ typedef struct {
     int64_t parts;
     double work;  /* about how many vector instructions it takes in all */
     bool crossed; /* lanes are so far apart in memory that each needs its own cache line */
+    bool prefetches;
 } sm_arrangement;
 
 /* May merge loops and rewrite stores. With `in_parts` it merges nothing, for a caller that runs
@@ -27,7 +28,10 @@ static inline sm_loop_set sm_ranged_loops(const sm_arrangement *arrangement)
     return arrangement->parallel | (arrangement->split < 0 ? 0 : 1u << arrangement->split);
 }
 
-/* The least work that is worth handing to another thread. */
-enum { SM_NEST_TASK_WORK = 1 << 14 };
+enum {
+    SM_NEST_TASK_WORK = 1 << 14, /* the least that is worth handing to another thread */
+    SM_MOST_NEST_LANES = 128,
+    SM_MOST_BUFFERED = 1 << 16 /* elements of one term in scratch */
+};
 
 #endif

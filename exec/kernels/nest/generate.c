@@ -68,6 +68,15 @@ static sm_code_value lane_steps(const generator *g, sm_type type, int64_t step, 
     return sm_code_integers(g->code, type, steps, lanes);
 }
 
+/* Asks for the lines that a later step of an access will touch. */
+static void prefetch(const generator *g, const sm_code_access *access)
+{
+    enum { LINE = 64, AHEAD = 4 * LINE };
+    for (int at = 0; at < access->lanes * sm_type_size(access->type); at += LINE)
+        sm_code_line(g->code, "call void @llvm.prefetch.p0(ptr %s, i32 0, i32 3, i32 1)",
+                     sm_code_offset(g->code, access->base, (sm_code_value){0}, 0, AHEAD + at).text);
+}
+
 static sm_code_access access_of(const generator *g, const sm_term *term)
 {
     const int loop = sm_lane_loop(g->schedule, term->loops);
@@ -76,6 +85,8 @@ static sm_code_access access_of(const generator *g, const sm_term *term)
                              .type = term->type,
                              .lanes = lanes_of(g, term->loops),
                              .stride = loop < 0 ? 0 : term->at.stride[loop]};
+    if (!offset && access.stride == 1 && g->schedule->arrangement.prefetches)
+        prefetch(g, &access);
     if (!offset)
         return access;
     const sm_code_value offsets = g->values[offset->id];

@@ -9,7 +9,7 @@
 #include "exec/kernels/loop/totals.h"
 #include "ir/emit.h"
 
-enum { LINE = 64, LANES = SM_INTERPRETED_LANES };
+enum { LINE = 64, LANES = SM_MOST_NEST_LANES };
 
 typedef struct {
     int64_t block;           /* its offset in scratch; a reduction has one for each total */

@@ -5,8 +5,6 @@
 
 #include "exec/kernels/nest/schedule.h"
 
-enum { SM_INTERPRETED_LANES = 128 };
-
 typedef struct sm_nest_interpreter sm_nest_interpreter;
 
 /* The schedule must last as long as the interpreter. */

@@ -95,7 +95,7 @@ sm_status sm_prepare_nest(sm_arena *arena, const sm_call *call, sm_kernel *out, 
         return SM_OK;
     }
     const sm_isa isa = call->cpu->isa;
-    const sm_nest_schedule *schedule = sm_schedule_terms(terms, &a, isa, SM_INTERPRETED_LANES);
+    const sm_nest_schedule *schedule = sm_schedule_terms(terms, &a, isa, SM_MOST_NEST_LANES);
     sm_nest_kernel *k = create_kernel(arena, schedule, call);
     SM_TRY(sm_nest_interpreter_create(own, schedule, isa, &k->interpreter, err));
     k->thread_bytes =

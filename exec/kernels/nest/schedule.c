@@ -7,13 +7,7 @@
 
 #include "exec/codegen/code.h"
 
-enum {
-    LEAST_KEPT_COST = 10,
-    MAX_BUFFER_ELEMENTS = 1 << 16, /* of one, for each lane */
-    MAX_BUFFERS_ELEMENTS = 1 << 19,
-    MOST_LANES = 256,
-    LINE = 64
-};
+enum { LEAST_KEPT_COST = 10, MAX_BUFFERS_ELEMENTS = 1 << 19, LINE = 64 };
 
 typedef struct {
     bool available;
@@ -21,6 +15,7 @@ typedef struct {
     int cost;                 /* of computing it again, with the terms that it shares loops with */
     const sm_nest_body *home; /* where it was computed last */
     sm_nest_step *step;
+    sm_row_buffer *packed; /* that holds it for the loop at hand */
 } term_facts;
 
 typedef struct {
@@ -59,24 +54,34 @@ static const sm_nest_body *common_outer(const sm_nest_body *a, const sm_nest_bod
     return a;
 }
 
+/* Gives NULL if the buffer would be too large. `outer` has the loops that stay fixed while it is in
+ * use. */
+static sm_row_buffer *add_buffer(scheduler *s, const sm_term *term, sm_loop_set outer)
+{
+    const sm_loop_set loops = term->loops & ~outer;
+    const double elements =
+        sm_terms_trips(s->out->terms, loops) *
+        (sm_lane_loop(s->out, term->loops & outer) < 0 ? 1 : SM_MOST_NEST_LANES);
+    if (elements > SM_MOST_BUFFERED || s->kept_elements + elements > MAX_BUFFERS_ELEMENTS)
+        return NULL;
+    s->kept_elements += elements;
+    sm_row_buffer *buffer = SM_COPY(s->arena, &(sm_row_buffer){.loops = loops}, 1);
+    SM_PUSH(s->arena, s->kept, (kept_term){term, buffer});
+    return buffer;
+}
+
 /* Gives the buffer from which a term that an earlier loop computed can be loaded, or NULL. */
 static sm_row_buffer *find_buffer(scheduler *s, const sm_term *term, const sm_nest_body *body)
 {
     term_facts *facts = &s->facts[term->id];
-    if (!facts->home || facts->home->bound != body->bound || facts->cost < LEAST_KEPT_COST ||
-        term->reducer)
-        return NULL;
-    const sm_loop_set outer = common_outer(facts->home, body)->bound, loops = term->loops & ~outer;
-    if (facts->step->buffer)
-        return facts->step->buffer->loops == loops ? facts->step->buffer : NULL;
-    const double elements = sm_terms_trips(s->out->terms, loops) *
-                            (sm_lane_loop(s->out, term->loops & outer) < 0 ? 1 : MOST_LANES);
-    if (elements > MAX_BUFFER_ELEMENTS || s->kept_elements + elements > MAX_BUFFERS_ELEMENTS)
-        return NULL;
-    s->kept_elements += elements;
-    facts->step->buffer = SM_COPY(s->arena, &(sm_row_buffer){.loops = loops}, 1);
-    SM_PUSH(s->arena, s->kept, (kept_term){term, facts->step->buffer});
-    return facts->step->buffer;
+    if (facts->packed || !facts->home || facts->home->bound != body->bound ||
+        facts->cost < LEAST_KEPT_COST || term->reducer)
+        return facts->packed;
+    const sm_loop_set outer = common_outer(facts->home, body)->bound;
+    if (!facts->step->buffer)
+        facts->step->buffer = add_buffer(s, term, outer);
+    sm_row_buffer *buffer = facts->step->buffer;
+    return buffer && buffer->loops == (term->loops & ~outer) ? buffer : NULL;
 }
 
 static int visit_inputs(scheduler *s, const sm_term *term, const sm_nest_body *body,
@@ -129,7 +134,7 @@ static void add_value(const scheduler *s, sm_nest_body *body, const needed_term 
     }
 }
 
-/* A goal is a store, or a reduction that is to take a term. */
+/* A goal is a store, a reduction that is to take a term, or a load that is to be packed. */
 static sm_loop_set loops_of_goal(const sm_term *goal)
 {
     return goal->loops | goal->reduced;
@@ -145,26 +150,55 @@ static int next_loop(const scheduler *s, const sm_term *goal, sm_loop_set bound)
 
 static void fill_body(scheduler *s, sm_nest_body *body, sm_term_list goals);
 
+static void add_loops(scheduler *s, sm_nest_body *body, sm_term_list goals);
+
+/* Lists the loads with gaps between their lanes that each step of `inner` would repeat. */
+static void find_packed(scheduler *s, sm_term *term, const sm_nest_body *inner,
+                        sm_term_list *packed)
+{
+    term_facts *facts = &s->facts[term->id];
+    if (facts->available || facts->packed || facts->visit == s->visit)
+        return;
+    facts->visit = s->visit;
+    for (int i = 0; i < term->in_count; i++)
+        find_packed(s, term->in[i], inner, packed);
+    const int lanes = sm_lane_loop(s->out, term->loops);
+    if (term->kind == SM_TERM_LOAD && !term->in_count && lanes >= 0 &&
+        term->at.stride[lanes] != 1 && !(term->loops >> inner->loop & 1) &&
+        (facts->packed = add_buffer(s, term, inner->outer->bound)))
+        SM_PUSH(s->arena, *packed, term);
+}
+
+/* Loads that the loop would repeat are first packed into buffers, by a loop of their own. */
+static void add_loop(scheduler *s, sm_nest_body *body, int loop, sm_term_list goals)
+{
+    sm_nest_body *inner = SM_NEW(s->arena, sm_nest_body, 1);
+    sm_term_list packed = {0};
+    *inner = (sm_nest_body){.outer = body, .loop = loop, .bound = body->bound | 1u << loop};
+    s->visit++;
+    for (int g = 0; g < goals.count; g++) {
+        sm_term *goal = goals.at[g];
+        find_packed(s, goal, inner, &packed);
+        if (goal->reduced >> loop & 1 && goal->monoid == SM_SUM && sm_type_is_inexact(goal->type))
+            SM_PUSH(s->arena, inner->sums, goal);
+    }
+    add_loops(s, body, packed);
+    fill_body(s, inner, goals);
+    add_step(s, body, (sm_nest_step){.kind = SM_NEST_LOOP, .body = inner});
+    for (int p = 0; p < packed.count; p++)
+        s->facts[packed.at[p]->id].packed = NULL;
+}
+
 static void add_loops(scheduler *s, sm_nest_body *body, sm_term_list goals)
 {
     for (int position = 0; position < s->out->arrangement.count; position++) {
         const int loop = s->out->arrangement.order[position];
-        sm_nest_body *inner = SM_NEW(s->arena, sm_nest_body, 1);
-        *inner = (sm_nest_body){.outer = body, .loop = loop, .bound = body->bound | 1u << loop};
         sm_term_list own = {0};
-        for (int g = 0; g < goals.count; g++) {
-            sm_term *goal = goals.at[g];
-            if (next_loop(s, goal, body->bound) != loop)
-                continue;
-            SM_PUSH(s->arena, own, goal);
-            if (goal->reduced >> loop & 1 && goal->monoid == SM_SUM &&
-                sm_type_is_inexact(goal->type))
-                SM_PUSH(s->arena, inner->sums, goal);
-        }
-        if (own.count) {
-            fill_body(s, inner, own);
-            add_step(s, body, (sm_nest_step){.kind = SM_NEST_LOOP, .body = inner});
-        }
+        for (int g = 0; g < goals.count; g++)
+            if (next_loop(s, goals.at[g], body->bound) == loop)
+                SM_PUSH(s->arena, own, goals.at[g]);
+        if (own.count)
+            add_loop(s, body, loop, own);
     }
 }
 
@@ -201,7 +235,8 @@ static void fill_body(scheduler *s, sm_nest_body *body, sm_term_list goals)
         if (is_within(loops_of_goal(goal), body->bound))
             add_step(s, body,
                      (sm_nest_step){.kind = goal->reduced ? SM_NEST_ACCUMULATE : SM_NEST_COMPUTE,
-                                    .term = goal});
+                                    .term = goal,
+                                    .buffer = s->facts[goal->id].packed});
     }
     for (int n = 0; n < needed.count; n++)
         s->facts[needed.at[n].term->id].available = false;
@@ -256,24 +291,52 @@ static int live_bytes(const scheduler *s, const sm_nest_body *body, int loop)
     return most;
 }
 
-/* A step takes several vectors if they fit in the registers, so that their latencies overlap. */
-static void choose_widths(const scheduler *s, const sm_nest_body *body, sm_isa isa, int lanes)
+/* How many vectors the terms along a loop need to keep the processor busy, if their longest chain
+ * is too long for it to overlap one step with the next. */
+static int vectors_for_latency(const scheduler *s, int loop)
+{
+    enum { LONG_CHAIN = 30, LARGEST_BODY = 600, CHAINS_IN_FLIGHT = 10 };
+    const sm_term_list *all = &s->out->terms->all;
+    int *chain = SM_NEW(s->arena, int, all->count), longest = 0, total = 0;
+    for (int t = 0; t < all->count; t++) {
+        const sm_term *term = all->at[t];
+        if (!(term->loops >> loop & 1))
+            continue;
+        for (int i = 0; i < term->in_count; i++)
+            chain[t] = (int)sm_max(chain[t], chain[term->in[i]->id]);
+        chain[t] += sm_term_cost(term);
+        total += sm_term_cost(term);
+        longest = (int)sm_max(longest, chain[t]);
+    }
+    return longest < LONG_CHAIN
+               ? 1
+               : (int)sm_min(CHAINS_IN_FLIGHT * longest / total, 2 * LARGEST_BODY / total);
+}
+
+/* A step takes several vectors if they fit in the registers, or if spilling them costs less than
+ * waiting for a long chain. */
+static int fitting_lanes(const scheduler *s, const sm_nest_body *body, sm_isa isa)
 {
     enum { MOST_VECTORS = 4, SPARE_REGISTERS = 3 };
+    const int lanes = sm_code_vector_bytes(isa) / 4, live = live_bytes(s, body, body->loop);
+    const int wanted = vectors_for_latency(s, body->loop);
+    int vectors = MOST_VECTORS;
+    while (vectors > sm_max(wanted, 1) &&
+           vectors * live > 4 * (sm_code_vector_registers(isa) - SPARE_REGISTERS))
+        vectors /= 2;
+    return vectors * lanes;
+}
+
+static void choose_widths(const scheduler *s, const sm_nest_body *body, sm_isa isa, int lanes)
+{
     for (int i = 0; i < body->steps.count; i++) {
         const sm_nest_body *inner = body->steps.at[i]->body;
         if (!inner)
             continue;
         choose_widths(s, inner, isa, lanes);
-        if (!(s->out->arrangement.vectors >> inner->loop & 1))
-            continue;
-        const int bytes = sm_code_vector_bytes(isa), live = live_bytes(s, inner, inner->loop);
-        int *width = &s->out->width[inner->loop],
-            fitting = lanes ? lanes : MOST_VECTORS * bytes / 4;
-        while (!lanes && fitting > bytes / 4 &&
-               fitting * live > (sm_code_vector_registers(isa) - SPARE_REGISTERS) * bytes)
-            fitting /= 2;
-        *width = (int)sm_min(*width, fitting);
+        int *width = &s->out->width[inner->loop];
+        if (*width > 1)
+            *width = (int)sm_min(*width, lanes ? lanes : fitting_lanes(s, inner, isa));
     }
 }
 
@@ -312,8 +375,9 @@ const sm_nest_schedule *sm_schedule_terms(const sm_terms *terms, const sm_arrang
     find_costs(&s, terms);
     fill_body(&s, body, terms->stores);
     for (int loop = 0; loop < terms->loop_count; loop++)
-        out->width[loop] =
-            arrangement->vectors >> loop & 1 ? (int)sm_min(terms->length[loop], MOST_LANES) : 1;
+        out->width[loop] = arrangement->vectors >> loop & 1
+                               ? (int)sm_min(terms->length[loop], SM_MOST_NEST_LANES)
+                               : 1;
     choose_widths(&s, body, isa, lanes);
     place_buffers(&s);
     return out;

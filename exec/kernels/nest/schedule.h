@@ -5,7 +5,8 @@
 
 #include "exec/kernels/nest/arrange.h"
 
-/* Scratch that holds a costly term from one pass over a row until the next. */
+/* Scratch that holds a costly term from one pass over a row until the next, or a load with its
+ * lanes made adjacent. */
 typedef struct {
     sm_loop_set loops; /* that index it */
     int64_t offset;    /* in bytes */
