@@ -256,6 +256,16 @@ static void drop_needless_update(const planner *p, const sm_value *state)
 
 /* Regions */
 
+/* Whether a nest may leave a value that becomes no state in the buffer of a loop's state, which
+ * then gets another buffer for its next value. That keeps a third tensor out of the caches. */
+static bool may_displace(const planner *p, const sm_value *result, const sm_value *state)
+{
+    for (int i = 0; i < result->node->result_count; i++)
+        if (p->becomes[result->node->results[i]->id])
+            return false;
+    return result->node->op == SM_OP_NEST && state->region->owner;
+}
+
 static bool may_take(const planner *p, const sm_value *result, const sm_value *root)
 {
     for (int i = 0; i < result->index; i++)
@@ -263,7 +273,7 @@ static bool may_take(const planner *p, const sm_value *result, const sm_value *r
             return false;
     /* An instance whose loop has ended skips only the nodes that vary as its state does. */
     const sm_value *state = p->occupies[root->id];
-    return !state || (state == p->becomes[result->id] &&
+    return !state || ((state == p->becomes[result->id] || may_displace(p, result, state)) &&
                       state->placement->manual == result->placement->manual);
 }
 

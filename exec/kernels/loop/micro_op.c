@@ -21,8 +21,6 @@ static sm_micro_op_runner *find_runner(const sm_micro_op_set *set, int code, sm_
 {
     if (code == SM_MICRO_COPY || code == SM_MICRO_SPREAD)
         return set->move;
-    if (code == SM_MICRO_CHAIN)
-        return set->chain;
     switch (type) {
     case SM_S32:
         return set->s32;

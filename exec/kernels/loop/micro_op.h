@@ -28,11 +28,7 @@ enum {
     SM_MICRO_ROUND, /* `detail` is set, here and in NARROW, if a NaN came from the type itself */
     SM_MICRO_NARROW,
     SM_MICRO_COPY,
-    /* Fills row r of the block with element first_row + r. If `detail` is set, only chains read it,
-     * and it stops after their first group. */
-    SM_MICRO_SPREAD,
-
-    SM_MICRO_CHAIN, /* see chain.h; its output is a sum, or negative */
+    SM_MICRO_SPREAD, /* fills row r of the block with element first_row + r */
 
     /* The last two codes name values, and are never run. */
     SM_MICRO_INPUT,
@@ -55,7 +51,6 @@ typedef struct {
 } sm_loop_block;
 
 typedef struct sm_micro_op sm_micro_op;
-typedef struct sm_chain_link sm_chain_link;
 typedef void sm_micro_op_runner(const sm_micro_op *micro_op, const sm_loop_block *block);
 
 /* The output may be the same memory as an input whose elements have the same size. */
@@ -64,7 +59,6 @@ struct sm_micro_op {
     int code, detail;
     sm_type type;   /* of the last input */
     int out, in[3]; /* slots */
-    const sm_chain_link *links;
 };
 
 enum { SM_TRANSPOSE_SIDE = 16, SM_FEWEST_CHANNELS = 16 };
@@ -81,8 +75,7 @@ typedef struct {
 
 /* One instruction set's runners. Each passes the codes that it lacks on to a more general one. */
 typedef struct {
-    int group; /* the elements that a chain holds */
-    sm_micro_op_runner *s32, *u32, *s64, *u64, *f32, *f64, *c64, *c128, *resize, *move, *chain;
+    sm_micro_op_runner *s32, *u32, *s64, *u64, *f32, *f64, *c64, *c128, *resize, *move;
     void (*pool)(float *to, const sm_windows *windows);
     /* Copies every other 32-bit element. */
     void (*pick_even)(void *to, const void *from, int64_t count);

@@ -25,31 +25,8 @@ static void run_empty(const void *state, const sm_call *call, void *scratch)
     }
 }
 
-static bool overwrites_operand(const sm_call *call, const sm_view *result)
-{
-    for (int i = 0; i < call->node->operand_count; i++)
-        if (call->operands[i].data == result->data)
-            return true;
-    return false;
-}
-
-/* Writing past the caches saves reading what is about to be overwritten. That gains nothing if the
- * results would have stayed there, or are an operand's memory. */
-static bool should_stream(const sm_tiling *t, const sm_call *call)
-{
-    int64_t bytes = 0;
-    for (int s = t->operand_count; s < t->stream_count; s++) {
-        if (t->streams[s].monoid != SM_NO_MONOID)
-            continue;
-        if (t->streams[s].staged || overwrites_operand(call, sm_call_view(call, s)))
-            return false;
-        bytes += t->streams[s].size;
-    }
-    return bytes > 0 && t->elements >= call->cpu->l3_bytes / 2 / bytes;
-}
-
 static sm_micro_program compile(sm_arena *arena, sm_arena *temporary, const sm_call *call,
-                                const sm_tiling *t, bool streams)
+                                const sm_tiling *t)
 {
     const sm_node *node = call->node;
     sm_formula formula = node->op == SM_OP_FUSION
@@ -59,8 +36,7 @@ static sm_micro_program compile(sm_arena *arena, sm_arena *temporary, const sm_c
     sm_pace *paces = SM_NEW(temporary, sm_pace, t->operand_count);
     for (int i = 0; i < t->operand_count; i++)
         paces[i] = t->streams[i].pace;
-    sm_micro_program_options options = {call->cpu->isa, paces,   t->elements == 1,
-                                        t->flat,        streams, 0};
+    sm_micro_program_options options = {call->cpu->isa, paces, t->elements == 1, t->flat, 0};
     if (t->axes[SM_COLUMNS].reduced)
         options.fold =
             t->flat && !t->axes[SM_ROWS].reduced ? SM_MICRO_FOLD_ROWS : SM_MICRO_FOLD_ALL;
@@ -147,7 +123,7 @@ static bool is_one_block(const sm_loop *loop)
     for (int s = 0; s < t->stream_count; s++)
         if (t->streams[s].staged || t->streams[s].pace == SM_PER_ROW)
             return false;
-    return !t->reduces && !loop->program.streams && t->block == t->elements;
+    return !t->reduces && t->block == t->elements;
 }
 
 static sm_loop *create_loop(sm_arena *arena, const sm_call *call, bool in_parts)
@@ -155,8 +131,7 @@ static sm_loop *create_loop(sm_arena *arena, const sm_call *call, bool in_parts)
     sm_loop *loop = SM_NEW(arena, sm_loop, 1);
     sm_arena *temporary = sm_arena_child(arena);
     loop->tiling = sm_tiling_arrange(arena, temporary, call, in_parts);
-    loop->program = compile(arena, temporary, call, &loop->tiling,
-                            !in_parts && should_stream(&loop->tiling, call));
+    loop->program = compile(arena, temporary, call, &loop->tiling);
     sm_arena_destroy(temporary);
 
     sm_tiling_cut(&loop->tiling, sm_micro_program_block_limit(&loop->program, call->cpu->l1_bytes));

@@ -4,7 +4,7 @@
 #include <limits.h>
 #include <string.h>
 
-#include "exec/kernels/loop/chain.h"
+#include "base/arith.h"
 
 enum { NONE = -1, FOREVER = INT_MAX, LINE = 64, SMALLEST_BLOCK = 256, LARGEST_BLOCK = 1024 };
 
@@ -19,9 +19,6 @@ typedef struct {
     int position; /* in its stage */
     int last_use; /* a position in its stage, or FOREVER */
     int slot;
-    bool uniform; /* it is spread from one element over the whole block */
-    bool accumulates;
-    bool read_whole; /* by a micro-op outside any chain */
 } op_facts;
 
 typedef struct {
@@ -33,7 +30,7 @@ typedef struct {
     sm_formula *formula;
     const sm_micro_program_options *options;
     op_facts *facts;
-    int *uses; /* of each of the formula's own micro-ops; an output counts as several */
+    int *uses; /* of each of the formula's own micro-ops */
     SM_LIST(int) order[STAGE_COUNT];
     SM_LIST(register_facts) registers;
     int first_register;
@@ -52,25 +49,15 @@ static int size_of(const assembler *a, int index)
 static void count_uses(assembler *a)
 {
     for (int i = 0; i < a->formula->output_count; i++)
-        a->uses[a->formula->outputs[i].formula_op] += 2;
+        a->uses[a->formula->outputs[i].formula_op]++;
     for (int i = a->formula->ops.count - 1; i >= 0; i--)
         for (int j = 0; a->uses[i] && j < op_at(a, i)->in_count; j++)
             a->uses[op_at(a, i)->in[j]]++;
 }
 
-/* A product or masking of inputs and constants waits for its only user, so a chain need not put it
- * aside. */
-static bool waits_for_user(const assembler *a, int index)
-{
-    const sm_formula_op *formula_op = op_at(a, index);
-    return (formula_op->code == SM_OP_MULTIPLY || formula_op->code == SM_OP_AND) &&
-           a->uses[index] == 1 && op_at(a, formula_op->in[0])->in_count == 0 &&
-           op_at(a, formula_op->in[1])->in_count == 0;
-}
-
 static op_facts new_facts(sm_pace pace, int position, int last_use, int slot)
 {
-    return (op_facts){pace, NONE, position, last_use, slot, false, false, false};
+    return (op_facts){pace, NONE, position, last_use, slot};
 }
 
 /* Puts a micro-op at the end of a stage. The values that it reads from other stages keep their
@@ -82,15 +69,11 @@ static void schedule(assembler *a, int index, stage where)
     const sm_formula_op *formula_op = op_at(a, index);
     int position = a->order[where].count;
     bool spreads = where == SPREAD || where == ROW;
-    bool chained =
-        where == BLOCKS && sm_chain_accepts(formula_op->code, formula_op->type, formula_op->detail);
     a->facts[index] = new_facts(paces[where], position, spreads ? FOREVER : position, NONE);
-    a->facts[index].uniform = where == SPREAD || (where == ROW && !a->options->flat);
     for (int j = 0; j < formula_op->in_count; j++) {
         op_facts *in = &a->facts[formula_op->in[j]];
         bool is_near = !spreads && in->pace == paces[where] && in->last_use != FOREVER;
         in->last_use = is_near ? position : FOREVER;
-        in->read_whole |= !chained;
     }
     SM_PUSH(a->formula->arena, a->order[where], index);
 }
@@ -119,9 +102,6 @@ static void schedule_op(assembler *a, int index)
 {
     static const stage stages[] = {ONCE, TILE, BLOCKS};
     sm_formula_op formula_op = *op_at(a, index);
-    for (int j = 0; j < formula_op.in_count; j++)
-        if (waits_for_user(a, formula_op.in[j]))
-            schedule_op(a, formula_op.in[j]);
     sm_pace pace = a->options->single ? SM_PER_ELEMENT : SM_PER_CALL;
     for (int j = 0; j < formula_op.in_count; j++)
         pace = (sm_pace)sm_max(pace, a->facts[formula_op.in[j]].pace);
@@ -143,10 +123,9 @@ static void schedule_reduction(assembler *a, const sm_formula_output *output, in
                        &(sm_formula_op){output->reduce, 0, lane, lane, {index, x}, 2, {0}});
     schedule(a, index, BLOCKS);
     a->facts[index].slot = slot;
-    a->facts[index].accumulates = true;
 }
 
-/* A micro-op's reductions come at once, while a chain still holds the value. */
+/* A micro-op's reductions come at once, while its value is in the cache. */
 static void schedule_reductions(assembler *a, int index)
 {
     const sm_formula *f = a->formula;
@@ -174,7 +153,7 @@ static void schedule_ops(assembler *a, sm_arena *arena, sm_micro_program *progra
             a->facts[i] = new_facts(SM_PER_CALL, NONE, FOREVER, slot);
             memcpy(program->constants[program->constant_count++], formula_op->constant,
                    sizeof formula_op->constant);
-        } else if (a->uses[i] && !waits_for_user(a, i)) {
+        } else if (a->uses[i]) {
             schedule_op(a, i);
         }
         schedule_reductions(a, i);
@@ -215,11 +194,6 @@ static void schedule_outputs(assembler *a)
     }
 }
 
-static bool is_cut_short(const assembler *a, int index)
-{
-    return a->facts[index].uniform && !a->facts[index].read_whole;
-}
-
 /* The first register of the right size that is free at the micro-op's position. One that the
  * micro-op itself is the last to read will do. */
 static int take_register(assembler *a, int index, stage where)
@@ -233,29 +207,21 @@ static int take_register(assembler *a, int index, stage where)
     if (found == a->registers.count)
         SM_PUSH(a->formula->arena, a->registers, (register_facts){.size = size});
     a->registers.at[found].holder = index;
-    a->registers.at[found].in_blocks |= where != ONCE && where != TILE && !is_cut_short(a, index);
+    a->registers.at[found].in_blocks |= where != ONCE && where != TILE;
     return a->first_register + found;
 }
 
-static sm_micro_op_context make_micro_op(assembler *a, int index, stage where)
+static sm_micro_op make_micro_op(assembler *a, int index, stage where)
 {
     const sm_formula_op *formula_op = op_at(a, index);
     op_facts *facts = &a->facts[index];
     if (facts->slot == NONE)
         facts->slot = take_register(a, index, where);
-    int detail = formula_op->code == SM_MICRO_SPREAD ? is_cut_short(a, index) : formula_op->detail;
-    sm_micro_op_context made = {
-        .micro_op = sm_micro_op_make(a->options->isa, formula_op->code, formula_op->type, detail),
-        .in_count = formula_op->in_count};
-    made.micro_op.out = facts->slot;
-    made.streams = a->options->streams && facts->slot < a->first_register &&
-                   facts->last_use == facts->position && !facts->accumulates;
-    for (int j = 0; j < formula_op->in_count; j++) {
-        const op_facts *in = &a->facts[formula_op->in[j]];
-        made.micro_op.in[j] = in->slot;
-        made.uniform[j] = in->uniform;
-        made.dies[j] = in->last_use == facts->position && in->slot >= a->first_register;
-    }
+    sm_micro_op made =
+        sm_micro_op_make(a->options->isa, formula_op->code, formula_op->type, formula_op->detail);
+    made.out = facts->slot;
+    for (int j = 0; j < formula_op->in_count; j++)
+        made.in[j] = a->facts[formula_op->in[j]].slot;
     return made;
 }
 
@@ -264,21 +230,15 @@ static sm_micro_ops emit_stage(assembler *a, sm_arena *arena, stage where)
     int count = a->order[where].count;
     if (count == 0)
         return (sm_micro_ops){0};
-    sm_arena *temporary = a->formula->arena;
-    sm_micro_op_context *made = SM_NEW(temporary, sm_micro_op_context, count);
-    sm_micro_op *micro_ops = SM_NEW(temporary, sm_micro_op, count);
-    for (int i = 0; i < count; i++) {
-        made[i] = make_micro_op(a, a->order[where].at[i], where);
-        micro_ops[i] = made[i].micro_op;
-    }
+    sm_micro_op *micro_ops = SM_NEW(arena, sm_micro_op, count);
+    for (int i = 0; i < count; i++)
+        micro_ops[i] = make_micro_op(a, a->order[where].at[i], where);
     for (int i = 0; i < a->registers.count; i++) {
         register_facts *r = &a->registers.at[i];
         if (r->holder != NONE && a->facts[r->holder].last_use != FOREVER)
             r->holder = NONE;
     }
-    if (where == BLOCKS)
-        count = sm_chain_micro_ops(arena, temporary, a->options->isa, made, count, micro_ops);
-    return (sm_micro_ops){SM_COPY(arena, micro_ops, count), count};
+    return (sm_micro_ops){micro_ops, count};
 }
 
 /* Whether no later micro-op returns to the inputs and outputs, so that they need not stay in cache.
@@ -314,8 +274,7 @@ sm_micro_program sm_micro_program_assemble(sm_arena *arena, sm_formula *formula,
                    .options = options,
                    .uses = SM_NEW(formula->arena, int, formula->ops.count),
                    .facts = SM_NEW(formula->arena, op_facts, most_ops)};
-    sm_micro_program program = {.port_count = formula->input_count + formula->output_count,
-                                .streams = options->streams};
+    sm_micro_program program = {.port_count = formula->input_count + formula->output_count};
     count_uses(&a);
     schedule_ops(&a, arena, &program);
     schedule_outputs(&a);

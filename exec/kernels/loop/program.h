@@ -12,7 +12,6 @@ typedef struct {
     const sm_pace *paces; /* of each input; NULL if all are SM_PER_ELEMENT */
     bool single;          /* no block has more than one element */
     bool flat;            /* blocks may have several rows */
-    bool streams;         /* the outputs are too large for the caches */
     /* How a reduced output takes a block: SM_MICRO_FOLD_ALL, SM_MICRO_FOLD_ROWS, or 0 if it has an
      * accumulator for each element. */
     int fold;
@@ -32,8 +31,7 @@ typedef struct {
     sm_micro_ops row;    /* which these repeat, for one row or for a flat tile */
     sm_micro_ops blocks; /* on each block */
     int port_count, constant_count, register_count;
-    bool streams; /* as in its options */
-    int cost;     /* operations on each element */
+    int cost; /* operations on each element */
     char (*constants)[SM_MAX_ELEMENT_SIZE];
     int64_t *register_starts; /* in bytes for each element of a block, as are these: */
     int64_t register_bytes;

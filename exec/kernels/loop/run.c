@@ -1,11 +1,8 @@
 /* Runs a prepared loop: jobs, their tiles, and the blocks of each. */
-#include <stdatomic.h>
 #include <string.h>
 
 #include "exec/kernels/loop/plane.h"
 #include "exec/kernels/loop/prepared.h"
-
-enum { LINE = 64, ALIGNED_ROW = 768 };
 
 typedef struct {
     const sm_loop *loop;
@@ -136,17 +133,6 @@ static void run_flat_tile(const walker *w)
     sm_micro_ops_run(w->loop->program.blocks, &block);
 }
 
-/* The columns before the first result reaches a cache line, and a line more so that they fill a
- * vector; or 0 if the row is too short to repay a block. A sum's order must not depend on this. */
-static int64_t columns_to_align(const walker *w)
-{
-    const sm_tiling *t = &w->loop->tiling;
-    const uintptr_t address = (uintptr_t)w->slots[t->operand_count];
-    if (w->columns < ALIGNED_ROW || t->reduces || address % LINE == 0)
-        return 0;
-    return (2 * LINE - (int64_t)(address % LINE)) / t->streams[t->operand_count].size;
-}
-
 /* Runs the program on each row of a tile. On entry, the slots point at the tile's start. */
 static void run_rows(const walker *w)
 {
@@ -159,13 +145,11 @@ static void run_rows(const walker *w)
     for (;;) {
         block.count = block.width = sm_min(limit, columns);
         sm_micro_ops_run(program->row, &block);
-        int64_t column = 0, lead = columns_to_align(w);
-        for (int64_t count = lead ? sm_min(lead, limit) : limit; column + count < columns;
-             column += count, count = limit) {
-            block.count = block.width = count;
+        int64_t column = 0;
+        for (; column + limit < columns; column += limit) {
             sm_micro_ops_run(program->blocks, &block);
             for (int s = 0; s < streams; s++)
-                slots[s] += count * accesses[s].column_step;
+                slots[s] += limit * accesses[s].column_step;
         }
         block.count = block.width = columns - column;
         sm_micro_ops_run(program->blocks, &block);
@@ -275,8 +259,6 @@ static void run_task(void *context, int64_t task, int thread)
         else
             run_tile(&w);
     }
-    if (loop->program.streams) /* such stores are not ordered by themselves */
-        atomic_thread_fence(memory_order_seq_cst);
 }
 
 void sm_loop_run_part(const sm_loop *loop, const sm_call *call, const sm_box *part, void *scratch,

@@ -197,15 +197,13 @@ static bool needs_staging(const sm_tiling *t, const sm_loop_tensor *stream, bool
 }
 
 /* Whether to join a tile's rows into one block. An operand that is the same in all rows costs
- * nothing, being staged once; nor does repeating an element over a row no longer than a chain's
- * group. */
-static bool is_flat(const sm_tiling *t, int64_t group)
+ * nothing, being staged once. */
+static bool is_flat(const sm_tiling *t)
 {
     int64_t limit = SHORT_DENSE_ROW;
     for (const sm_loop_tensor *s = t->streams; s < t->streams + t->stream_count; s++) {
-        if (s->pace == SM_PER_ROW)
-            limit = sm_min(limit, sm_max(group, SHORT_ROW));
-        else if (s->stride[SM_ROWS] && needs_staging(t, s, true) && !needs_staging(t, s, false))
+        if (s->pace == SM_PER_ROW ||
+            (s->stride[SM_ROWS] && needs_staging(t, s, true) && !needs_staging(t, s, false)))
             limit = SHORT_ROW;
     }
     return t->axes[SM_ROWS].length > 1 && t->axes[SM_COLUMNS].length <= limit;
@@ -235,7 +233,7 @@ sm_tiling sm_tiling_arrange(sm_arena *arena, sm_arena *temporary, const sm_call 
 
     for (int s = 0; s < t.stream_count; s++)
         t.streams[s].pace = find_pace(&t, &t.streams[s]);
-    t.flat = !in_parts && is_flat(&t, sm_micro_op_set_of(call->cpu->isa)->group);
+    t.flat = !in_parts && is_flat(&t);
     for (int s = 0; s < t.stream_count; s++)
         t.streams[s].staged = needs_staging(&t, &t.streams[s], t.flat);
     return t;

@@ -7,7 +7,9 @@
 #include "exec/kernels/loop/totals.h"
 
 /* A total that rounds takes about this many terms, and is then added to an outer one. */
-enum { TERMS_PER_TOTAL = 256 };
+enum { TERMS_PER_TOTAL = 64 };
+
+enum { LINE = 64 };
 
 typedef struct {
     sm_arena *arena;
@@ -71,7 +73,7 @@ static sm_code_value lane_steps(const generator *g, sm_type type, int64_t step, 
 /* Asks for the lines that a later step of an access will touch. */
 static void prefetch(const generator *g, const sm_code_access *access)
 {
-    enum { LINE = 64, AHEAD = 4 * LINE };
+    enum { AHEAD = 4 * LINE };
     for (int at = 0; at < access->lanes * sm_type_size(access->type); at += LINE)
         sm_code_line(g->code, "call void @llvm.prefetch.p0(ptr %s, i32 0, i32 3, i32 1)",
                      sm_code_offset(g->code, access->base, (sm_code_value){0}, 0, AHEAD + at).text);
@@ -154,6 +156,28 @@ static void store_interleaved(generator *g, const sm_term *term)
                                      (sm_code_value){0}, picks, lanes * count));
 }
 
+/* A store can go past the caches if it fills whole lines, and its address turns out aligned. */
+static bool try_streaming(const generator *g, const sm_code_access *access, sm_code_value x)
+{
+    const int size = sm_type_size(x.type), alignment = sm_code_vector_bytes(sm_code_isa(g->code));
+    if (!g->schedule->arrangement.streams || access->stride != 1 || size < 4 || x.imaginary ||
+        x.lanes * size % LINE)
+        return false;
+    const sm_code_value address = {
+        .type = SM_S64,
+        .lanes = 1,
+        .text = sm_code_assign(g->code, "ptrtoint ptr %s to i64", access->base.text)};
+    const sm_code_value excess =
+        sm_code_binary(g->code, SM_OP_AND, address, sm_code_index(g->code, alignment - 1));
+    sm_code_if(g->code, sm_code_compare(g->code, SM_EQ, excess, sm_code_index(g->code, 0)));
+    sm_code_line(g->code, "store %s %s, ptr %s, align %d, !nontemporal !{i32 1}",
+                 sm_code_type(g->code, x.type, x.lanes), x.text, access->base.text, alignment);
+    sm_code_else(g->code);
+    sm_code_store(g->code, access, x);
+    sm_code_end(g->code);
+    return true;
+}
+
 static void store(generator *g, const sm_term *term)
 {
     if (term->interleaved) {
@@ -168,7 +192,8 @@ static void store(generator *g, const sm_term *term)
     }
     if (term->monoid)
         x = combine(g, term->monoid, sm_code_load(g->code, &access), x);
-    sm_code_store(g->code, &access, x);
+    if (term->monoid || !try_streaming(g, &access, x))
+        sm_code_store(g->code, &access, x);
 }
 
 static sm_code_pointer buffer_address(const generator *g, const sm_nest_step *step)
@@ -278,8 +303,9 @@ static void write_steps(generator *g, const sm_nest_body *body, sm_code_value st
     sm_code_end(g->code);
 }
 
-/* How many steps of a loop its sums take before they are added to outer totals, or 0 for all. */
-static int64_t steps_per_total(const generator *g, const sm_nest_body *body)
+/* How many of `count` steps of a loop its sums take before they are added to outer totals, or 0 for
+ * all. */
+static int64_t steps_per_total(const generator *g, const sm_nest_body *body, int64_t count)
 {
     const sm_terms *terms = g->schedule->terms;
     double each = 1;
@@ -288,16 +314,18 @@ static int64_t steps_per_total(const generator *g, const sm_nest_body *body)
     for (int loop = 0; loop < terms->loop_count; loop++)
         if ((body->sums.at[0]->reduced & ~body->bound) >> loop & 1)
             each *= (double)sm_ceil_div(terms->length[loop], g->schedule->width[loop]);
-    const int64_t steps = sm_max((int64_t)(TERMS_PER_TOTAL / each), 1);
-    return terms->length[body->loop] / g->schedule->width[body->loop] > 2 * steps ? steps : 0;
+    int64_t steps = sm_max((int64_t)(TERMS_PER_TOTAL / each), 1);
+    while (count / TERMS_PER_TOTAL > 2 * steps)
+        steps *= TERMS_PER_TOTAL;
+    return count > 2 * steps || (count > 1 && each > TERMS_PER_TOTAL) ? steps : 0;
 }
 
-/* Long sums go in two levels, which keeps their rounding errors small. */
+/* Writes at most `count` steps. Long sums go in levels, which keeps their rounding errors small. */
 static void write_full_steps(generator *g, const sm_nest_body *body, sm_code_value start,
-                             sm_code_value stop)
+                             sm_code_value stop, int64_t count)
 {
     const int width = g->schedule->width[body->loop];
-    const int64_t length = steps_per_total(g, body) * width;
+    const int64_t steps = steps_per_total(g, body, count), length = steps * width;
     if (!length) {
         write_steps(g, body, start, stop, width);
         return;
@@ -310,7 +338,7 @@ static void write_full_steps(generator *g, const sm_nest_body *body, sm_code_val
         *total = sm_code_declare(g->code, identity_of(g, body->sums.at[i], total->lanes));
     }
     const sm_code_value end = add(g, first, sm_code_index(g->code, length));
-    write_steps(g, body, first, sm_code_binary(g->code, SM_OP_MINIMUM, end, stop), width);
+    write_full_steps(g, body, first, sm_code_binary(g->code, SM_OP_MINIMUM, end, stop), steps);
     for (int i = 0; i < body->sums.count; i++) {
         sm_code_variable *total = g->totals[body->sums.at[i]->id];
         sm_code_set(g->code, outer[i],
@@ -357,7 +385,7 @@ static void write_loop(generator *g, const sm_nest_body *body)
                               : ranged
                                   ? end_of_steps(g, g->start[loop], g->stop[loop], width)
                                   : sm_code_index(g->code, g->schedule->terms->length[loop] - left);
-    write_full_steps(g, body, g->start[loop], end);
+    write_full_steps(g, body, g->start[loop], end, g->schedule->terms->length[loop] / width);
     if (!left)
         return;
     sm_code_if(g->code, sm_code_compare(g->code, SM_LT, end, g->stop[loop]));
@@ -435,5 +463,7 @@ sm_code *sm_generate_nest(sm_arena *arena, const sm_nest_schedule *schedule, sm_
                    .totals = SM_NEW(arena, sm_code_variable *, schedule->terms->all.count)};
     load_arguments(&g);
     write_body(&g, schedule->body);
+    if (schedule->arrangement.streams) /* such stores are not ordered by themselves */
+        sm_code_line(g.code, "fence seq_cst");
     return g.code;
 }

@@ -5,7 +5,9 @@
 #include <string.h>
 
 #include "base/scalar.h"
+#include "exec/codegen/compiler.h"
 #include "exec/kernels/loop.h"
+#include "exec/kernels/nest.h"
 #include "ir/emit.h"
 
 enum { MAX_PORTS = 4, MAX_RANK = 4 };
@@ -19,6 +21,7 @@ typedef struct {
     sm_attr attrs[2];
     sm_node node;
     sm_view operands[MAX_PORTS], results[MAX_PORTS];
+    bool generated; /* which is slow to prepare, so most are interpreted */
 } fusion;
 
 static int64_t draw(fusion *f, int64_t limit)
@@ -291,12 +294,31 @@ static void check_result(const fusion *f, int r, const expected *want)
     }
 }
 
+static void run_generated(sm_arena *arena, sm_call call)
+{
+    static const sm_origin origin = {.name = "test"};
+    sm_cpu cpu = *call.cpu;
+    sm_node node = *call.node;
+    sm_kernel kernel;
+    node.origin = &origin;
+    cpu.compiler = cpu.isa == SM_ISA_PORTABLE ? NULL : sm_compiler_create(arena, SM_COMPILE_ALWAYS);
+    call.node = &node;
+    call.cpu = &cpu;
+    assert_done(sm_prepare_fusion(arena, &call, &kernel, &fixture_error));
+    assert_done(sm_compiler_finish(cpu.compiler, NULL, &fixture_error));
+    kernel.run(kernel.state, &call, dirty_scratch(arena, kernel.scratch_bytes));
+}
+
 static void run_fusion(fusion *f, sm_isa isa, sm_pool *pool)
 {
     sm_cpu cpu = sm_cpu_plain(isa);
     cpu.pool = pool;
     cpu.l3_bytes = 1 << 12; /* so that results are streamed */
-    run_loop(f->arena, &(sm_call){&f->node, f->operands, f->results, &cpu});
+    const sm_call call = {&f->node, f->operands, f->results, &cpu};
+    if (f->generated)
+        run_generated(f->arena, call);
+    else
+        run_loop(f->arena, &call);
 }
 
 static void check_fusion(fusion *f)
@@ -337,6 +359,7 @@ static void check_fusions(sm_arena *arena, int count, int most_nodes, int64_t mo
 {
     for (int i = 0; i < fixture_rounds(count); i++) {
         fusion f = {.arena = sm_arena_child(arena), .seed = (uint64_t)(most_elements + i) << 32};
+        f.generated = i % (count / 30) == 0;
         draw_function(&f, most_nodes);
         draw_fusion(&f, most_elements);
         check_fusion(&f);
@@ -347,59 +370,6 @@ static void check_fusions(sm_arena *arena, int count, int most_nodes, int64_t mo
 static void long_functions_match_their_definitions(void **state)
 {
     check_fusions(*state, 3000, 24, 200);
-}
-
-/* Sums of products in f32 alone, for which chains have the most special cases. */
-static void f32_arithmetic_matches_its_definition(void **state)
-{
-    static const sm_origin origin = {.name = "test"};
-    static const sm_op ops[] = {SM_OP_ADD, SM_OP_SUBTRACT, SM_OP_MULTIPLY, SM_OP_MULTIPLY};
-    for (int i = 0; i < fixture_rounds(600); i++) {
-        fusion f = {.arena = sm_arena_child(*state), .seed = (uint64_t)(i + 1) << 36};
-        sm_builder builder = scalar_function(sm_graph_create(f.arena, "test"));
-        const sm_emitter e = {builder.graph, builder.region, &origin};
-        sm_value *values[12];
-        for (int k = 0; k < SM_COUNT(values); k++) {
-            sm_value *x = k < 3 ? scalar_parameter(&builder, SM_F32) : values[draw(&f, k)];
-            sm_value *y = k < 3 ? x : values[draw(&f, 2) ? k - 1 : draw(&f, 3)];
-            values[k] = k < 3 ? x : sm_emit_binary(&e, ops[draw(&f, SM_COUNT(ops))], x, y);
-        }
-        sm_region_add_result(e.graph, e.region, values[SM_COUNT(values) - 1]);
-        sm_region_add_result(e.graph, e.region, values[draw(&f, SM_COUNT(values))]);
-        f.function = builder.region;
-        draw_fusion(&f, 300);
-        check_fusion(&f);
-        sm_arena_destroy(f.arena);
-    }
-}
-
-/* As in a generator of random bits: sums, and shifts by constants of which some make rotations. */
-static void shifts_match_their_definitions(void **state)
-{
-    static const sm_origin origin = {.name = "test"};
-    static const sm_op ops[] = {SM_OP_SHIFT_LEFT, SM_OP_SHIFT_RIGHT_LOGICAL, SM_OP_OR, SM_OP_ADD};
-    for (int i = 0; i < fixture_rounds(300); i++) {
-        fusion f = {.arena = sm_arena_child(*state), .seed = (uint64_t)(i + 1) << 38};
-        sm_builder builder = scalar_function(sm_graph_create(f.arena, "test"));
-        const sm_emitter e = {builder.graph, builder.region, &origin};
-        sm_value *values[14] = {scalar_parameter(&builder, SM_U32),
-                                scalar_parameter(&builder, SM_U32)};
-        for (int k = 2; k < SM_COUNT(values); k++) {
-            const int turn = (k - 2) % 4, in_pattern = draw(&f, 8) > 0;
-            const int back = turn < 2 ? turn + 1 + i / 2 % 2 : 1; /* perhaps past the sum */
-            sm_value *x = values[in_pattern ? k - back : draw(&f, k)];
-            sm_value *y = values[in_pattern && turn == 2 ? k - 2 : draw(&f, k)];
-            if (in_pattern && turn < 2)
-                y = sm_emit_splat(&e, &x->shape, (double)draw(&f, 36));
-            values[k] = sm_emit_binary(&e, ops[turn < 2 ? turn ^ (i & 1) : turn], x, y);
-        }
-        sm_region_add_result(e.graph, e.region, values[SM_COUNT(values) - 1]);
-        sm_region_add_result(e.graph, e.region, values[draw(&f, SM_COUNT(values))]);
-        f.function = builder.region;
-        draw_fusion(&f, 300);
-        check_fusion(&f);
-        sm_arena_destroy(f.arena);
-    }
 }
 
 static void large_boxes_match_their_definitions(void **state)
@@ -414,6 +384,7 @@ static void crossed_and_scattered_operands_match(void **state)
 {
     for (int i = 0; i < fixture_rounds(30); i++) {
         fusion f = {.arena = sm_arena_child(*state), .seed = (uint64_t)(i + 1) << 40};
+        f.generated = i % 4 < 2;
         draw_function(&f, 3);
         do
             draw_fusion(&f, 1);
@@ -439,6 +410,7 @@ static void threads_change_no_bit(void **state)
     assert_done(sm_pool_create(*state, 3, NULL, &pool, &fixture_error));
     for (int i = 0; i < fixture_rounds(30); i++) {
         fusion f = {.arena = sm_arena_child(*state), .seed = (uint64_t)i << 32};
+        f.generated = i % 2;
         draw_function(&f, 12);
         draw_fusion(&f, 200000);
         sm_view alone[MAX_PORTS] = {0};
@@ -475,6 +447,9 @@ static void long_sums_stay_accurate(void **state)
         sm_view x = {SM_F32, {2, {{0, rows}, {0, columns}}}, (char *)tenths, {0, 1}};
         sm_view result = sm_view_dense(SM_F32, &(sm_box){1, {{0, columns}}}, totals);
         run_loop(*state, &(sm_call){&node, &x, &result, &cpu});
+        assert_true(fabs(totals[columns - 1] / (0.1 * (double)rows) - 1) < 2e-6);
+        totals[columns - 1] = 0;
+        run_generated(*state, (sm_call){&node, &x, &result, &cpu});
         assert_true(fabs(totals[columns - 1] / (0.1 * (double)rows) - 1) < 2e-6);
     }
 }
@@ -563,8 +538,6 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         arena_test(long_functions_match_their_definitions),
-        arena_test(f32_arithmetic_matches_its_definition),
-        arena_test(shifts_match_their_definitions),
         arena_test(large_boxes_match_their_definitions),
         arena_test(crossed_and_scattered_operands_match),
         arena_test(threads_change_no_bit),

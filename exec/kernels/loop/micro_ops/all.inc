@@ -20,7 +20,7 @@
 #endif
 
 #include "base/arith.h"
-#include "exec/kernels/loop/chain.h"
+#include "exec/kernels/loop/micro_op.h"
 #include "exec/kernels/loop/micro_ops/each.h"
 #include "exec/kernels/loop/micro_ops/quotient.h"
 
@@ -68,12 +68,10 @@
 #define REAL double
 #include "exec/kernels/loop/micro_ops/complex_parts.inc" // NOLINT(readability-duplicate-include)
 
-#include "exec/kernels/loop/micro_ops/chains.inc"
 #include "exec/kernels/loop/micro_ops/pool.inc"
 #include "exec/kernels/loop/micro_ops/transpose.inc"
 
 const sm_micro_op_set MICRO_OP_SET = {
-    .group = GROUP,
     .s32 = run_signed_32,
     .u32 = run_unsigned_32,
     .s64 = run_signed_64,
@@ -84,7 +82,6 @@ const sm_micro_op_set MICRO_OP_SET = {
     .c128 = run_c128,
     .resize = run_resize,
     .move = run_move,
-    .chain = run_chain,
     .pool = pool_windows,
     .pick_even = pick_even_words,
     .transpose = transpose_words,

@@ -128,11 +128,3 @@ static bool map_own_maths(int op, float *to, const float *from, int64_t count)
 {
     return apply_own_maths(op, to, from, count);
 }
-
-/* With a fixed count the loop is unrolled, and its vectors' long chains of dependent instructions
- * are interleaved. */
-static __attribute__((noinline)) void apply_own_maths_to_group(int op, float *lanes)
-{
-    for (int half = 0; half < 2; half++, lanes += GROUP / 2)
-        apply_own_maths(op, lanes, lanes, GROUP / 2);
-}

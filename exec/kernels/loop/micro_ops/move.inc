@@ -9,7 +9,7 @@ ALWAYS_INLINE vector_f32 repeat_element(const char *element, int size)
                                                           : size == 2 ? 0x10001
                                                                       : 1));
     vector_u32 pattern = {0};
-    for (int lane = 0; lane < GROUP_LANES; lane++)
+    for (int lane = 0; lane < WORD_LANES; lane++)
         pattern[lane] = words[lane % (size / 4)];
     return (vector_f32)pattern;
 }
@@ -21,7 +21,7 @@ ALWAYS_INLINE void spread(const sm_micro_op *micro_op, const sm_loop_block *bloc
     const char *from = (const char *)INPUT(0) + block->first_row * size;
     char *to = OUTPUT;
     const int64_t rows = block->rows;
-    const int64_t bytes = (micro_op->detail ? sm_min(block->width, GROUP) : block->width) * size;
+    const int64_t bytes = block->width * size;
     for (int64_t r = 0; r < rows; r++, from += size, to += bytes) {
         const vector_f32 pattern = repeat_element(from, size);
         if (bytes < VECTOR_BYTES && (rows - r) * bytes >= VECTOR_BYTES) {

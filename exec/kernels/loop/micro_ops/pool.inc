@@ -12,7 +12,7 @@ ALWAYS_INLINE void pool_vectors(sm_monoid monoid, int vectors, float *to, const 
     for (int t = 0; t < w->tap_count; t++) {
         UNROLLED
         for (int k = 0; k < vectors; k++) {
-            const vector_f32 x = load_vector_f32(w->taps[t] + offset + k * GROUP_LANES);
+            const vector_f32 x = load_vector_f32(w->taps[t] + offset + k * WORD_LANES);
             totals[k] =
                 monoid == SM_SUM ? totals[k] + x : extreme_f32(totals[k], x, monoid == SM_MAX);
         }
@@ -23,13 +23,13 @@ ALWAYS_INLINE void pool_vectors(sm_monoid monoid, int vectors, float *to, const 
 /* A pixel's last vector may overlap the one before. */
 ALWAYS_INLINE void pool_by(sm_monoid monoid, float *to, sm_windows w)
 {
-    enum { MOST = POOLED_VECTORS * GROUP_LANES };
+    enum { MOST = POOLED_VECTORS * WORD_LANES };
     for (int64_t i = 0; i < w.count; i++, to += w.channels) {
         int64_t c = 0;
         for (; c + MOST <= w.channels; c += MOST)
             pool_vectors(monoid, POOLED_VECTORS, to + c, &w, i * w.stride + c);
-        for (; c < w.channels; c += GROUP_LANES) {
-            const int64_t first = sm_min(c, w.channels - GROUP_LANES);
+        for (; c < w.channels; c += WORD_LANES) {
+            const int64_t first = sm_min(c, w.channels - WORD_LANES);
             pool_vectors(monoid, 1, to + first, &w, i * w.stride + first);
         }
     }

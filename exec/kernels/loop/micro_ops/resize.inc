@@ -49,8 +49,8 @@ static void resize_f16_vectors(const sm_micro_op *micro_op, const sm_loop_block 
     const char *from = INPUT(0);
     char *to = OUTPUT;
     const int code = micro_op->code;
-    for (int64_t next = 0, count = block->count; next < count; next += GROUP_LANES) {
-        const int64_t i = sm_min(next, count - GROUP_LANES);
+    for (int64_t next = 0, count = block->count; next < count; next += WORD_LANES) {
+        const int64_t i = sm_min(next, count - WORD_LANES);
         __typeof__(ENCODED((vector_f32){0})) halves;
         if (code == SM_MICRO_WIDEN)
             memcpy(&halves, from + i * 2, sizeof halves);
@@ -67,7 +67,7 @@ static void resize_f16_vectors(const sm_micro_op *micro_op, const sm_loop_block 
 static void resize_f16(const sm_micro_op *micro_op, const sm_loop_block *block)
 {
 #ifdef X86
-    if (block->count >= GROUP_LANES) {
+    if (block->count >= WORD_LANES) {
         resize_f16_vectors(micro_op, block);
         return;
     }

@@ -3,17 +3,17 @@
 #if VECTOR_BYTES == 64
 
 /* A vector is a cache line, so none is needed twice even if all share a set. */
-enum { SQUARES_WIDTH = GROUP_LANES, SQUARES_HEIGHT = GROUP_LANES };
+enum { SQUARES_WIDTH = WORD_LANES, SQUARES_HEIGHT = WORD_LANES };
 
 ALWAYS_INLINE void transpose_squares(char *to, int64_t to_step, const char *from, int64_t from_step)
 {
-    vector_f32 square[GROUP_LANES];
+    vector_f32 square[WORD_LANES];
     UNROLLED
-    for (int i = 0; i < GROUP_LANES; i++)
+    for (int i = 0; i < WORD_LANES; i++)
         square[i] = *(const unaligned_f32 *)(from + i * from_step);
     transpose_f32(square);
     UNROLLED
-    for (int i = 0; i < GROUP_LANES; i++)
+    for (int i = 0; i < WORD_LANES; i++)
         *(unaligned_f32 *)(to + i * to_step) = square[i];
 }
 
@@ -21,7 +21,7 @@ ALWAYS_INLINE void transpose_squares(char *to, int64_t to_step, const char *from
 
 /* One or two squares of four lie side by side in a vector. Shuffles then stay within 128 bits,
  * where they are cheap. */
-enum { SQUARES_WIDTH = GROUP_LANES, SQUARES_HEIGHT = 4 };
+enum { SQUARES_WIDTH = WORD_LANES, SQUARES_HEIGHT = 4 };
 
 typedef uint32_t quad __attribute__((vector_size(16), aligned(1), may_alias));
 
