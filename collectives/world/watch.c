@@ -393,7 +393,13 @@ void sm_world_abort(sm_world *world, int exit_code)
     const watch *w = world->watch;
     bool may_be_cut =
         w && world->host_size < world->size && (world->rank != 0 || has_overdue_ping(w, PING_TIME));
-    if (!may_be_cut || !sm_launcher_stop())
-        MPI_Abort(world->all, exit_code);
+    if (may_be_cut && sm_launcher_stop())
+        _exit(exit_code);
+    sm_world_abort_connected(world, exit_code);
+}
+
+void sm_world_abort_connected(sm_world *world, int exit_code)
+{
+    MPI_Abort(world->all, exit_code);
     _exit(exit_code);
 }

@@ -31,4 +31,8 @@ void sm_world_label(sm_world *world, const char *label);
 /* Ends every rank that can be reached, and has the launcher exit with a failure. */
 _Noreturn void sm_world_abort(sm_world *world, int exit_code);
 
+/* The same for a failure that says nothing about the network. It leaves the launcher's daemons
+ * alive, so that they pass on what this rank has printed. */
+_Noreturn void sm_world_abort_connected(sm_world *world, int exit_code);
+
 #endif

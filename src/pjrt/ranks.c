@@ -178,5 +178,5 @@ void sm_pjrt_ranks_leave(sm_pjrt_ranks *ranks)
 void sm_pjrt_ranks_abort(const sm_pjrt_ranks *ranks, int exit_code)
 {
     if (ranks->everyone.count > 1 && !ranks->has_left)
-        sm_world_abort(ranks->all, exit_code);
+        sm_world_abort_connected(ranks->all, exit_code);
 }

@@ -54,7 +54,7 @@ def check_callbacks(rank):
     assert_array_equal(whole(jax.jit(each)(x)), VALUES + [0, 0, 1, 1])
     with pytest.raises(jax.errors.JaxRuntimeError, match="ZeroDivisionError"):
         jax.jit(lambda x: jax.pure_callback(lambda x: 1 / 0, x, x))(x)
-    elsewhere = jax.sharding.SingleDeviceSharding(jax.devices()[3])
+    elsewhere = jax.sharding.make_single_device_sharding(jax.devices()[3])
     with pytest.raises(NotImplementedError, match="first device"):
         jax.jit(lambda x: io_callback(seen.append, None, x, sharding=elsewhere))(x)
 
