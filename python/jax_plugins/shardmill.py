@@ -5,12 +5,9 @@ import jax
 
 def initialize() -> None:
     """Registers the plugin if JAX_PLATFORMS names it. Otherwise nothing is loaded or changed."""
-    platforms = (jax.config.jax_platforms or "").split(",")
-    if "shardmill" not in platforms:
+    if "shardmill" not in (jax.config.jax_platforms or "").split(","):
         return
 
     from shardmill import _backend
 
     _backend.register()
-    if "cpu" not in platforms:  # JAX gives a callback its arguments on that backend
-        jax.config.update("jax_platforms", ",".join([*platforms, "cpu"]))

@@ -29,8 +29,12 @@ def _create_client() -> Any:
         _watch_for_the_end()
     if jax.distributed.is_initialized():
         _check_coordinator(rank, ranks)
-    elif ranks > 1:
+    # JAX gives a callback its arguments on the CPU backend. Made after our coordinator, that would
+    # open connections between all ranks.
+    cpu = _jax_hooks.create_cpu_client()
+    if ranks > 1 and not jax.distributed.is_initialized():
         _start_coordinator(rank, ranks)
+    _jax_hooks.keep_cpu_client(cpu)
     return client
 
 
@@ -51,13 +55,17 @@ def _check_coordinator(rank: int, ranks: int) -> None:
 
 def _start_coordinator(rank: int, ranks: int) -> None:
     """Computing needs only MPI, but Orbax and other libraries need JAX's coordinator."""
-    # This service catches SIGTERM, which only a script that starts the coordinator expects.
-    if "JAX_ENABLE_PREEMPTION_SERVICE" not in os.environ:
-        jax.config.update("jax_enable_preemption_service", False)
     given = os.environ.get("JAX_COORDINATOR_ADDRESS")
     address = given or _plugin.find_service_address()
     is_bound_by_user = given or "JAX_COORDINATOR_BIND_ADDRESS" in os.environ
-    _jax_hooks.start_coordinator(address, None if is_bound_by_user else address, rank, ranks)
+    _jax_hooks.start_coordinator(
+        address,
+        None if is_bound_by_user else address,
+        rank,
+        ranks,
+        # Only a script that starts the coordinator itself expects it to catch SIGTERM.
+        may_catch_sigterm="JAX_ENABLE_PREEMPTION_SERVICE" in os.environ,
+    )
 
 
 @functools.cache

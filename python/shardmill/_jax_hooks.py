@@ -88,21 +88,33 @@ def coordinated_process() -> tuple[int, int]:
     )
 
 
-def start_coordinator(address: str, bind_address: str | None, rank: int, ranks: int) -> None:
+def start_coordinator(
+    address: str, bind_address: str | None, rank: int, ranks: int, *, may_catch_sigterm: bool
+) -> None:
     """Does what jax.distributed.initialize does, which refuses to run while backends start."""
-    backends = _private("xla_bridge", "_backends")
-    if "cpu" not in backends:
-        # A CPU backend that is made later would open connections between all ranks.
-        cpu = _private("xla_bridge", "make_cpu_client")()
-        registration = _private("xla_bridge", "_backend_factories")["cpu"]
-        registration.factory = lambda: cpu
-    _private("distributed", "global_state.initialize")(
-        address,
-        ranks,
-        rank,
-        cluster_detection_method="deactivate",
-        coordinator_bind_address=bind_address,
-    )
+    initialize = _private("distributed", "global_state.initialize")
+    preemption = _private("distributed", "_ENABLE_PREEMPTION_SERVICE")
+    with preemption(preemption.value and may_catch_sigterm):
+        initialize(
+            address,
+            ranks,
+            rank,
+            cluster_detection_method="deactivate",
+            coordinator_bind_address=bind_address,
+        )
+
+
+def create_cpu_client() -> Any:
+    made = _private("xla_bridge", "_backends").get("cpu")
+    return made or _private("xla_bridge", "make_cpu_client")()
+
+
+def keep_cpu_client(client: Any) -> None:
+    """Makes it the CPU backend, whether or not JAX_PLATFORMS names that one later."""
+    _private("xla_bridge", "_backends")["cpu"] = client
+    registration = _private("xla_bridge", "_backend_factories")["cpu"]
+    if "cpu" in jax.config.jax_platforms.split(","):
+        registration.factory = lambda: client
 
 
 # Lowering

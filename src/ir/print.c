@@ -3,6 +3,7 @@
 
 #include "base/scalar.h"
 #include "ir/infer/infer.h"
+#include "sharding/placement.h"
 
 /* Longer lists and literals are cut short. */
 enum { MAX_NUMBERS = 24 };
@@ -12,7 +13,16 @@ typedef struct {
     sm_arena *arena;
     void (*note)(FILE *stream, const sm_value *value, const void *context);
     const void *context;
+    bool shows_tiles;
 } printer;
+
+static sm_shape largest_tile(const sm_placement *placement, sm_type type)
+{
+    sm_shape tile = {.type = type, .rank = placement->rank};
+    for (int d = 0; d < tile.rank; d++)
+        tile.dim[d] = placement->dim[d]->longest;
+    return tile;
+}
 
 static void print_sharding(const printer *p, const char *label, const sm_sharding *sharding)
 {
@@ -23,8 +33,12 @@ static void print_sharding(const printer *p, const char *label, const sm_shardin
 static void print_definitions(const printer *p, sm_value *const *values, int count)
 {
     for (int i = 0; i < count; i++) {
-        fprintf(p->stream, "%s%%%d: %s", i ? ", " : "", values[i]->id,
-                sm_shape_text(&values[i]->shape).text);
+        const sm_placement *placement = p->shows_tiles ? values[i]->placement : NULL;
+        const sm_shape shape =
+            placement ? largest_tile(placement, values[i]->shape.type) : values[i]->shape;
+        fprintf(p->stream, "%s%%%d: %s", i ? ", " : "", values[i]->id, sm_shape_text(&shape).text);
+        if (placement)
+            fprintf(p->stream, " {%s}", sm_placement_text(p->arena, placement));
         print_sharding(p, "", values[i]->sharding);
         if (p->note)
             p->note(p->stream, values[i], p->context);
@@ -134,11 +148,10 @@ static void print_port(const printer *p, const sm_port *port)
             port->name ? port->name : "");
 }
 
-void sm_graph_print(FILE *stream, const sm_graph *graph,
-                    void (*note)(FILE *stream, const sm_value *value, const void *context),
-                    const void *context)
+static void print_graph(printer p, const sm_graph *graph)
 {
-    const printer p = {stream, sm_arena_child(graph->arena), note, context};
+    FILE *stream = p.stream;
+    p.arena = sm_arena_child(graph->arena);
     for (int i = 0; i < graph->inputs.count; i++) {
         fputs("input ", stream);
         print_definitions(&p, &graph->body->parameters.at[i], 1);
@@ -150,4 +163,16 @@ void sm_graph_print(FILE *stream, const sm_graph *graph,
         print_port(&p, &graph->outputs.at[i]);
     }
     sm_arena_destroy(p.arena);
+}
+
+void sm_graph_print(FILE *stream, const sm_graph *graph,
+                    void (*note)(FILE *stream, const sm_value *value, const void *context),
+                    const void *context)
+{
+    print_graph((printer){.stream = stream, .note = note, .context = context}, graph);
+}
+
+void sm_graph_print_tiles(FILE *stream, const sm_graph *graph)
+{
+    print_graph((printer){.stream = stream, .shows_tiles = true}, graph);
 }

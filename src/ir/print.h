@@ -11,4 +11,7 @@ void sm_graph_print(FILE *stream, const sm_graph *graph,
                     void (*note)(FILE *stream, const sm_value *value, const void *context),
                     const void *context);
 
+/* The same for a plan's graph, with each value's placement and the shape of its largest tile. */
+void sm_graph_print_tiles(FILE *stream, const sm_graph *graph);
+
 #endif

@@ -177,6 +177,7 @@ def test_a_compiled_program_shows_its_plan(mesh, put):
     a, b = put(normal(8, 64), None, "x"), put(normal(64, 4), "x")
     compiled = jax.jit(jnp.dot).lower(a, b).compile()
     assert compiled.as_text().count("all-reduce(") == 1
+    assert "f32[8,32]" in compiled.as_text() and "f32[8,64]" not in compiled.as_text()
     assert "all-gather" not in compiled.as_text()
     assert compiled.cost_analysis()["flops"] == 2 * 8 * 32 * 4
     memory = compiled.memory_analysis()

@@ -5,6 +5,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "ir/print.h"
+
 static int count_joined(const sm_plan *plan, int first)
 {
     const sm_collective *all = plan->collectives.at;
@@ -39,5 +41,5 @@ void sm_pjrt_print_plan(FILE *stream, const sm_plan *plan)
         print_collectives(stream, &plan->collectives.at[i], count);
     }
     fputs(plan->collectives.count ? "\n" : "", stream);
-    sm_plan_print(stream, plan->graph);
+    sm_graph_print_tiles(stream, plan->graph);
 }

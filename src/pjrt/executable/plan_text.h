@@ -1,4 +1,5 @@
-/* The text of a compiled program: its collectives, and then the plan's graph. */
+/* The text of a compiled program: its collectives, and then the plan's graph with the shapes of
+ * tiles. */
 #ifndef SM_PJRT_EXECUTABLE_PLAN_TEXT_H
 #define SM_PJRT_EXECUTABLE_PLAN_TEXT_H
 
