@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import PartitionSpec as P
-from shardmill_export import export, save
+from shardmill import export, save
 
 Tree = dict[str, jax.Array]
 

@@ -1,23 +1,17 @@
-"""Exports a JAX function for shardmill, with its arguments' names and its source lines.
-
-This file stands alone, so copy it beside your model. It needs no accelerator.
-"""
+"""Exports a JAX function as a program, with its arguments' names and its source lines."""
 
 import contextlib
 import functools
 import inspect
 import math
-import zipfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 from jax.sharding import AbstractMesh, AxisType, NamedSharding, PartitionSpec
-
-# Without this, large arrays that a function closes over would be left out of the program.
-jax.config.update("jax_embedded_constants_max_bytes", 2**31)
+from shardmill._tensors import save
+from shardmill._trees import tensors_of, with_tensors
 
 
 def export(
@@ -32,7 +26,8 @@ def export(
     """Writes `function(*arguments)` to the file `program`, as StableHLO text.
 
     function:  jitted or not. A jitted one keeps its shardings, donations and static arguments.
-    arguments: trees of arrays. A jax.ShapeDtypeStruct stands for one that another file will give.
+    arguments: trees of arrays, which may be sparse matrices and Equinox modules. A
+               jax.ShapeDtypeStruct stands for an array that another file will give.
     inputs:    an .npz file for the arrays, each under the name that the program has for it.
     mesh:      the size of each axis, such as {"data": 2, "model": 4}.
     specs:     for each argument, a PartitionSpec over those axes or a tree of them, as jax.jit's
@@ -43,14 +38,14 @@ def export(
         raise TypeError("arguments must be a tuple, even if there is only one")
     if specs is not None and mesh is None:
         raise ValueError("specs name the axes of a mesh, but no mesh is given")
-    placed = tuple(arguments)
+    traced, placed = _on_tensors(function, tuple(arguments))
     with contextlib.ExitStack() as stack:
-        traced: Any = function
+        stack.enter_context(_embedded_constants())
         if mesh is not None:
             axes = AbstractMesh(tuple(mesh.values()), tuple(mesh), (AxisType.Auto,) * len(mesh))
             stack.enter_context(jax.sharding.use_abstract_mesh(axes))
         if specs is not None:
-            traced, placed = _place(function, placed, tuple(specs), axes)
+            traced, placed = _place(traced, placed, tuple(specs), axes)
         if not hasattr(traced, "trace"):
             traced = jax.jit(traced, keep_unused=True)
         lowered = traced.trace(*placed).lower(lowering_platforms=("cpu",))
@@ -59,15 +54,27 @@ def export(
         save(inputs, inspect.signature(function).bind(*arguments).arguments)
 
 
-def save(path: str | Path, trees: Mapping[str, Any]) -> None:
-    """Writes arguments, given by name, to an .npz file, with leaves like params['mlp']['up']."""
-    with zipfile.ZipFile(path, "w") as archive:
-        for name, tree in trees.items():
-            for keys, leaf in jax.tree.leaves_with_path(tree):
-                if isinstance(leaf, jax.Array | np.ndarray | np.generic | int | float | complex):
-                    member = f"{name}{jax.tree_util.keystr(keys)}.npy"
-                    with archive.open(member, "w", force_zip64=True) as file:
-                        np.save(file, _stored(leaf))
+@contextlib.contextmanager
+def _embedded_constants() -> Iterator[None]:
+    """Without this, large arrays that a function closes over would be left out of the program."""
+    before = jax.config.values["jax_embedded_constants_max_bytes"]
+    jax.config.update("jax_embedded_constants_max_bytes", 2**31)
+    try:
+        yield
+    finally:
+        jax.config.update("jax_embedded_constants_max_bytes", before)
+
+
+def _on_tensors(function: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[Any, Any]:
+    """The function and its arguments, less the leaves that JAX cannot trace."""
+    if hasattr(function, "trace"):
+        return function, arguments
+
+    @functools.wraps(function)
+    def filtered(*tensors: Any) -> Any:
+        return tensors_of(function(*with_tensors(arguments, tensors)))
+
+    return filtered, tensors_of(arguments)
 
 
 def _place(
@@ -102,10 +109,3 @@ def _place(
         return function(*map_leaves(constrain, values))
 
     return function if hasattr(function, "trace") else constrained, map_leaves(annotate, arguments)
-
-
-def _stored(leaf: Any) -> np.ndarray:
-    if isinstance(leaf, jax.Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
-        leaf = jax.random.key_data(leaf)
-    array = np.asarray(leaf)
-    return array.astype(jax.dtypes.canonicalize_dtype(array.dtype), copy=False)
