@@ -1,5 +1,6 @@
 # make                  builds build/shardmill, and the libraries in build/lib
 # make install          into PREFIX (default: /usr/local) under DESTDIR; make uninstall undoes it
+# make python-package   stages the Python package, for PYTHONPATH=build/python
 # make dist             a source tarball of the last commit, in build
 # make test             unit, multi-rank and end-to-end tests; ONLY=word picks programs by name
 # make test-sanitize    the same under AddressSanitizer and UndefinedBehaviorSanitizer
@@ -9,6 +10,8 @@
 # make test-cluster     models and faults on four hosts that are network namespaces; needs root
 # make test-mpich       the multi-rank tests under MPICH, after ./setup.sh systems
 # make test-debian13    the README's commands in a minimal Debian 13; needs root. Also test-debian12
+# make test-jax         the JAX plugin and the Python package; it installs JAX in build/jax
+# make test-wheel       installs the package from a wheel and from a git URL, and trains with it
 # make test-install     installs this build in a temporary folder, and uses it
 # make test-package     the same from the tarball and from a git URL, with the sources gone
 # make conformance      the acceptance checks in ../shared
@@ -168,7 +171,7 @@ C_FILES = $(call find,$(FOLDERS) tests bench configs examples,*.[ch]) \
 	$(call find,$(FOLDERS) tests bench,*.inc)
 SHELL_FILES = setup.sh .ci/run packaging/completion/shardmill \
 	$(call find,tests bench configs examples packaging,*.sh)
-PYTHON_SOURCES = $(call find,$(FOLDERS) bench configs docs examples,*.py)
+PYTHON_SOURCES = $(call find,$(FOLDERS) bench configs docs examples packaging,*.py)
 TIDY_NATIVE := $(addprefix tidy/,$(filter-out exec/kernels/arm64/%,$(SOURCES)) \
 	$(CLI_SOURCES) $(call find,tests bench examples,*.c))
 TIDY_ARM64 := $(addprefix tidy/,$(wildcard exec/kernels/arm64/*.c))
@@ -200,8 +203,10 @@ lint-python:
 	@set -e; venv=$$(tests/python-venv.sh); \
 	$$venv/bin/ruff check --quiet .; \
 	$$venv/bin/ruff format --quiet --diff .; \
+	MYPYPATH=python $$venv/bin/mypy --no-error-summary --explicit-package-bases \
+		$(call find,python,*.py); \
 	for file in $(PYTHON_SOURCES); do \
-		MYPYPATH=examples $$venv/bin/mypy --no-error-summary $$file; done
+		MYPYPATH=python $$venv/bin/mypy --no-error-summary $$file; done
 
 tidy/examples/%: INCLUDES += -Isrc/api
 

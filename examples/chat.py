@@ -22,7 +22,6 @@ from jax.sharding import AxisType, Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 from safetensors import safe_open
 from tokenizers import Tokenizer
-from tokenizers.decoders import DecodeStream
 
 Tree = dict[str, Any]
 
@@ -66,7 +65,9 @@ def load_weights(path: str, config: Tree, precision: str, mesh: Mesh) -> Tree:
     def read(name: str, spec: P, bits: int | None = None) -> Any:
         array = file.get_tensor(f"model.{name}.weight")
         return jax.tree.map(
-            lambda x: jax.make_array_from_callback(x.shape, NamedSharding(mesh, spec), x.__getitem__),
+            lambda x: jax.make_array_from_callback(
+                x.shape, NamedSharding(mesh, spec), x.__getitem__
+            ),
             quantise(array, bits) if bits else array.astype(dtype),
         )
 
@@ -141,7 +142,9 @@ def forward(
         y = normalise(layer["before_mlp"], x, config)
         x += linear(layer["down"], jax.nn.silu(linear(layer["gate"], y)) * linear(layer["up"], y))
         updated.append(cache)
-    return linear(weights["embedding"], normalise(weights["norm"], x[last], config)).argmax(), updated
+    return linear(
+        weights["embedding"], normalise(weights["norm"], x[last], config)
+    ).argmax(), updated
 
 
 class Conversation:
@@ -207,11 +210,14 @@ def ask() -> str | None:
 def answer(conversation: Conversation, tokenizer: Tokenizer, question: str, most: int) -> None:
     before = "" if conversation.length else f"<|im_start|>system\n{SYSTEM}"
     prompt = f"{before}<|im_end|>\n<|im_start|>user\n{question}<|im_end|>\n<|im_start|>assistant\n"
-    stream, times = DecodeStream(skip_special_tokens=True), []
+    tokens, times, shown = [], [], 0
     for token in conversation.reply(tokenizer.encode(prompt).ids, most):
+        tokens.append(token)
         times.append(time.perf_counter())
+        text = tokenizer.decode(tokens).rstrip("\ufffd")  # a character may take several tokens
         if jax.process_index() == 0:
-            print(stream.step(tokenizer, token) or "", end="", flush=True)
+            print(text[shown:], end="", flush=True)
+        shown = len(text)
     if jax.process_index() == 0:
         print(flush=True)
         if len(times) > 2:

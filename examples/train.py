@@ -104,7 +104,9 @@ def main() -> None:
     training, held_out = np.split(text, [len(text) * 9 // 10])
     mesh = make_mesh()
     shardings, by_rows = state_shardings(mesh), NamedSharding(mesh, P("data"))
-    step = jax.jit(train_step, out_shardings=(shardings, NamedSharding(mesh, P())), donate_argnums=0)
+    step = jax.jit(
+        train_step, out_shardings=(shardings, NamedSharding(mesh, P())), donate_argnums=0
+    )
     evaluate = jax.jit(loss)
 
     state, done, manager = jax.jit(first_state, out_shardings=shardings)(), 0, None

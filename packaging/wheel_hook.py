@@ -15,7 +15,9 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 class Hook(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         if version == "editable":
-            raise RuntimeError("in a checkout, use `make python-package` and PYTHONPATH=build/python")
+            raise RuntimeError(
+                "in a checkout, use `make python-package` and PYTHONPATH=build/python"
+            )
         build = os.environ.get("BUILD", "build/wheel")
         jobs = f"--jobs={len(os.sched_getaffinity(0))}"
         subprocess.run(

@@ -9,6 +9,7 @@ from types import TracebackType
 from typing import Any
 
 import jax
+
 from shardmill import _callbacks, _jax_hooks, _plugin
 
 

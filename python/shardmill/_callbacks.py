@@ -10,6 +10,7 @@ from typing import Any
 
 import jax
 import numpy as np
+
 from shardmill import _plugin
 
 _numbers = itertools.count()

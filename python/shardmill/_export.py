@@ -10,6 +10,7 @@ from typing import Any
 
 import jax
 from jax.sharding import AbstractMesh, AxisType, NamedSharding, PartitionSpec
+
 from shardmill._tensors import save
 from shardmill._trees import tensors_of, with_tensors
 
@@ -41,6 +42,7 @@ def export(
     traced, placed = _on_tensors(function, tuple(arguments))
     with contextlib.ExitStack() as stack:
         stack.enter_context(_embedded_constants())
+        stack.enter_context(jax.default_device("cpu"))  # lowering a callback asks for the backend
         if mesh is not None:
             axes = AbstractMesh(tuple(mesh.values()), tuple(mesh), (AxisType.Auto,) * len(mesh))
             stack.enter_context(jax.sharding.use_abstract_mesh(axes))

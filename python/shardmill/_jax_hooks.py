@@ -10,6 +10,7 @@ from typing import Any
 
 import jax
 from jax.extend.mlir.dialects import stablehlo
+
 from shardmill import _callbacks, _plugin
 
 TESTED_VERSIONS = ("0.12.2",)

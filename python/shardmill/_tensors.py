@@ -1,6 +1,7 @@
 """Tensor files, with the names that a program has for its inputs and results."""
 
 import json
+import re
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 import safetensors
+
 from shardmill._trees import tensors_of, with_tensors
 
 
@@ -18,7 +20,7 @@ def save(path: str | Path, trees: Mapping[str, Any]) -> None:
         for name, tree in trees.items():
             for keys, leaf in jax.tree.leaves_with_path(tensors_of(tree)):
                 if not isinstance(leaf, jax.ShapeDtypeStruct):
-                    member = f"{name}{jax.tree_util.keystr(keys)}.npy"
+                    member = f"{_leaf_name(name, keys)}.npy"
                     with archive.open(member, "w", force_zip64=True) as file:
                         np.save(file, _stored(leaf))
 
@@ -36,11 +38,16 @@ def load(path: str | Path, like: Any, name: str = "result") -> Any:
     by_position = set(stored) == {f"arr_{k}" for k in range(len(leaves))}
     arrays = []
     for position, (keys, leaf) in enumerate(leaves):
-        key = f"arr_{position}" if by_position else name + jax.tree_util.keystr(keys)
+        key = f"arr_{position}" if by_position else _leaf_name(name, keys)
         if key not in stored:
             raise KeyError(f"{path} has no {key}, but {', '.join(list(stored)[:6])}")
         arrays.append(_restored(stored[key], leaf, f"{path}: {key}"))
     return with_tensors(like, jax.tree.unflatten(structure, arrays))
+
+
+def _leaf_name(tree_name: str, keys: Any) -> str:
+    """As JAX names it in a program, where a child with no key has just its position."""
+    return tree_name + re.sub(r"<flat index (\d+)>", r"\1", jax.tree_util.keystr(keys))
 
 
 def _read(path: Path) -> dict[str, np.ndarray]:

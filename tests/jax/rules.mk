@@ -5,7 +5,7 @@
 
 JAX_PYTHON ?= $(BUILD)/jax/venv/bin/python
 
-.PHONY: test-jax
+.PHONY: test-jax test-wheel
 
 $(BUILD)/jax/venv/bin/python: $(BUILD)/jax/installed.txt ;
 
@@ -14,3 +14,6 @@ $(BUILD)/jax/installed.txt: tests/jax/requirements.txt tests/jax/environment.sh
 
 test-jax: python-package $(BUILD)/median.so $(filter $(BUILD)/jax/%,$(JAX_PYTHON))
 	@tests/jax/run.sh $(JAX_PYTHON) $(BUILD) $(if $(ONLY),-k '$(ONLY)')
+
+test-wheel: $(filter $(BUILD)/jax/%,$(JAX_PYTHON))
+	@tests/jax/wheel.sh $(JAX_PYTHON)

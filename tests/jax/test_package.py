@@ -75,7 +75,9 @@ def test_the_command_gives_what_xla_gives(name, tmp_path):
     mesh = specs and {"a": 2, "b": 2}
     shardmill.export(function, arguments, program, inputs=inputs, mesh=mesh, specs=specs)
     with jax.default_device(jax.devices("cpu")[0]):
-        expected = (function if hasattr(function, "trace") else equinox.filter_jit(function))(*arguments)
+        expected = (function if hasattr(function, "trace") else equinox.filter_jit(function))(
+            *arguments
+        )
     outputs = tmp_path / ("out.npz" if len(name) % 2 else "out.safetensors")
     subprocess.run([COMMAND, "run", program, "--inputs", inputs, "--outputs", outputs], check=True)
     loaded = shardmill.load(outputs, expected)
@@ -94,7 +96,8 @@ def test_load_names_what_does_not_match(tmp_path):
 
 
 def test_a_plan_counts_the_sum_of_a_split_product():
-    report = shardmill.plan(jnp.dot, X, W, mesh={"a": 2}, specs=(P(None, "a"), P("a")))
+    wide = np.tile(X, 100)
+    report = shardmill.plan(jnp.dot, wide, wide[:4].T, mesh={"a": 2}, specs=(P(None, "a"), P("a")))
     assert report.summary["bytes_sent_per_device"] == X.nbytes
     assert "all-reduce" in str(report)
     assert report._repr_html_().count("<") == 2  # the page is all within one attribute
