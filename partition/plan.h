@@ -55,6 +55,7 @@ typedef struct {
     const sm_node *until; /* the last of them; itself or NULL if there are none */
     /* The exchange is small, and so is the next node that runs. The two start and end together. */
     bool joins_next;
+    const struct sm_prefetch *prefetch; /* if not NULL, it may start during the trip before */
 } sm_pending_exchange;
 
 /* When a host cluster runs. A cluster at the head needs only the program's inputs, and only outputs

@@ -56,6 +56,8 @@ static void print_buffer(FILE *stream, const sm_planned_buffer *buffer)
 static void print_pending(FILE *stream, const sm_plan *plan, const sm_node *node)
 {
     const sm_node *until = plan->pending[node->id].until;
+    if (plan->pending[node->id].prefetch)
+        fprintf(stream, "%%%d is fetched during the trip before\n", node->results[0]->id);
     if (until && until != node)
         fprintf(stream, "%%%d is pending from %d to %d%s\n", node->results[0]->id,
                 plan->memory->positions[node->id], plan->memory->positions[until->id],

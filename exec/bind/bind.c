@@ -266,7 +266,7 @@ static sm_status bind_node(const sm_binder *b, const sm_node *node, sm_bound_reg
     if (node->op == SM_OP_HOST)
         SM_TRY(sm_check_cluster(x, node->cluster, err));
     else if (node->op == SM_OP_EXCHANGE || node->op == SM_OP_SETTLE || node->cluster) {
-        sm_bind_exchange(b, instruction);
+        (sm_is_prefetched(x, node) ? sm_bind_prefetch : sm_bind_exchange)(b, instruction);
         return SM_OK;
     }
     instruction->in_teams = sm_suits_teams(x, node);

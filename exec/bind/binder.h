@@ -51,6 +51,17 @@ void sm_bind_routed(const sm_binder *b, sm_instruction *instruction);
  * needed. */
 int64_t sm_bind_pending_exchanges(const sm_binder *b, sm_bound_region *region);
 
+/* prefetch.c */
+
+bool sm_is_prefetched(const sm_executable *x, const sm_node *node);
+
+/* Stands in for sm_bind_exchange. */
+void sm_bind_prefetch(const sm_binder *b, sm_instruction *instruction);
+
+/* Adds to a loop's body the instructions that start the next trip's exchanges. Their staging comes
+ * after the `staging_bytes` that the body needs otherwise. Gives the end of all staging. */
+int64_t sm_bind_early_starts(const sm_binder *b, sm_instruction *loop, int64_t staging_bytes);
+
 /* sweeps.c */
 
 /* Comes when all instructions are in their places. */

@@ -35,7 +35,7 @@ static void start(splitter *s, sm_instruction *instruction)
     *pending = (pending_exchange){instruction,
                                   {.id = s->all.count, .first = s->region->instructions.count},
                                   plan->memory->positions[until->id]};
-    if (instruction->channel)
+    if (instruction->channel && !instruction->prefetch)
         pending->staging.bytes = sm_round_up(sm_channel_staging_bytes(instruction->channel), 64);
     instruction->phase = SM_START;
     SM_PUSH(b->temporary, s->all, pending);
@@ -78,7 +78,16 @@ static int64_t place_staging(const splitter *s)
     return bytes;
 }
 
-/* No exchange is pending around control flow, so each region may use all of the staging. */
+static int64_t bind_within(const sm_binder *b, sm_instruction *control)
+{
+    int64_t bytes = 0;
+    for (int r = 0; r < control->node->region_count; r++)
+        bytes = sm_max(bytes, sm_bind_pending_exchanges(b, &control->regions[r]));
+    return control->node->op == SM_OP_WHILE ? sm_bind_early_starts(b, control, bytes) : bytes;
+}
+
+/* Only prefetches are pending around control flow, so each region may use the staging from its
+ * start. */
 int64_t sm_bind_pending_exchanges(const sm_binder *b, sm_bound_region *region)
 {
     const sm_memory_plan *memory = b->executable->plan->memory;
@@ -96,8 +105,8 @@ int64_t sm_bind_pending_exchanges(const sm_binder *b, sm_bound_region *region)
             start(&s, instruction);
         if (!s.starts_late || instruction->phase != SM_START)
             SM_PUSH(b->arena, region->instructions, instruction);
-        for (int r = 0; instruction->regions && r < instruction->node->region_count; r++)
-            bytes = sm_max(bytes, sm_bind_pending_exchanges(b, &instruction->regions[r]));
+        if (instruction->regions)
+            bytes = sm_max(bytes, bind_within(b, instruction));
     }
     wait_before(&s, memory->position_count);
     return sm_max(bytes, place_staging(&s));

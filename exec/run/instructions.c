@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "exec/run/prefetch.h"
+
 sm_slot *sm_slot_of(const sm_executable *executable, const sm_value *value, int device)
 {
     return sm_slot_at(&executable->slots, executable->plan->memory->buffer_of[value->id],
@@ -20,7 +22,9 @@ sm_view sm_stored_view(const sm_executable *x, const sm_value *value, int device
 
 static void start_exchange(const sm_executable *x, const sm_instruction *instruction)
 {
-    if (instruction->channel)
+    if (instruction->prefetch)
+        sm_run_prefetch(x, instruction, NULL);
+    else if (instruction->channel)
         sm_channel_start(instruction->channel, x->staging + instruction->staging_offset);
 }
 
@@ -33,9 +37,12 @@ static void run_on_pool(void *pool, int64_t count,
 /* Instances that sit out move stale data among themselves, which nothing reads or counts. */
 static void await_exchange(sm_executable *x, const sm_instruction *instruction)
 {
-    const sm_workers workers = {run_on_pool, x->cpu.pool, sm_pool_threads(x->cpu.pool)};
-    if (instruction->channel)
-        sm_channel_wait_with(instruction->channel, workers.threads > 1 ? &workers : NULL);
+    const sm_workers pool = {run_on_pool, x->cpu.pool, sm_pool_threads(x->cpu.pool)};
+    const sm_workers *workers = pool.threads > 1 ? &pool : NULL;
+    if (instruction->prefetch)
+        sm_run_prefetch(x, instruction, workers);
+    else if (instruction->channel)
+        sm_channel_wait_with(instruction->channel, workers);
     for (int i = 0; instruction->traffic && i < x->device_count; i++)
         if (sm_mask_includes(instruction->mask, x->devices[i]))
             x->sent[i] += instruction->traffic->bytes[x->devices[i]];
@@ -43,7 +50,7 @@ static void await_exchange(sm_executable *x, const sm_instruction *instruction)
 
 void sm_run_exchange(sm_executable *executable, const sm_instruction *instruction)
 {
-    if (instruction->phase == SM_START)
+    if (instruction->phase != SM_WAIT)
         start_exchange(executable, instruction);
     else
         await_exchange(executable, instruction);

@@ -26,6 +26,7 @@ typedef struct sm_instruction sm_instruction;
 typedef struct sm_bands sm_bands;
 typedef struct sm_sweep sm_sweep;
 typedef struct sm_procedure sm_procedure;
+typedef struct sm_bound_prefetch sm_bound_prefetch;
 
 typedef struct {
     SM_LIST(sm_instruction *) instructions;
@@ -67,8 +68,9 @@ typedef struct {
     int64_t *agreed;
 } sm_predicate;
 
-/* An exchange takes two instructions, and others may run between them. */
-typedef enum { SM_AT_ONCE, SM_START, SM_WAIT } sm_phase;
+/* An exchange takes two instructions, and others may run between them. One that is prefetched takes
+ * a third, which starts it for the next trip. */
+typedef enum { SM_AT_ONCE, SM_START, SM_WAIT, SM_AHEAD } sm_phase;
 
 struct sm_instruction {
     const sm_node *node;
@@ -88,6 +90,7 @@ struct sm_instruction {
     const sm_traffic *traffic; /* NULL if it is not between devices */
     sm_phase phase;
     int64_t staging_offset;
+    sm_bound_prefetch *prefetch; /* or NULL */
 
     struct sm_routed_op *routed; /* for a routed op; else NULL */
 
@@ -96,8 +99,9 @@ struct sm_instruction {
     sm_predicate predicate;
     SM_LIST(sm_swap) swaps;           /* by state, then local device */
     SM_LIST(sm_stack_cursor) cursors; /* likewise */
-    sm_sweep *trip_sweep;             /* that does several trips, or NULL */
-    bool is_brief; /* a loop within a loop that need not ask the interrupt, on any rank */
+    SM_LIST(sm_bound_prefetch *) prefetches;
+    sm_sweep *trip_sweep; /* that does several trips, or NULL */
+    bool is_brief;        /* a loop within a loop that need not ask the interrupt, on any rank */
     bool body_in_teams;
 };
 

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/scalar.h"
 #include "exec/run/cluster.h"
+#include "exec/run/prefetch.h"
 #include "exec/run/procedure.h"
 #include "exec/run/routed/routed.h"
 #include "exec/run/sweep.h"
@@ -190,6 +191,7 @@ static sm_status run_while(sm_executable *x, const sm_instruction *instruction,
     sm_status status = run_trips(x, instruction, err);
     x->loop_start = outer_start;
     x->progress.trips = outer_trips;
+    sm_finish_prefetches(x, instruction);
     sm_restore_states(x, instruction, &x->all);
     return status;
 }
@@ -246,6 +248,8 @@ static sm_status run_region(sm_executable *x, const sm_bound_region *region, sm_
             continue;
         }
         SM_TRY(run_instruction(x, instruction, region, err));
+        if (instruction->phase == SM_AHEAD)
+            continue;
         if (x->follow && !instruction->regions)
             sm_report_instruction(x, instruction, sm_nanoseconds());
         if (x->observe && instruction->phase != SM_START)

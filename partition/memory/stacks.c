@@ -30,8 +30,7 @@ static const sm_value *slice_of(const sm_node *node)
     return node->op == SM_OP_DYNAMIC_UPDATE ? node->operands[1] : node->results[0];
 }
 
-/* Finds the starts of a dynamic slice or update, if no trip needs them clamped. */
-static bool find_starts(const sm_node *loop, const sm_node *node, sm_trip_index *starts)
+bool sm_find_trip_starts(const sm_node *loop, const sm_node *node, sm_trip_index *starts)
 {
     const sm_shape *whole = &node->operands[0]->shape, *slice = &slice_of(node)->shape;
     const int64_t last_trip = sm_attr_int(loop, SM_ATTR_TRIP_COUNT) - 1;
@@ -53,7 +52,8 @@ static bool reads_what_is_replaced(const sm_node *loop, const sm_node *slice, co
     sm_trip_index starts[SM_MAX_RANK];
     return slice->op == SM_OP_DYNAMIC_SLICE && slice->parent == loop->regions[1] &&
            sm_shape_equal(&slice_of(slice)->shape, &slice_of(stack->update)->shape) &&
-           find_starts(loop, slice, starts) && !memcmp(starts, stack->starts, sizeof starts);
+           sm_find_trip_starts(loop, slice, starts) &&
+           !memcmp(starts, stack->starts, sizeof starts);
 }
 
 /* Whether the slices of different trips share no element. Also sets `is_overwritten`. */
@@ -70,9 +70,7 @@ static bool measure(sm_stack *stack, int64_t trips)
     return apart;
 }
 
-/* Whether instances may take different branches or trips, here or further out. Those that sit out
- * still take part in exchanges, which must not write to their states. */
-static bool may_diverge(const sm_node *control)
+bool sm_may_diverge(const sm_node *control)
 {
     for (; control; control = control->parent->owner) {
         const sm_value *predicate =
@@ -92,8 +90,8 @@ bool sm_find_stack(const sm_uses *uses, const sm_node *loop, int index, sm_stack
     *out = (sm_stack){.update = next->node};
     if (trips < 1 || !next->node || next->node->op != SM_OP_DYNAMIC_UPDATE ||
         next->node->operands[0] != state || uses[next->id].count != 1 ||
-        uses[loop->regions[0]->parameters.at[index]->id].count || may_diverge(loop) ||
-        !find_starts(loop, out->update, out->starts))
+        uses[loop->regions[0]->parameters.at[index]->id].count || sm_may_diverge(loop) ||
+        !sm_find_trip_starts(loop, out->update, out->starts))
         return false;
     for (int u = 0; u < uses[state->id].count; u++) {
         const sm_use *use = &uses[state->id].at[u];

@@ -13,6 +13,14 @@ typedef struct sm_stack {
     bool is_overwritten; /* nothing of the state's initial value is read, or left at the end */
 } sm_stack;
 
+/* Finds the starts of a dynamic slice or update in a counted loop, if no trip needs them clamped.
+ */
+bool sm_find_trip_starts(const sm_node *loop, const sm_node *node, sm_trip_index *starts);
+
+/* Whether instances may take different branches or trips, here or further out. Those that sit out
+ * still take part in exchanges, which must not write to their states. */
+bool sm_may_diverge(const sm_node *control);
+
 /* Whether the loop's state with that index is a stack. */
 bool sm_find_stack(const sm_uses *uses, const sm_node *loop, int index, sm_stack *out);
 

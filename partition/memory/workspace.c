@@ -93,6 +93,11 @@ static void add_staging(survey *s, const sm_node *node)
                                  .bytes = whole_bytes(staging_bytes(s->plan, node)),
                                  .first = positions[node->id],
                                  .last = positions[(until ? until : node)->id]};
+    if (s->plan->pending[node->id].prefetch) {
+        const sm_planned_buffer *result = s->plan->memory->buffer_of[node->results[0]->id];
+        staging.first = result->first;
+        staging.last = result->last;
+    }
     if (staging.bytes)
         SM_PUSH(s->arena, s->staging, SM_COPY(s->arena, &staging, 1));
 }

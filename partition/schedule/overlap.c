@@ -10,6 +10,7 @@
 #include <string.h>
 
 #include "partition/cost/load.h"
+#include "partition/schedule/prefetch.h"
 #include "partition/schedule/segment.h"
 
 enum {
@@ -389,5 +390,7 @@ void sm_overlap(sm_plan *plan, int64_t small_bytes)
     double peak = sm_segmenter_peak(o.segmenter);
     o.ceiling = peak + fmin(peak / 4, MAX_GROWTH);
     order_region(&o, plan->graph->body);
+    sm_plan_prefetches(temporary, plan, o.small_bytes,
+                       o.ceiling - sm_segmenter_peak(sm_segmenter_create(temporary, plan)));
     sm_arena_destroy(temporary);
 }

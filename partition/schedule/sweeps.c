@@ -44,18 +44,22 @@ bool sm_threads_take_bands(const sm_node *node, const sm_band_loops *cut, int64_
            (node->op == SM_OP_FUSION && 2 * count > cut->bands);
 }
 
+bool sm_fits_rings(const sm_plan *plan, const sm_node *exchange)
+{
+    enum { RING_BYTES = 1 << 20 };
+    const sm_value *operand = exchange->operands[0], *result = exchange->results[0];
+    const sm_traffic *traffic = sm_exchange_traffic(plan->devices, operand->placement,
+                                                    result->placement, result->shape.type);
+    return traffic->most_bytes <= RING_BYTES;
+}
+
 /* Within a host, no data moves while kernels run. An exchange that does not fit in the ring buffers
  * would only copy its operand later, when that has left the cache. */
 const sm_node *sm_pending_until(const sm_plan *plan, const sm_node *node, bool has_network)
 {
-    enum { LARGE_BYTES = 1 << 20 };
     const sm_node *until = plan->pending[node->id].until;
-    if (!until)
-        return node;
-    const sm_value *operand = node->operands[0], *result = node->results[0];
-    const sm_traffic *traffic = sm_exchange_traffic(plan->devices, operand->placement,
-                                                    result->placement, result->shape.type);
-    return traffic->most_bytes > LARGE_BYTES && operand->node && !has_network ? node : until;
+    return until && (has_network || !node->operands[0]->node || sm_fits_rings(plan, node)) ? until
+                                                                                           : node;
 }
 
 /* Entries */
@@ -214,6 +218,8 @@ static bool can_overlap_trips(const chooser *c, const sm_node *loop)
         const sm_node *node = c->entries.at[i].node;
         bool cuts = (node->op == SM_OP_FUSION || node->op == SM_OP_COPY) &&
                     is_worth_cutting(c, &c->entries.at[i]);
+        if (c->plan->pending[node->id].prefetch)
+            return false;
         if (only_computes(node) ? !cuts && !is_small(c, node) : !sm_node_is_exchange(node))
             return false;
     }

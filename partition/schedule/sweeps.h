@@ -42,6 +42,9 @@ static inline int64_t sm_bands_together(int threads)
     return threads > 1 ? 2 * (int64_t)threads : 1;
 }
 
+/* Whether what a device sends in the exchange fits in the ring buffers between a host's ranks. */
+bool sm_fits_rings(const sm_plan *plan, const sm_node *exchange);
+
 /* The last node that runs before an exchange or host transfer is waited for. That is the node
  * itself if waiting later would gain nothing on ranks that share one host. */
 const sm_node *sm_pending_until(const sm_plan *plan, const sm_node *node, bool has_network);

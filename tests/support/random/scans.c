@@ -38,6 +38,18 @@ static sm_value *at_start(const scan *s, sm_value *x, sm_value *update, sm_value
     return build_value(g, &node);
 }
 
+/* Multiplies a slice by itself after moving it, as a layer gathers its weights. */
+static void offer_product(generator *g, sm_value *slice)
+{
+    sm_value *moved =
+        constrained(g, slice, draw_sharding(g, &slice->shape, g->manual[g->manual_depth]));
+    sketch node = sketch_of(g, SM_OP_DOT, moved, moved);
+    set_attr(g, &node, SM_ATTR_LHS_CONTRACTING, SM_INTS(slice->shape.rank - 1));
+    set_attr(g, &node, SM_ATTR_RHS_CONTRACTING, SM_INTS(slice->shape.rank - 1));
+    node.terms = (double)slice->shape.dim[slice->shape.rank - 1];
+    build_and_offer(g, &node);
+}
+
 static sm_value *next_stack(const scan *s, sm_value *stack, sm_value *source)
 {
     generator *g = s->g;
@@ -47,6 +59,8 @@ static sm_value *next_stack(const scan *s, sm_value *stack, sm_value *source)
     sm_value *old = at_start(s, one_in(g, 3) ? stack : source, NULL,
                              one_in(g, 6) ? draw_start(s, slice.dim[0]) : start);
     offer(g, old);
+    if (old && one_in(g, 3))
+        offer_product(g, old);
     take_steps(g, (int)draw(g, 3));
     sm_value *update = derived_like(g, &slice);
     if (old && !one_in(g, 3))
