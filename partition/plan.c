@@ -7,6 +7,7 @@
 #include "ir/builder.h"
 #include "partition/blockwise/blockwise.h"
 #include "partition/blockwise/residuals.h"
+#include "partition/blockwise/sinks.h"
 #include "partition/cost/load.h"
 #include "partition/dimensions/assign.h"
 #include "partition/lower/lower.h"
@@ -299,6 +300,7 @@ static sm_status start(sm_arena *arena, const sm_graph *program, const sm_plan_o
                                  .partitions = count.devices / count.replicas};
     SM_TRY(sm_simplify(arena, program, options->evaluate, &ready.graph, err));
     SM_TRY(sm_rewrite_masked_products(arena, options->evaluate, &ready.graph, err));
+    SM_TRY(sm_separate_sinks(arena, options, &ready.graph, err));
     SM_TRY(sm_recompute_stacked_scores(arena, options, &ready.graph, err));
     SM_TRY(end_pass(options, "simplify", ready.graph, err));
     plan->has_instances = count.replicas > 1;

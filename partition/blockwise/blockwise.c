@@ -53,9 +53,9 @@ static double thread_bytes(const sm_node *node)
     for (int i = 0; i < node->result_count; i++) {
         const sm_labelled *result = &b->tensors.at[node->operand_count + i];
         if (b->results.at[i].accumulates && b->results.at[i].dot)
-            share =
-                fmax(share, fmax(pitch, b->height) * (double)sm_block_depth(result, b->loop_count) *
-                                sm_type_size(result->value->shape.type));
+            share = fmax(share, (double)sm_max(sm_block_part_width(b), b->height) *
+                                    (double)sm_block_depth(result, b->loop_count) *
+                                    sm_type_size(result->value->shape.type));
     }
     return bytes + share;
 }
@@ -65,7 +65,7 @@ static bool fits_fixed_buffers(const sm_node *node)
     return 3 * thread_bytes(node) <= SM_FIXED_THREAD_BYTES;
 }
 
-/* Long rows limit the threads, so that their scratch is at most half of the node's tensors. */
+/* Long rows limit the threads, so that their scratch is no larger than the node's tensors. */
 int sm_blockwise_most_threads(const sm_node *node)
 {
     if (fits_fixed_buffers(node))
@@ -76,15 +76,17 @@ int sm_blockwise_most_threads(const sm_node *node)
         tensors += (double)sm_placement_bytes(x->value->placement, x->value->shape.type);
     const double blocks = (double)sm_ceil_div(b->longest[SM_ROW_LOOP], b->height) *
                           sm_blockwise_extent(b, SM_FIRST_BATCH_LOOP);
-    const double affordable = fmax(tensors / 2 / thread_bytes(node), SM_MAX_LARGE_SCRATCHES);
+    const double affordable = fmax(tensors / thread_bytes(node), SM_MAX_LARGE_SCRATCHES);
     return (int)fmin(fmin(affordable, blocks), MOST_LARGE_THREADS);
 }
 
 double sm_blockwise_scratch_bytes(const sm_node *node)
 {
-    /* Each batch index has a magnitude for each operand, and a count for each result. */
-    const double tables = sm_blockwise_extent(node->blockwise, SM_FIRST_BATCH_LOOP) *
-                          node->blockwise->tensors.count * sizeof(int64_t);
+    /* Each batch index has a magnitude for each operand, and a count for each part of a result. */
+    const sm_blockwise *b = node->blockwise;
+    const int64_t parts = sm_ceil_div(b->longest[SM_COLUMN_LOOP], sm_block_part_width(b));
+    const double tables = sm_blockwise_extent(b, SM_FIRST_BATCH_LOOP) * b->tensors.count *
+                          (double)parts * sizeof(int64_t);
     return tables +
            (fits_fixed_buffers(node) ? 0 : sm_blockwise_most_threads(node) * thread_bytes(node));
 }

@@ -105,6 +105,13 @@ static inline int64_t sm_block_pitch(int64_t columns)
     return sm_round_up(columns, 32) + 16; /* keeps long rows out of each other's cache sets */
 }
 
+/* The columns of a result that a block adds at a time. They stay in cache, and the next block can
+ * follow close behind. */
+static inline int64_t sm_block_part_width(const sm_blockwise *op)
+{
+    return 8 * (int64_t)op->grain;
+}
+
 /* How many threads may work at once, and the scratch that they need beyond their fixed buffers. */
 int sm_blockwise_most_threads(const sm_node *node);
 double sm_blockwise_scratch_bytes(const sm_node *node);

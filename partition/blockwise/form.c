@@ -35,12 +35,30 @@ static int by_position(const void *a, const void *b)
 
 /* Dependence on a draft */
 
-static bool reads_draft(const sm_block_draft *d, const sm_node *node)
+static bool any_follows(const sm_block_draft *d, sm_value *const *values, int count)
 {
-    for (int i = 0; i < node->operand_count; i++)
-        if (sm_score_facts_of(d->blocker, node->operands[i])->follows == d->number)
+    for (int i = 0; i < count; i++)
+        if (sm_score_facts_of(d->blocker, values[i])->follows == d->number)
             return true;
     return false;
+}
+
+static bool region_reads_draft(const sm_block_draft *d, const sm_region *region);
+
+static bool reads_draft(const sm_block_draft *d, const sm_node *node)
+{
+    bool reads = any_follows(d, node->operands, node->operand_count);
+    for (int r = 0; !reads && sm_op_is_control(node->op) && r < node->region_count; r++)
+        reads = region_reads_draft(d, node->regions[r]);
+    return reads;
+}
+
+static bool region_reads_draft(const sm_block_draft *d, const sm_region *region)
+{
+    for (int n = 0; n < region->nodes.count; n++)
+        if (reads_draft(d, region->nodes.at[n]))
+            return true;
+    return any_follows(d, region->results.at, region->results.count);
 }
 
 static void mark_results(const sm_block_draft *d, const sm_node *node)
@@ -52,12 +70,9 @@ static void mark_results(const sm_block_draft *d, const sm_node *node)
 /* Notes whether an entry depends on the draft. Gives false if nothing may move across it. */
 static bool pass_over(const sm_block_draft *d, const entry *e)
 {
-    if (sm_op_is_control(e->node->op) || e->node->has_side_effect || e->node->cluster ||
-        !e->node->result_count)
+    if (sm_node_has_effect(e->node) || e->node->cluster || !e->node->result_count)
         return false;
-    bool follows = reads_draft(d, e->node);
-    for (int n = 0; n < e->before.nodes.count; n++)
-        follows |= reads_draft(d, e->before.nodes.at[n]);
+    const bool follows = reads_draft(d, e->node) || region_reads_draft(d, &e->before);
     for (int n = 0; follows && n < e->before.nodes.count; n++)
         mark_results(d, e->before.nodes.at[n]);
     if (follows)

@@ -126,7 +126,7 @@ static bool is_attention_product(const recipe *c, const sm_node *node)
     int64_t depth = 1;
     for (int i = 0; i < summed.count; i++)
         depth *= node->operands[0]->shape.dim[summed.at[i]];
-    return c->rewriter->any_size || sm_product_is_shallow(depth, c->shortest);
+    return c->rewriter->any_size || sm_product_is_shallow(depth, c->shortest, true);
 }
 
 static bool is_repeated(const recipe *c, const sm_labelled *x)

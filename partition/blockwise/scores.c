@@ -5,8 +5,9 @@
 #include "partition/memory/storage.h"
 
 enum {
-    /* A deeper product is too costly to repeat, and its operands to pack for each block. */
-    DEEPEST = 256,
+    /* A deeper product is costly to repeat, so it needs heads, and far more rows and columns. */
+    DEEP = 256,
+    DEEPEST = 1024,
     SHORTEST_SIDE = 128,
     MOST_PRODUCTS = 4,
     LEAST_SCORES = 1 << 18, /* on one device. Fewer stay in its caches anyway */
@@ -20,7 +21,8 @@ typedef struct {
     sm_scores *scores;
     SM_LIST(sm_labelled *) members;
     int number, products;
-    bool conflicts, has_mask;
+    bool conflicts, has_heads;
+    bool has_mask, has_row_operand;
 } search;
 
 sm_score_facts *sm_score_facts_of(sm_blocker *b, const sm_value *value)
@@ -71,9 +73,10 @@ static bool is_real_dot(const sm_node *node)
            has_whole_units(node->operands[0]) && has_whole_units(node->operands[1]);
 }
 
-bool sm_product_is_shallow(int64_t depth, int64_t shortest)
+bool sm_product_is_shallow(int64_t depth, int64_t shortest, bool has_heads)
 {
-    return depth <= DEEPEST && 2 * depth <= shortest;
+    return depth <= DEEP ? 2 * depth <= shortest
+                         : has_heads && depth <= DEEPEST && 8 * depth <= shortest;
 }
 
 bool sm_scores_are_large(int64_t shortest, int64_t elements)
@@ -88,7 +91,7 @@ static int64_t shortest_side(const sm_scores *scores)
 
 static bool is_shallow(const search *s, int64_t depth)
 {
-    return s->blocker->side || sm_product_is_shallow(depth, shortest_side(s->scores));
+    return s->blocker->side || sm_product_is_shallow(depth, shortest_side(s->scores), s->has_heads);
 }
 
 static bool makes_scores(const search *s, const sm_labelled *x)
@@ -127,6 +130,9 @@ static void look_behind(search *s, sm_labelled x)
 {
     x = sm_labelled_source(x);
     sm_score_facts *facts = sm_score_facts_of(s->blocker, x.value);
+    s->has_row_operand |=
+        (sm_labels_of(&x) | sm_label_bit(SM_COLUMN_LOOP)) == sm_all_loops(s->scores) &&
+        !sm_has_rows_and_columns(&x);
     if (!sm_has_rows_and_columns(&x) || facts->scores || facts->visited == s->number)
         return;
     facts->visited = s->number;
@@ -275,11 +281,12 @@ static bool is_worth_blocks(const search *s)
         multiplies |= user->other.value != NULL;
         reduces |= !stored && !user->other.value;
     }
-    const bool has_heads = sm_attr_list(first->value->node, SM_ATTR_LHS_BATCH).count > 0;
+    reduces |= s->has_heads && s->has_row_operand; /* as when a gradient is given the reductions */
     const sm_placement *placement = first->value->placement;
     const bool splits_rows = placement->dim[sm_labelled_dimension(first, SM_COLUMN_LOOP)]->axis;
-    return s->blocker->side || (multiplies && (reduces || s->has_mask) && (has_heads || !stores) &&
-                                (!splits_rows || placement->largest >= LEAST_SPLIT_SCORES));
+    return s->blocker->side ||
+           (multiplies && (reduces || s->has_mask) && (s->has_heads || !stores) &&
+            (!splits_rows || placement->largest >= LEAST_SPLIT_SCORES));
 }
 
 /* The longest of the dimensions from `start` to `stop` on a device, or -1 if all have size 1. */
@@ -322,6 +329,7 @@ sm_scores *sm_find_scores(sm_blocker *b, const sm_node *node)
         return NULL;
     search s = {.blocker = b, .scores = SM_NEW(b->arena, sm_scores, 1), .number = ++b->last_number};
     s.scores->region = node->parent;
+    s.has_heads = sm_attr_list(node, SM_ATTR_LHS_BATCH).count > 0;
     sm_labelled first;
     if (!label_first_product(node, s.scores, &first) ||
         !(b->side ||

@@ -56,7 +56,7 @@ static inline bool sm_has_rows_and_columns(const sm_labelled *x)
 }
 
 /* What makes scores worth blocks. `shortest` is the lesser of their rows and columns. */
-bool sm_product_is_shallow(int64_t depth, int64_t shortest);
+bool sm_product_is_shallow(int64_t depth, int64_t shortest, bool has_heads);
 bool sm_scores_are_large(int64_t shortest, int64_t elements);
 
 /* The scores that start at a node, or NULL if it makes none that are worth keeping in blocks. */

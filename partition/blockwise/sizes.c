@@ -6,7 +6,8 @@
 
 enum {
     TALLEST = 256,
-    MOST_SCORES = 1 << 18, /* in a block that is taller than a grain */
+    MOST_SCORES = 1 << 18,    /* in a block that is taller than a grain */
+    LONGEST_FULL_ROW = 15000, /* beyond which a block is half a grain high */
     ENOUGH_BLOCKS = 16,
     HEIGHTS_IN_TRIANGLE = 8, /* visible columns for each row of a block */
     LONG_ROW = 1024          /* from which memory counts for more than a repeated product */
@@ -39,6 +40,8 @@ static bool has_matrix_mask(const sm_blockwise *op)
 static int choose_height(const sm_blockwise *op)
 {
     const int64_t rows = op->longest[SM_ROW_LOOP], columns = op->longest[SM_COLUMN_LOOP];
+    if (columns > LONGEST_FULL_ROW)
+        return op->grain / 2;
     const double lines = (double)rows * sm_blockwise_extent(op, SM_FIRST_BATCH_LOOP);
     double most = fmin(fmin(TALLEST, (double)MOST_SCORES / (double)columns), lines / ENOUGH_BLOCKS);
     if (has_matrix_mask(op))

@@ -118,7 +118,9 @@ static void prepare_sink(preparer *r, int i)
         product->own.at[d].stride[SM_RESULT] = dense;
         dense *= product->own.at[d].size;
     }
-    const sm_gemm largest = sm_block_sink_gemm(p, i, p->op->height, p->length[SM_COLUMN_LOOP]);
+    const bool in_parts = p->tensors[p->operand_count + i].loops & sm_label_bit(SM_COLUMN_LOOP);
+    const sm_gemm largest = sm_block_sink_gemm(
+        p, i, p->op->height, in_parts ? sm_block_part_width(p->op) : p->length[SM_COLUMN_LOOP]);
     create_engine(r, product, &largest);
     if (result->accumulates)
         r->share_bytes = sm_max(r->share_bytes, sm_axes_size(&largest.rows) * dense *
@@ -217,6 +219,7 @@ static void divide_work(const preparer *r)
         p->width[w] = width <= columns ? width : 0;
     p->width[SM_BLOCK_WIDTHS - 1] = columns % p->grain;
     p->pitch = sm_block_pitch(columns);
+    p->parts = sm_ceil_div(columns, sm_block_part_width(op));
     for (int i = 0; i < op->results.count; i++)
         p->summed |= ~p->tensors[p->operand_count + i].loops;
     p->series_length = p->row_blocks = sm_ceil_div(p->length[SM_ROW_LOOP], op->height);
@@ -259,7 +262,8 @@ static void lay_out_scratch(const preparer *r)
     }
     p->kernel_at = take_scratch(p, r->kernel_bytes);
     const int64_t batch = p->series_count * p->series_length / p->row_blocks;
-    p->shared_bytes = sm_round_up(batch * op->tensors.count * (int64_t)sizeof(int64_t), 64);
+    p->shared_bytes =
+        sm_round_up(batch * op->tensors.count * p->parts * (int64_t)sizeof(int64_t), 64);
 }
 
 sm_status sm_prepare_blockwise(sm_arena *arena, const sm_call *call, sm_kernel *out, sm_error *err)

@@ -52,6 +52,7 @@ typedef struct {
      * It covers the row loop and the loops in `summed`. */
     sm_label_set summed;
     int64_t row_blocks, series_length, series_count;
+    int64_t parts; /* into which the columns of a result are cut for adding */
     int threads;
 
     /* Offsets in a thread's scratch, which follows the tables that all threads share. */
@@ -69,7 +70,7 @@ typedef struct {
     sm_span columns; /* that are computed. Buffers start at the first of them */
     /* Shared, for the batch index: a bound for each operand, or a negative number until then. */
     _Atomic double *magnitudes;
-    /* Shared, for the series: how many blocks have been added to each result. */
+    /* Shared, for the series: how many blocks have been added to each part of each result. */
     _Atomic int64_t *added;
     int64_t place; /* in the series */
 } sm_block;
@@ -97,7 +98,14 @@ sm_gemm sm_block_source_gemm(const sm_prepared_blockwise *p, int value, int64_t 
 sm_gemm sm_block_sink_gemm(const sm_prepared_blockwise *p, int result, int64_t rows,
                            int64_t columns);
 
-/* compute.c: fills the buffers for the block's columns, and then gives the results. */
+/* `data` has the left and right matrices and the result. */
+void sm_block_multiply(const sm_block *block, const sm_block_product *product, const sm_gemm *gemm,
+                       char *const *data);
+
+/* An operand's or a buffer's element in the block's first row, at a column. */
+char *sm_block_value_at(const sm_block *block, int v, int64_t column);
+
+/* compute.c fills the buffers for the block's columns, and results.c then gives the results. */
 void sm_block_compute(const sm_block *block);
 void sm_block_finish(const sm_block *block);
 

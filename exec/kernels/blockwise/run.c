@@ -43,7 +43,7 @@ static void run_block(const job *j, char *scratch, int64_t series, int64_t place
                       .scratch = scratch,
                       .bases = (char **)(scratch + p->bases_at),
                       .magnitudes = j->magnitudes + batch * p->operand_count,
-                      .added = j->added + series * p->op->results.count};
+                      .added = j->added + series * p->op->results.count * p->parts};
     locate(&block, series, place);
     block.columns = sm_block_guess_columns(&block);
     sm_block_compute(&block);
@@ -79,7 +79,7 @@ static void work(void *context, int64_t worker, int thread)
 void sm_blockwise_run(const void *state, const sm_call *call, void *scratch)
 {
     const sm_prepared_blockwise *p = state;
-    const int64_t counts = p->series_count * p->op->results.count;
+    const int64_t counts = p->series_count * p->op->results.count * p->parts;
     const int64_t bounds = p->series_count * p->series_length / p->row_blocks * p->operand_count;
     job j = {.p = p, .call = call, .scratch = (char *)scratch + p->shared_bytes, .added = scratch};
     j.magnitudes = (_Atomic double *)(j.added + counts);

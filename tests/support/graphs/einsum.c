@@ -228,3 +228,21 @@ lettered einsum_set_row(const einsum *e, lettered stack, lettered index, lettere
     row = einsum_spread(e, row, stack.letters + 1);
     return (lettered){row_op(e, stack.value, row.value, index.value), stack.letters};
 }
+
+lettered einsum_append_column(einsum *e, lettered x, lettered column)
+{
+    const int last = x.value->shape.rank - 1;
+    int64_t *size = &e->size[(int)x.letters[last]];
+    const int64_t length = *size;
+    *size = 1;
+    sm_value *pieces[] = {x.value, einsum_spread(e, column, x.letters).value};
+    *size = length + 1;
+    return (lettered){sm_emit_concatenate(&e->emit, pieces, 2, last), x.letters};
+}
+
+lettered einsum_drop_column(einsum *e, lettered x)
+{
+    sm_box box = sm_box_whole(&x.value->shape);
+    box.span[box.rank - 1].stop = --e->size[(int)x.letters[box.rank - 1]];
+    return (lettered){sm_emit_slice(&e->emit, x.value, &box), x.letters};
+}

@@ -38,6 +38,10 @@ lettered einsum_dot(const einsum *e, lettered x, lettered y, const char *summed)
 /* Where the index along `ragged` is in the group that `group` numbers, as JAX spells it. */
 lettered einsum_group_mask(const einsum *e, lettered sizes, char group, const char *ragged);
 
+/* These change the size of x's last letter by one. */
+lettered einsum_append_column(einsum *e, lettered x, lettered column);
+lettered einsum_drop_column(einsum *e, lettered x);
+
 /* A loop with a trip for each row of a stack. Between these two calls, nodes go in its body, and
  * `carry` and `stack` are its states. Afterwards they are its results. */
 typedef struct {

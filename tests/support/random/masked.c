@@ -117,7 +117,7 @@ static lettered draw_visibility(generator *g, const einsum *e)
 
 /* Weights of 0, 1 or 2 for the scores nearest the largest. They stand in for a softmax, and keep
  * all sums exact. */
-static lettered draw_weights(generator *g, const einsum *e, lettered scores, lettered visible)
+static lettered draw_weights(generator *g, einsum *e, lettered scores, lettered visible)
 {
     if (one_in(g, 3))
         scores = einsum_binary(e, SM_OP_ADD, scores, input(g, e, SM_F32, "hqk", -1, 1));
@@ -129,8 +129,12 @@ static lettered draw_weights(generator *g, const einsum *e, lettered scores, let
             einsum_with(e, SM_OP_MULTIPLY,
                         einsum_convert(e, einsum_unary(e, SM_OP_NOT, visible), SM_F32), -1000));
     scores = einsum_spread(e, scores, shuffled_letters(g, e, scores.letters));
+    const bool has_sinks = scores.letters[strlen(scores.letters) - 1] == 'k' && one_in(g, 2);
+    if (has_sinks)
+        scores = einsum_append_column(e, scores, input(g, e, SM_F32, "h", -1, 1));
     const lettered least = einsum_with(e, SM_OP_SUBTRACT, einsum_reduce(e, scores, "k", SM_MAX), 2);
-    return einsum_with(e, SM_OP_MAXIMUM, einsum_binary(e, SM_OP_SUBTRACT, scores, least), 0);
+    scores = einsum_with(e, SM_OP_MAXIMUM, einsum_binary(e, SM_OP_SUBTRACT, scores, least), 0);
+    return has_sinks ? einsum_drop_column(e, scores) : scores;
 }
 
 enum { BOUND = 1 << 17 }; /* on the results of attention */

@@ -19,7 +19,7 @@ typedef enum { NO_MASK, SELECTED, ADDED, ADDED_INFINITY, WINDOW, PADDED, GIVEN, 
 typedef struct {
     mask_form mask;
     sm_type type;
-    bool capped, biased, dropped;
+    bool capped, biased, dropped, has_sinks;
 } form;
 
 typedef struct {
@@ -75,17 +75,20 @@ static lettered masked(const attention *a, lettered scores)
 
 static lettered weights_of(const attention *a, lettered q)
 {
-    const einsum *e = &a->p->e;
+    einsum *e = &a->p->e;
     lettered scores = einsum_convert(e, einsum_dot(e, q, a->k, "d"), SM_F32);
     if (a->form.capped)
         scores = einsum_with(e, SM_OP_MULTIPLY, einsum_unary(e, SM_OP_TANH, scores), 3);
     if (a->form.biased)
         scores = einsum_binary(e, SM_OP_ADD, scores, whole_input(a->p, SM_F32, "hqk", -2, 2));
     scores = masked(a, scores);
+    if (a->form.has_sinks)
+        scores = einsum_append_column(e, scores, whole_input(a->p, SM_F32, "h", -1, 1));
     scores = einsum_binary(e, SM_OP_SUBTRACT, scores, einsum_reduce(e, scores, "k", SM_MAX));
     const lettered raised = einsum_unary(e, SM_OP_EXP, scores);
-    const lettered weights =
+    lettered weights =
         einsum_binary(e, SM_OP_DIVIDE, raised, einsum_reduce(e, raised, "k", SM_SUM));
+    weights = a->form.has_sinks ? einsum_drop_column(e, weights) : weights;
     return a->form.dropped ? einsum_where(e, whole_input(a->p, SM_PRED, "bhgqk", 0, 1), weights, 0)
                            : weights;
 }
@@ -130,9 +133,14 @@ static const sm_plan *plan_in_blocks(const attention *a, int side)
 static void every_form_gives_what_it_gives_whole(void **state)
 {
     for (int i = 0; i < 2 * MASKS; i++) {
-        const form f = {(mask_form)(i % MASKS), i % 4 == 3 ? SM_BF16 : SM_F32, i % 3 == 1,
-                        i % 5 < 2, i % 6 == 2};
-        const attention a = start(state, f, (int64_t[]){2, 1 + i % 2, 1 + i % 3, 43, 45, 6});
+        const form f = {(mask_form)(i % MASKS),
+                        i % 4 == 3 ? SM_BF16 : SM_F32,
+                        i % 3 == 1,
+                        i % 5 < 2,
+                        i % 6 == 2,
+                        i % 4 == 1};
+        const attention a =
+            start(state, f, (int64_t[]){2, 1 + i % 2, 1 + i % 3, 43, 45 + i % 2 * 40, 6});
         if (i >= MASKS)
             whole_split(a.p, a.q, i % 2 ? 'q' : 'b', 3);
         add_both_ways(&a);
@@ -145,8 +153,10 @@ static void the_plan_holds_no_scores(void **state)
 {
     enum { LENGTH = 4096, DEVICES = 2, HEAD_BYTES = 4 * LENGTH * LENGTH };
     for (const char *split = "bhq"; *split; split++) {
-        const form f = {
-            .mask = *split == 'h' ? ADDED : SELECTED, .type = SM_F32, .capped = *split == 'b'};
+        const form f = {.mask = *split == 'h' ? ADDED : SELECTED,
+                        .type = SM_F32,
+                        .capped = *split == 'b',
+                        .has_sinks = *split == 'q'};
         const attention a = start(state, f, (int64_t[]){2, 2, 1, LENGTH, LENGTH, 4});
         whole_split(a.p, a.q, *split, DEVICES);
         add_both_ways(&a);
@@ -190,6 +200,26 @@ static void short_gradients_repeat_products_only_if_they_skip_more(void **state)
         assert_int_equal(whole_count(whole_plan(a.p, (sm_plan_options){0}), SM_OP_BLOCKWISE),
                          mask == SELECTED ? 2 : 0);
     }
+}
+
+/* JAX derives the key of a dropout mask in a small loop, between the softmax and the product. */
+static void a_loop_between_two_users_does_not_part_them(void **state)
+{
+    const attention a =
+        start(state, (form){.mask = SELECTED, .type = SM_F32}, (int64_t[]){1, 2, 1, 30, 30, 4});
+    einsum *e = &a.p->e;
+    e->size['l'] = 20;
+    const lettered weights = weights_of(&a, a.q);
+    lettered scale = whole_input(a.p, SM_F32, "h", 1, 2),
+             stack = whole_input(a.p, SM_F32, "l", 0, 1);
+    einsum_scan scan = einsum_begin_scan(e, &scale, &stack);
+    scale = einsum_binary(e, SM_OP_ADD, scale, einsum_row(e, stack, scan.trip));
+    einsum_end_scan(e, &scan, &scale, &stack);
+    whole_output(a.p, mix(&a, einsum_binary(e, SM_OP_MULTIPLY, weights, scale)));
+    const sm_plan *plan = plan_in_blocks(&a, SIDE);
+    assert_int_equal(whole_count(plan, SM_OP_WHILE), 1);
+    assert_int_equal(whole_count(plan, SM_OP_BLOCKWISE), 1);
+    whole_check(a.p, whole_run(a.p, plan, 1), 1e-5);
 }
 
 /* PyTorch's softmax gives zeros for a row that sees no key. */
@@ -338,6 +368,7 @@ int main(void)
         arena_test(short_gradients_repeat_products_only_if_they_skip_more),
         arena_test(rows_of_predicates_are_reduced_in_blocks),
         arena_test(scores_cross_from_one_manual_region_to_the_next),
+        arena_test(a_loop_between_two_users_does_not_part_them),
         arena_test(threads_change_no_bit),
         arena_test(hidden_columns_are_not_computed),
         arena_test(hidden_columns_that_matter_are_computed),
