@@ -1,4 +1,6 @@
 /* The partitioner's walk over the program. */
+#include "ir/matrix_op.h"
+#include "partition/lower/flattened.h"
 #include "partition/lower/lowering.h"
 #include "partition/lower/routed/routed.h"
 
@@ -55,15 +57,36 @@ void sm_count_flops(sm_lowering *l, double flops)
     l->scope->cost += l->scope->frequency * sm_work_price(flops);
 }
 
+/* Empties the results of a factorisation that nobody uses, so that they take no memory or time. */
+static void spare_results(const sm_lowering *l, const sm_node *node, const sm_node *lowered)
+{
+    const sm_matrix_op op = sm_matrix_op_of(node);
+    uint32_t unused = 0;
+    for (int i = 0; op.kind && i < node->result_count; i++)
+        unused |= (uint32_t)!l->program->uses[node->results[i]->id].count << i;
+    for (uint32_t spared = sm_matrix_op_spares(&op, unused); spared; spared &= spared - 1) {
+        sm_value *result = lowered->results[__builtin_ctz(spared)];
+        const int last = op.batch_rank + 1;
+        if (result->shape.rank != last + 1 || op.kind == SM_MATRIX_SOLVE)
+            continue;
+        result->shape.dim[last] = 0;
+        result->stands_for = 0;
+        result->placement = sm_placement_with_dim(l->devices, result->placement, last,
+                                                  sm_split_even(l->devices, NULL, 0));
+    }
+}
+
 static void lower_by_rule(sm_lowering *l, const sm_node *node)
 {
     const sm_rule *rule = l->program->rules[node->id];
     double price;
     sm_work work = sm_choose_priced_work(l, node, &price);
-    if (price > 0 && sm_lower_by_method(l, node, price))
+    if (price > 0 && !l->preferred->policy.uses_no_methods && sm_lower_by_method(l, node, price))
         return;
     sm_count_flops(l, sm_work_flops(rule, &work));
     l->flops_known &= !rule->cost_unknown;
+    if (sm_lower_tile_call(l, node, &work))
+        return;
     if (sm_work_axis(l->devices, rule, &work, SM_STAGED)) {
         sm_lower_staged(l, node, &work);
         return;
@@ -77,6 +100,9 @@ static void lower_by_rule(sm_lowering *l, const sm_node *node)
         lowered->results[i]->placement = sm_result_placement(l, node, &work, i);
         sm_define(l, node->results[i], lowered->results[i]);
     }
+    spare_results(l, node, lowered);
+    for (int i = 0; rule->cost_unknown && i < node->operand_count; i++)
+        sm_warn_of_gathering(l, node, node->operands[i]);
 }
 
 static bool keeps_annotation(sm_devices *devices, const sm_placement *preferred,
@@ -188,6 +214,36 @@ static bool keeps_weight(const sm_node *node)
            node->op == SM_OP_SLICE || node->op == SM_OP_DYNAMIC_SLICE;
 }
 
+/* Lowers a reshape into or out of a dimension that is numbered by blocks, if it is one. */
+static bool lower_block_reshape(sm_lowering *l, const sm_node *node)
+{
+    const sm_flattened *flattened = l->preferred->policy.flattened;
+    if (!flattened || !flattened->reshapes[node->id])
+        return false;
+    sm_lowered_value *operand = sm_lowered_of(l, node->operands[0]);
+    const sm_reshape_ends ends = sm_block_reshape_ends(
+        l->devices, node, flattened->reshapes[node->id], operand->home, false);
+    sm_define(l, node->results[0],
+              sm_emit_plain(l, SM_OP_RESHAPE, sm_materialise(l, operand, ends.operand),
+                            &node->results[0]->shape, ends.result));
+    return true;
+}
+
+/* A value whose elements are numbered by blocks is not the program's, and is not compared with it.
+ */
+static void disown_renumbered(const sm_flattened *flattened, const sm_region *region)
+{
+    for (int n = -1; n < region->nodes.count; n++) {
+        const sm_node *node = n < 0 ? NULL : region->nodes.at[n];
+        sm_value *const *values = node ? node->results : region->parameters.at;
+        for (int i = 0; i < (node ? node->result_count : region->parameters.count); i++)
+            if (values[i]->stands_for && flattened->renumbered[values[i]->stands_for - 1])
+                values[i]->stands_for = 0;
+        for (int r = 0; node && sm_op_is_control(node->op) && r < node->region_count; r++)
+            disown_renumbered(flattened, node->regions[r]);
+    }
+}
+
 static bool was_defined_early(const sm_lowering *l, const sm_node *node)
 {
     sm_lowered_value *tensor = node->result_count ? sm_lowered_of(l, node->results[0]) : NULL;
@@ -202,7 +258,7 @@ void sm_lower_region(sm_lowering *l, const sm_region *region)
     for (int n = 0; n < region->nodes.count; n++) {
         const sm_node *node = region->nodes.at[n];
         l->origin = node->origin;
-        if (was_defined_early(l, node))
+        if (was_defined_early(l, node) || lower_block_reshape(l, node))
             continue;
         sm_open_accumulator(l, node);
         if (special[node->op])
@@ -271,6 +327,8 @@ sm_lowered sm_lower(sm_arena *arena, const sm_prepared_program *program,
     sm_lower_region(&l, graph->body);
     for (int i = 0; i < graph->outputs.count; i++)
         lower_output(&l, i);
+    if (preferred->policy.flattened)
+        disown_renumbered(preferred->policy.flattened, plan->body);
     sm_arena_destroy(temporary);
     return (sm_lowered){plan, top.cost, top.flops, l.flops_known};
 }

@@ -55,6 +55,7 @@ typedef struct {
     const sm_origin *origin; /* of the op that data is being fetched for */
     sm_strategy strategy;
     int products;
+    int clusters;           /* how many are numbered, once a call on tiles has needed a number */
     int64_t keeping_budget; /* bytes */
     bool flops_known;
 } sm_lowering;
@@ -153,6 +154,12 @@ void sm_lower_staged(sm_lowering *l, const sm_node *node, const sm_work *work);
 void sm_lower_while(sm_lowering *l, const sm_node *node);
 void sm_lower_conditional(sm_lowering *l, const sm_node *node);
 void sm_lower_host(sm_lowering *l, const sm_node *node);
+
+/* Lowers a call that a plugin serves tile by tile, and gives whether the node is one. */
+bool sm_lower_tile_call(sm_lowering *l, const sm_node *node, const sm_work *work);
+
+/* Tells the user if a call without a sharding rule gets a split operand whole. */
+void sm_warn_of_gathering(const sm_lowering *l, const sm_node *call, const sm_value *operand);
 
 /* lower.c */
 

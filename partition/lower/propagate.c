@@ -7,10 +7,12 @@
 
 #include <limits.h>
 
+#include "partition/lower/flattened.h"
+#include "partition/lower/policies.h"
 #include "partition/rules/fft_stages.h"
 #include "partition/rules/reshape.h"
 
-typedef enum { PASSING, FORWARDS, BACKWARDS, OUT_OF_BROADCASTS } stage;
+typedef enum { PASSING, FORWARDS, BACKWARDS, OUT_OF_BROADCASTS, ACROSS_LOOPS } stage;
 
 typedef struct link link;
 
@@ -21,6 +23,8 @@ typedef struct {
     /* Constants and the like can be computed on any device. They take tilings but pass none to
      * their users, since one shared zero would otherwise tie unrelated tensors together. */
     bool adaptable;
+    /* If the policy keeps annotated tensors: the one that this is a form of, or NULL. */
+    const void *kept_with;
     int depth; /* how many products and look-ups lead to it */
     SM_LIST(link *) links;
     const sm_origin *origin;
@@ -39,7 +43,7 @@ typedef struct {
     sm_arena *arena;
     const sm_prepared_program *program;
     sm_devices *devices;
-    sm_tie_break tie_break;
+    sm_policy policy;
     slot *slots, *outputs;
     SM_LIST(link *) links, queue;
     sm_map groups;
@@ -109,7 +113,8 @@ static void merge_dim(propagator *p, slot *s, int d, const sm_split *split)
 
 static void offer_dim(propagator *p, slot *s, int d, const sm_split *split)
 {
-    if (!(s->closed >> d & 1) && split->extent > 1)
+    if (!(s->closed >> d & 1) && split->extent > 1 &&
+        (!s->kept_with || s->kept_with == p->source->kept_with))
         merge_dim(p, s, d, split);
 }
 
@@ -148,10 +153,24 @@ static void step_tie(propagator *p, const link *l)
 static void step_reshape(propagator *p, const sm_node *node)
 {
     const sm_value *ends[] = {node->operands[0], node->results[0]};
-    for (int from = slot_of(p, ends[0])->adaptable; from < 2; from++)
-        offer(p, slot_of(p, ends[from]), slot_of(p, ends[!from]),
-              sm_reshape_nearest(p->devices, slot_of(p, ends[from])->placement, &ends[from]->shape,
-                                 &ends[!from]->shape));
+    const sm_block_reshape *by_blocks =
+        p->policy.flattened ? p->policy.flattened->reshapes[node->id] : NULL;
+    for (int from = slot_of(p, ends[0])->adaptable; from < 2; from++) {
+        const sm_placement *tiles = slot_of(p, ends[from])->placement;
+        if (by_blocks) {
+            const sm_reshape_ends fit =
+                sm_block_reshape_ends(p->devices, node, by_blocks, tiles, from);
+            tiles = from ? fit.operand : fit.result;
+        } else {
+            tiles = sm_reshape_nearest(p->devices, tiles, &ends[from]->shape, &ends[!from]->shape);
+        }
+        offer(p, slot_of(p, ends[from]), slot_of(p, ends[!from]), tiles);
+    }
+}
+
+static bool goes_in_stages(const propagator *p, const sm_node *node)
+{
+    return node->op == SM_OP_FFT && !p->policy.uses_no_methods;
 }
 
 /* Each side of an FFT gets the tiling that the stages from the other side end in. */
@@ -230,8 +249,9 @@ static int leading_operand(const propagator *p, const sm_node *node)
     for (int i = 0; i < node->operand_count; i++) {
         const sm_value *operand = node->operands[i];
         bool indices = node->op == SM_OP_GATHER && i == 1;
-        int64_t score = p->tie_break == SM_FOLLOW_LARGER ? sm_shape_bytes(&operand->shape)
-                                                         : 2 * slot_of(p, operand)->depth + indices;
+        int64_t score = p->policy.tie_break == SM_FOLLOW_LARGER
+                            ? sm_shape_bytes(&operand->shape)
+                            : 2 * slot_of(p, operand)->depth + indices;
         if (score > best_score && !slot_of(p, operand)->adaptable) {
             best = i;
             best_score = score;
@@ -260,7 +280,7 @@ static void pass_split_work(propagator *p, const sm_rule *rule, const sm_node *n
                             bool backwards)
 {
     const int i = sm_operand_shaping(node, r);
-    if (i < 0)
+    if (i < 0 || p->policy.uses_no_methods)
         return;
     slot *ends[] = {slot_of(p, node->operands[i]), slot_of(p, node->results[r])};
     for (int from = ends[0]->adaptable; from <= backwards; from++) {
@@ -321,16 +341,18 @@ static void step(propagator *p, link *l, stage s)
     const sm_node *node = l->node;
     if (node && has_nothing_to_pass(p, node))
         return;
+    if (!node && !l->passing && s < ACROSS_LOOPS)
+        return;
     if (!node)
         step_tie(p, l);
     else if (node->op == SM_OP_RESHAPE)
         step_reshape(p, node);
-    else if (node->op == SM_OP_FFT)
+    else if (goes_in_stages(p, node))
         step_fft(p, node);
     else if (node->blocks)
         step_boundary(p, node);
     else if (repeats_elements(node))
-        step_rule(p, node, s == OUT_OF_BROADCASTS, s >= BACKWARDS);
+        step_rule(p, node, s >= OUT_OF_BROADCASTS, s >= BACKWARDS);
     else
         step_rule(p, node, true, s != FORWARDS);
 }
@@ -363,7 +385,8 @@ static bool visit_stage(propagator *p, stage s)
 static void run_to_fixed_point(propagator *p)
 {
     drain(p);
-    for (stage s = FORWARDS; s <= OUT_OF_BROADCASTS;)
+    const stage last = p->policy.follows_bodies ? ACROSS_LOOPS : OUT_OF_BROADCASTS;
+    for (stage s = FORWARDS; s <= last;)
         s = visit_stage(p, s) ? FORWARDS : s + 1;
 }
 
@@ -412,10 +435,15 @@ static bool is_adaptable(const propagator *p, const sm_node *node)
 /* Ties result i of control flow, a barrier or a constraint to every value that can become it. */
 static void tie_result(propagator *p, const sm_node *node, int i)
 {
-    link *l = add_link(p, NULL, true);
+    const bool waits = node->op == SM_OP_WHILE && p->policy.follows_bodies;
+    link *l = add_link(p, NULL, !waits);
     attach(p, l, slot_of(p, node->results[i]));
     if (node->op != SM_OP_CONDITIONAL)
         attach(p, l, slot_of(p, node->operands[i]));
+    if (waits) {
+        attach(p, l, slot_of(p, node->regions[1]->parameters.at[i]));
+        l = add_link(p, NULL, true);
+    }
     for (int r = 0; r < node->region_count; r++) {
         const sm_region *region = node->regions[r];
         if (node->op == SM_OP_WHILE) {
@@ -437,7 +465,7 @@ static sm_status link_node(void *context, sm_node *node, sm_error *err)
         depth = (int)sm_max(depth, slot_of(p, node->operands[i])->depth + heavy);
     bool ties =
         sm_op_is_control(node->op) || node->op == SM_OP_BARRIER || node->op == SM_OP_CONSTRAIN;
-    link *l = ties ? NULL : add_link(p, node, passes_unchanged(node) || node->op == SM_OP_FFT);
+    link *l = ties ? NULL : add_link(p, node, passes_unchanged(node) || goes_in_stages(p, node));
     for (int i = 0; i < node->result_count; i++) {
         bool own_depth = node->op == SM_OP_BARRIER;
         start_value(p, node->results[i], own_depth ? slot_of(p, node->operands[i])->depth : depth);
@@ -536,6 +564,69 @@ static void link_graph(propagator *p)
     }
 }
 
+/* Whether a node's first result is its first operand, changed in a part or only rearranged. */
+static bool keeps_tensor(const sm_node *node)
+{
+    return node->op == SM_OP_DYNAMIC_UPDATE || node->op == SM_OP_SCATTER ||
+           node->op == SM_OP_RESHAPE || node->op == SM_OP_TRANSPOSE || node->op == SM_OP_CONVERT ||
+           (node->op == SM_OP_BROADCAST && !repeats_elements(node));
+}
+
+typedef SM_LIST(slot *) slot_list;
+
+static void keep(const propagator *p, slot_list *kept, slot *s, const void *annotated)
+{
+    if (s->kept_with)
+        return;
+    s->kept_with = annotated;
+    SM_PUSH(p->arena, *kept, s);
+}
+
+/* Marks the tensors that have a closed annotation, with their slices and other forms. */
+static void keep_annotated(const propagator *p)
+{
+    const sm_graph *graph = p->program->graph;
+    slot_list kept = {0};
+    for (int i = 0; i < graph->value_count + graph->outputs.count; i++) {
+        slot *s = i < graph->value_count ? &p->slots[i] : &p->outputs[i - graph->value_count];
+        if (s->closed & HOLDERS_BIT)
+            keep(p, &kept, s, s);
+    }
+    for (int k = 0; k < kept.count; k++) {
+        const slot *s = kept.at[k];
+        for (int i = 0; i < s->links.count; i++) {
+            const link *l = s->links.at[i];
+            const sm_node *node = l->node;
+            for (int t = 0; t < l->tied.count; t++)
+                keep(p, &kept, l->tied.at[t], s->kept_with);
+            const bool slices =
+                node && (node->op == SM_OP_SLICE || node->op == SM_OP_DYNAMIC_SLICE);
+            if (!slices && !(node && keeps_tensor(node)))
+                continue;
+            if (s == slot_of(p, node->operands[0]))
+                keep(p, &kept, slot_of(p, node->results[0]), s->kept_with);
+            else if (!slices && s == slot_of(p, node->results[0]))
+                keep(p, &kept, slot_of(p, node->operands[0]), s->kept_with);
+        }
+    }
+}
+
+static sm_status seed_batch(void *context, sm_node *node, sm_error *err)
+{
+    (void)err;
+    propagator *p = context;
+    const sm_preferred_placements *before = p->policy.batches_first;
+    for (int i = 0; node->op == SM_OP_DOT && i < 2; i++) {
+        const int id = node->operands[i]->id;
+        const sm_placement *moved = sm_batch_first(p->devices, node, i, before->values[id]);
+        const slot source = {.causes = before->provenance[id].causes};
+        if (moved)
+            offer(p, &source, &p->slots[id], moved);
+        p->source = NULL;
+    }
+    return SM_OK;
+}
+
 static void seed_graph(propagator *p)
 {
     const sm_graph *graph = p->program->graph;
@@ -552,18 +643,29 @@ static void seed_graph(propagator *p)
                    &graph->body->results.at[i]->shape);
 }
 
-static propagator start(sm_arena *arena, const sm_prepared_program *program, sm_tie_break tie_break)
+static propagator start(sm_arena *arena, const sm_prepared_program *program, sm_policy policy)
 {
     sm_arena *temporary = sm_arena_child(arena);
     propagator p = {.arena = temporary,
                     .program = program,
                     .devices = program->devices,
-                    .tie_break = tie_break,
+                    .policy = policy,
                     .slots = SM_NEW(temporary, slot, program->graph->value_count),
                     .outputs = SM_NEW(temporary, slot, program->graph->outputs.count),
                     .groups = {.arena = temporary}};
     link_graph(&p);
     return p;
+}
+
+/* The partitioner places a loop's state as the loop's result is preferred. */
+static sm_status take_state_from_body(void *context, sm_node *node, sm_error *err)
+{
+    (void)err;
+    const sm_preferred_placements *preferred = context;
+    for (int i = 0; node->op == SM_OP_WHILE && i < node->result_count; i++)
+        preferred->values[node->results[i]->id] =
+            preferred->values[node->regions[1]->parameters.at[i]->id];
+    return SM_OK;
 }
 
 static sm_preferred_placements preferred_placements_of(sm_arena *arena, const propagator *p)
@@ -572,24 +674,30 @@ static sm_preferred_placements preferred_placements_of(sm_arena *arena, const pr
     sm_provenance *provenance = SM_NEW(p->devices->arena, sm_provenance, graph->value_count);
     sm_preferred_placements preferred = {SM_NEW(arena, const sm_placement *, graph->value_count),
                                          SM_NEW(arena, const sm_placement *, graph->outputs.count),
-                                         provenance};
+                                         provenance, p->policy};
     for (int v = 0; v < graph->value_count; v++) {
         const slot *s = &p->slots[v];
         preferred.values[v] = s->placement;
         provenance[v] = (sm_provenance){s->origin, s->placement, s->causes};
     }
+    if (p->policy.follows_bodies)
+        sm_region_walk(graph->body, take_state_from_body, &preferred, NULL);
     for (int i = 0; i < graph->outputs.count; i++)
         preferred.outputs[i] = graph->outputs.at[i].sharding ? p->outputs[i].placement : NULL;
     return preferred;
 }
 
 sm_preferred_placements sm_propagate(sm_arena *arena, const sm_prepared_program *program,
-                                     sm_tie_break tie_break)
+                                     sm_policy policy)
 {
-    propagator p = start(arena, program, tie_break);
+    propagator p = start(arena, program, policy);
     for (; p.priority < INT_MAX; p.priority = p.next_priority) {
         p.next_priority = INT_MAX;
         seed_graph(&p);
+        if (policy.keeps_annotated)
+            keep_annotated(&p);
+        if (policy.batches_first && p.next_priority == INT_MAX)
+            sm_region_walk(program->graph->body, seed_batch, &p, NULL);
         run_to_fixed_point(&p);
     }
     sm_preferred_placements preferred = preferred_placements_of(arena, &p);
@@ -600,7 +708,7 @@ sm_preferred_placements sm_propagate(sm_arena *arena, const sm_prepared_program 
 sm_preferred_placements sm_prefer_whole(sm_arena *arena, const sm_prepared_program *program)
 {
     const sm_graph *graph = program->graph;
-    propagator p = start(arena, program, SM_FOLLOW_DATA);
+    propagator p = start(arena, program, (sm_policy){0});
     sm_preferred_placements preferred = preferred_placements_of(arena, &p);
     for (int i = 0; i < graph->outputs.count; i++)
         preferred.outputs[i] = p.outputs[i].placement;

@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "base/scalar.h"
+#include "ir/matrix_op.h"
 #include "partition/rules/fft_stages.h"
 
 static const sm_shape *operand_shape(const sm_node *node, int i)
@@ -499,12 +500,13 @@ static void fft_rule(sm_rule *rule, const sm_node *node)
 
 static void matrix_rule(sm_rule *rule, const sm_node *node)
 {
-    int rank = result_shape(node)->rank;
-    const int64_t *sides = &result_shape(node)->dim[rank - 2];
-    double order = (double)operand_shape(node, 0)->dim[rank - 1];
-    batch_factors(rule, node, rank - 2);
-    rule->flops_per_step = (double)sides[0] * (double)sides[1] * order;
-    rule->flops_per_step /= node->op == SM_OP_CHOLESKY ? 3 : 1;
+    const sm_matrix_op op = sm_matrix_op_of(node);
+    batch_factors(rule, node, op.batch_rank);
+    if (op.kind == SM_MATRIX_SOLVE) {
+        const int sides = op.batch_rank + op.left;
+        rule->operands[1][sides] = same(result_factor(rule, node, sides));
+    }
+    rule->flops_per_step = op.flops;
 }
 
 static void random_bits_rule(sm_rule *rule, const sm_node *node)
@@ -522,9 +524,38 @@ static void ragged_rows_rule(sm_rule *rule, const sm_node *node)
         tie_operands(rule, 2, d, same(result_factor(rule, node, d)));
 }
 
+/* Ties dimensions to the factors that a call's own sharding rule gives them. */
+static void stated_rule(sm_rule *rule, const sm_node *node)
+{
+    const int64_t *name = sm_attr_list(node, SM_ATTR_DIMENSIONS).at;
+    int factor_of[SM_MAX_FACTORS] = {0}; /* counted from 1 */
+    rule->reduction = SM_SUM;
+    for (int i = 0; i < node->operand_count + node->result_count; i++) {
+        const int r = i - node->operand_count;
+        const sm_shape *shape = r < 0 ? operand_shape(node, i) : &node->results[r]->shape;
+        for (int d = 0; d < shape->rank; d++, name++) {
+            if (*name < 0)
+                continue;
+            const bool summed = sm_ints_has(sm_attr_list(node, SM_ATTR_COLLAPSED_DIMS), *name);
+            if (!factor_of[*name])
+                factor_of[*name] =
+                    1 + add_factor(rule, shape->dim[d], summed ? SM_REDUCED : SM_PARALLEL);
+            (r < 0 ? rule->operands[i] : rule->results[r])[d] = same(factor_of[*name] - 1);
+        }
+    }
+}
+
 static void custom_call_rule(sm_rule *rule, const sm_node *node)
 {
-    batch_factors(rule, node, node->result_count ? (int)sm_attr_int(node, SM_ATTR_BATCH_RANK) : 0);
+    if (sm_matrix_op_of(node).kind) {
+        matrix_rule(rule, node);
+        return;
+    }
+    if (sm_attr_present(node, SM_ATTR_DIMENSIONS))
+        stated_rule(rule, node);
+    else
+        batch_factors(rule, node,
+                      node->result_count ? (int)sm_attr_int(node, SM_ATTR_BATCH_RANK) : 0);
     rule->cost_unknown = true;
 }
 
@@ -590,5 +621,16 @@ const sm_rule *sm_rule_of(sm_arena *arena, const sm_node *node)
 
 int sm_operand_shaping(const sm_node *node, int r)
 {
-    return node->op == SM_OP_SORT ? r : -1;
+    const sm_matrix_op op = sm_matrix_op_of(node);
+    if (node->op == SM_OP_SORT)
+        return r;
+    if (op.kind == SM_MATRIX_SOLVE)
+        return 1;
+    /* Of an SVD's results, only the vectors of the longer side are as large as the matrix. */
+    const int largest = op.kind == SM_MATRIX_SVD ? 2 + (op.columns > op.rows) : 0;
+    const bool is_long = sm_max(op.rows, op.columns) >= 4 * sm_min(op.rows, op.columns);
+    const bool has_method = op.kind == SM_MATRIX_CHOLESKY || op.kind == SM_MATRIX_LU ||
+                            (op.kind == SM_MATRIX_QR && is_long && op.rows > op.columns) ||
+                            (op.kind == SM_MATRIX_SVD && is_long && op.mode == 'S');
+    return has_method && r == largest ? 0 : -1;
 }

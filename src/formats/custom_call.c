@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/text/strbuf.h"
+#include "formats/call_rule.h"
 #include "formats/expand.h"
 
 typedef sm_status importer(const sm_emitter *e, const sm_custom_call *call, sm_value **results,
@@ -15,12 +16,16 @@ static sm_status keep_as_call(const sm_emitter *e, const sm_custom_call *call, s
 {
     sm_bytes config = {sm_copy_text(e->graph->arena, call->config.data, call->config.size),
                        call->config.size};
+    sm_attr attrs[2] = {{SM_ATTR_BATCH_RANK, {&call->batch_rank, 1}}};
+    const bool has_rule = call->sharding_rule.size && call->result_count && !call->has_side_effect;
+    if (has_rule)
+        SM_TRY(sm_read_call_rule(e, call, attrs, err));
     sm_node model = {.op = SM_OP_CUSTOM_CALL,
                      .operands = call->operands.at,
                      .operand_count = call->operands.count,
                      .result_count = call->result_count,
-                     .attrs = &(sm_attr){SM_ATTR_BATCH_RANK, {&call->batch_rank, 1}},
-                     .attr_count = call->batch_rank != 0,
+                     .attrs = attrs,
+                     .attr_count = has_rule ? 2 : call->batch_rank != 0,
                      .target = call->target,
                      .config = config,
                      .has_side_effect = call->has_side_effect};
@@ -33,6 +38,7 @@ static sm_status keep_as_matrix_call(const sm_emitter *e, const sm_custom_call *
                                      sm_value **results, sm_error *err)
 {
     sm_custom_call batched = *call;
+    batched.sharding_rule.size = 0;
     if (call->operands.count)
         batched.batch_rank = sm_max(call->operands.at[0]->shape.rank - 2, 0);
     return keep_as_call(e, &batched, results, err);
@@ -83,6 +89,8 @@ static sm_status call_lapack(const sm_emitter *e, const sm_custom_call *call, sm
                              sm_error *err)
 {
     sm_custom_call seen = *call;
+    seen.sharding_rule.size =
+        0; /* the partitioner knows more of these calls than their rules say */
     seen.operands.at = SM_COPY(e->graph->arena, call->operands.at, call->operands.count);
     int64_t batch_rank = 0;
     for (int i = 0; i < call->operands.count; i++)

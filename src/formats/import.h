@@ -62,8 +62,9 @@ typedef struct {
     sm_values operands;
     const sm_shape *shapes;
     int result_count;
-    int64_t batch_rank; /* the frontend attribute num_batch_dims, or 0 */
-    sm_bytes memory;    /* the frontend attribute _xla_buffer_placement; may be empty */
+    int64_t batch_rank;     /* the frontend attribute num_batch_dims, or 0 */
+    sm_bytes memory;        /* the frontend attribute _xla_buffer_placement; may be empty */
+    sm_bytes sharding_rule; /* Shardy's; may be empty */
     /* Minor to major, one for each operand and result. NULL, or an empty one, if not stated. */
     const sm_ints *operand_layouts, *result_layouts;
     bool has_side_effect;

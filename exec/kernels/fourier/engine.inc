@@ -100,14 +100,19 @@ static void NAME(load_lanes)(POINT *points, const sm_fourier_lines *lines, int64
                              REAL im)
 {
     const int64_t step = lines->step, count = lines->count;
-    for (int lane = 0; lane < LANES; lane++) {
-        const char *start = lines->start[lane];
-        if (lines->is_real)
-            for (int64_t i = first; i < count; i++)
-                memcpy((REAL *)&points[i] + lane, start + i * step, sizeof(REAL));
-        else
-            for (int64_t i = first; i < count; i++)
-                memcpy((REAL *)&points[i] + 2 * lane, start + i * step, 2 * sizeof(REAL));
+    const sm_fourier_lines from = *lines;
+    for (int64_t i = first; i < count; i++) {
+        __builtin_prefetch(from.start[LANES - 1] + i * step + 2 * sizeof(POINT));
+        if (from.is_real) {
+            UNROLLED
+            for (int lane = 0; lane < LANES; lane++)
+                memcpy((REAL *)&points[i] + lane, from.start[lane] + i * step, sizeof(REAL));
+        } else {
+            UNROLLED
+            for (int lane = 0; lane < LANES; lane++)
+                memcpy((REAL *)&points[i] + 2 * lane, from.start[lane] + i * step,
+                       2 * sizeof(REAL));
+        }
     }
     for (int64_t i = first; i < count; i++) {
         const VECTOR low = points[i].re, high = points[i].im;
@@ -134,7 +139,7 @@ static void NAME(load)(void *to, const sm_fourier_lines *lines)
     } else {
         for (; i < count; i++, at += step) {
             const VECTOR low = VECTOR_AT(at), high = VECTOR_AT(at + sizeof(VECTOR));
-            __builtin_prefetch(at + 4 * sizeof(VECTOR));
+            __builtin_prefetch(at + 2 * sizeof(POINT));
             points[i] =
                 (POINT){NAME(unzip)(low, high, false) * re, NAME(unzip)(low, high, true) * im};
         }
@@ -198,6 +203,7 @@ static void NAME(store)(const sm_fourier_lines *lines, const void *from)
     } else {
         for (; i < count; i++, at += step) {
             const POINT z = {points[i].re * re, points[i].im * im};
+            __builtin_prefetch(at + 2 * sizeof(POINT), 1);
             VECTOR_AT(at) = NAME(zip)(z.re, z.im, false);
             VECTOR_AT(at + sizeof(VECTOR)) = NAME(zip)(z.re, z.im, true);
         }

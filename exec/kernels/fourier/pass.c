@@ -36,7 +36,7 @@ static line_walk start_walk(const sm_fft_pass *pass, const sm_view *view, int64_
                       .data = view->data,
                       .left = sm_line_count(&view->box, pass->dimension) - first};
     for (int d = view->box.rank - 1; d >= 0; d--) {
-        if (d == pass->dimension)
+        if (d == pass->dimension || sm_span_length(view->box.span[d]) == 1)
             continue;
         const int k = walk.rank++;
         walk.extent[k] = sm_span_length(view->box.span[d]);
@@ -56,6 +56,16 @@ static line_walk start_walk(const sm_fft_pass *pass, const sm_view *view, int64_
 /* Takes a line for each lane. Lanes that are left over repeat the last line. */
 static void take_lines(line_walk *walk, int lanes)
 {
+    if (walk->rank && walk->index[0] + lanes < walk->extent[0]) {
+        const int64_t step = walk->step[0];
+        char *first = walk->data + walk->offset;
+        for (int lane = 0; lane < lanes; lane++)
+            walk->lines.start[lane] = first + lane * step;
+        walk->index[0] += lanes;
+        walk->offset += lanes * step;
+        walk->left -= lanes;
+        return;
+    }
     for (int lane = 0; lane < lanes; lane++) {
         walk->lines.start[lane] = walk->data + walk->offset;
         if (walk->left == 1)

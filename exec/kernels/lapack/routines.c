@@ -51,16 +51,24 @@ int sm_run_getrf(const sm_problem *x)
     return info;
 }
 
+void sm_permutation_of_pivots(int *permutation, int rows, const int *pivots, int count,
+                              int64_t step)
+{
+    for (int i = 0; i < rows; i++)
+        permutation[i * step] = i;
+    for (int i = 0; i < count; i++) {
+        int *other = &permutation[pivots[i * step] * step], row = permutation[i * step];
+        permutation[i * step] = *other;
+        *other = row;
+    }
+}
+
 int sm_run_lu(const sm_problem *x)
 {
-    int info = sm_run_getrf(x), *pivots = x->out[1], *permutation = x->out[2];
-    for (int i = 0; i < x->m; i++)
-        permutation[i] = i;
-    for (int i = 0; i < sm_min(x->m, x->n); i++) {
-        int other = --pivots[i], row = permutation[i];
-        permutation[i] = permutation[other];
-        permutation[other] = row;
-    }
+    int info = sm_run_getrf(x), *pivots = x->out[1], count = (int)sm_min(x->m, x->n);
+    for (int i = 0; i < count; i++)
+        pivots[i]--;
+    sm_permutation_of_pivots(x->out[2], x->m, pivots, count, 1);
     return info;
 }
 

@@ -32,4 +32,9 @@ sm_routine sm_run_syevd, sm_run_gesdd, sm_run_gesvd, sm_run_geev, sm_run_gees;
  * other triangle. */
 sm_routine sm_run_lu, sm_run_cholesky;
 
+/* The order of `rows` rows after each has been swapped in turn with its pivot, which is counted
+ * from 0. The elements of both arrays lie `step` apart. */
+void sm_permutation_of_pivots(int *permutation, int rows, const int *pivots, int count,
+                              int64_t step);
+
 #endif

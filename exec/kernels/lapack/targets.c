@@ -7,6 +7,7 @@
 
 #include "base/text/scanner.h"
 #include "exec/kernels/lapack/tridiagonal.h"
+#include "ir/matrix_op.h"
 
 static bool solvable(const sm_problem *x)
 {
@@ -66,34 +67,20 @@ static const sm_target lapack_targets[] = {
      {"low", "high"},
      has_valid_range},
     {"ssytrd dsytrd chetrd zhetrd", sm_run_sytrd, "Tnn", "=0 Rn Rl Tl S", {"uplo=LU"}},
-    {"ssyevd dsyevd cheevd zheevd",
-     sm_run_syevd,
-     "Tnn",
-     "=0 Rn S",
-     {"mode=NV", "uplo=LU"},
-     NULL,
-     true},
+    {"ssyevd dsyevd cheevd zheevd", sm_run_syevd, "Tnn", "=0 Rn S", {"mode=NV", "uplo=LU"}},
     {"sgesdd dgesdd cgesdd zgesdd",
      sm_run_gesdd,
      "Tmn",
      "=0 Rk Tmp Tqn S",
      {"mode=ASN"},
-     has_room_for_vectors,
-     true},
+     has_room_for_vectors},
     {"sgesvd dgesvd cgesvd zgesvd",
      sm_run_gesvd,
      "Tmn",
      "=0 Rk Tmp Tqn S",
      {"mode=ASN"},
-     has_room_for_vectors,
-     true},
-    {"sgeev dgeev",
-     sm_run_geev,
-     "Rnn",
-     "Tn Tn Cnn Cnn S",
-     {"compute_left=NV", "compute_right=NV"},
-     NULL,
-     true},
+     has_room_for_vectors},
+    {"sgeev dgeev", sm_run_geev, "Rnn", "Tn Tn Cnn Cnn S", {"compute_left=NV", "compute_right=NV"}},
     {"cgeev zgeev", sm_run_geev, "Cnn", "Tn Tnn Tnn S", {"compute_left=NV", "compute_right=NV"}},
     {"sgees dgees", sm_run_gees, "Rnn", "=0 Tnn Tn Tn I S", {"mode=NV", "sort=N"}},
     {"cgees zgees", sm_run_gees, "Cnn", "=0 Tnn Tn I S", {"mode=NV", "sort=N"}},
@@ -105,7 +92,7 @@ static const sm_target xla_targets[] = {
     {"LuDecomposition", sm_run_lu, "Tmn", "=0 Ik Im"},
     {"Qr", sm_run_geqrf, "Tmn", "=0 Tk"},
     {"ProductOfElementaryHouseholderReflectors", sm_run_orgqr, "Tmn Tp", "=0", {0}, expandable},
-    {"Eigh", sm_run_syevd, "Tnn", "=0 Rn", {0}, NULL, true},
+    {"Eigh", sm_run_syevd, "Tnn", "=0 Rn"},
 };
 static const sm_target cholesky = {"cholesky", sm_run_cholesky, "Tnn", "=0"};
 static const sm_target triangular_solve = {"triangular-solve", sm_run_trsm, "Tpp Tmn", "=1"};
@@ -127,20 +114,6 @@ static const sm_target *find_row(const char *name, const sm_target *rows, int co
     return NULL;
 }
 
-/* Finds `key = value` in a dictionary such as {left = true, uplo = 76 : ui8}. */
-static bool find_option(sm_scanner s, const char *key, int64_t *value)
-{
-    sm_error ignored;
-    while (!(sm_scan_accept(&s, key) && sm_scan_accept(&s, "="))) {
-        if (sm_scan_at_end(&s))
-            return false;
-        if (!sm_scan_word(&s, "").size)
-            s.at++;
-    }
-    *value = sm_scan_accept(&s, "true");
-    return *value || sm_scan_accept(&s, "false") || sm_scan_integer(&s, value, &ignored) == SM_OK;
-}
-
 static sm_status read_options(sm_arena *arena, const sm_node *node, const sm_target *target,
                               int *options, sm_error *err)
 {
@@ -148,7 +121,7 @@ static sm_status read_options(sm_arena *arena, const sm_node *node, const sm_tar
         const char *option = target->options[i], *letters = strchr(option, '=');
         const char *key = sm_copy_text(arena, option, strcspn(option, "="));
         int64_t value;
-        if (!find_option(sm_scan(arena, NULL, node->config), key, &value))
+        if (!sm_call_option(node, key, &value))
             return sm_fail_at(err, SM_BAD_INPUT, node->origin,
                               "%s needs '%s' in its backend_config", node->target, key);
         options[i] = (int)sm_clamp(value, INT_MIN, INT_MAX);
@@ -216,4 +189,16 @@ sm_status sm_target_find(sm_arena *arena, const sm_node *node, const sm_target *
     if (!strcmp(node->target, "Eigh"))
         return read_eigh_options(arena, node, options, err);
     return read_options(arena, node, *out, options, err);
+}
+
+void sm_target_skip_vectors(const sm_target *target, uint32_t spared, int result_count,
+                            int *options)
+{
+    const bool is_svd = target->run == sm_run_gesdd || target->run == sm_run_gesvd;
+    if ((target->run == sm_run_syevd && spared & 1) || (target->run == sm_run_gees && spared & 2) ||
+        (is_svd && spared & 4))
+        options[0] = 'N';
+    for (int side = 0; target->run == sm_run_geev && result_count > 3 && side < 2; side++)
+        if (spared >> (result_count - 3 + side) & 1)
+            options[side] = 'N';
 }

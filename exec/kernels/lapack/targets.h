@@ -17,7 +17,6 @@ typedef struct {
     /* Keys of the backend_config: "uplo=LU" is one of these letters, and "low" a number or flag. */
     const char *options[SM_MAX_OPTIONS];
     bool (*accepts)(const sm_problem *problem); /* what a signature cannot say; may be NULL */
-    bool needs_square_work;
 } sm_target;
 
 bool sm_target_is_known(const char *name);
@@ -25,5 +24,9 @@ bool sm_target_is_known(const char *name);
 /* Finds the target, and fills in `options`. */
 sm_status sm_target_find(sm_arena *arena, const sm_node *node, const sm_target **out, int *options,
                          sm_error *err);
+
+/* Changes the options so that the vectors in the set of `spared` results are not computed. */
+void sm_target_skip_vectors(const sm_target *target, uint32_t spared, int result_count,
+                            int *options);
 
 #endif

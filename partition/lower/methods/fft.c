@@ -23,13 +23,7 @@ static sm_value *transform(sm_subplan *p, sm_value *x, sm_fft_type type, uint32_
     const sm_attr attrs[] = {{SM_ATTR_DIMENSIONS, {which, count}},
                              {SM_ATTR_FFT_TYPE, SM_INTS(type)},
                              {SM_ATTR_FFT_LENGTHS, {lengths, count}}};
-    sm_node model = {.op = SM_OP_FFT,
-                     .operands = &x,
-                     .operand_count = 1,
-                     .result_count = 1,
-                     .attrs = attrs,
-                     .attr_count = SM_COUNT(attrs)};
-    return sm_subplan_node(p, model, shape)->results[0];
+    return sm_subplan_apply(p, SM_OP_FFT, SM_VALUES(x), attrs, SM_COUNT(attrs), shape);
 }
 
 /* A dimension that stays split while it is transformed. */
@@ -64,7 +58,8 @@ static double imbalance(int64_t extent, int64_t parts)
     return (double)sm_round_up(extent, parts) / (double)extent;
 }
 
-/* The number of rows that folds a line into the matrix that is easiest to split both ways. */
+/* The number of rows that folds a line into the matrix that is easiest to split both ways. A
+ * squarer one has shorter lines, which need less scratch. */
 static int64_t best_rows(int64_t length, int64_t parts)
 {
     enum { MOST_ROWS = 1 << 20 };
@@ -73,7 +68,9 @@ static int64_t best_rows(int64_t length, int64_t parts)
     for (int64_t rows = 1; rows * rows <= length && rows <= MOST_ROWS; rows++) {
         if (length % rows)
             continue;
-        const double waste = imbalance(rows, parts) + imbalance(length / rows, parts);
+        const int64_t columns = length / rows;
+        const double waste = imbalance(rows, parts) + imbalance(columns, parts) +
+                             log2((double)columns / (double)rows) / 100;
         if (waste <= least) {
             least = waste;
             best = rows;
@@ -100,39 +97,55 @@ static sm_value *as_complex(const long_line *line, sm_value *x)
     return x->shape.type == line->type ? x : sm_emit_convert(&line->p->emit, x, line->type);
 }
 
-/* The transform of a real or complex line, placed in rows of its transposed matrix. With
- * `real_part`, the imaginary part is dropped before it travels. */
-static sm_value *four_steps(const long_line *line, sm_value *x, bool inverse, bool real_part)
+/* Multiplies element [k, n] of the matrix by root k n of unity. */
+static sm_value *twiddled(const long_line *line, sm_value *x, int64_t length, bool inverse)
 {
     sm_subplan *p = line->p;
-    const sm_emitter *e = &p->emit;
-    const int dim = line->dim;
-    const sm_fft_type type = inverse ? SM_IFFT : SM_FFT;
-    const int64_t length = x->shape.dim[dim], rows = best_rows(length, line->axis->size);
-    const int64_t columns = length / rows;
-    const sm_placement *by_rows = matrix_tiles(line, rows, columns, true);
-    const sm_placement *by_columns = matrix_tiles(line, rows, columns, false);
-    x = sm_subplan_place(p, sm_subplan_reshape(p, x, dim, 1, SM_INTS(rows, columns)), by_rows);
-    x = as_complex(line, x);
-    x = sm_subplan_place(p, transform(p, x, type, 1U << dim, &x->shape), by_columns);
-
-    sm_value *steps = sm_emit_binary(e, SM_OP_MULTIPLY, sm_subplan_index(p, &x->shape, dim, SM_F64),
-                                     sm_subplan_index(p, &x->shape, dim + 1, SM_F64));
+    sm_value *steps =
+        sm_emit_binary(&p->emit, SM_OP_MULTIPLY, sm_subplan_index(p, &x->shape, line->dim, SM_F64),
+                       sm_subplan_index(p, &x->shape, line->dim + 1, SM_F64));
     sm_value *turns = sm_subplan_with(p, SM_OP_MULTIPLY, steps, 1 / (double)length);
-    x = sm_emit_binary(e, SM_OP_MULTIPLY, x, root_of_unity(line, turns, inverse));
-    sm_subplan_place(p, x, by_columns);
+    return sm_emit_binary(&p->emit, SM_OP_MULTIPLY, x, root_of_unity(line, turns, inverse));
+}
 
+typedef struct {
+    int64_t length; /* zeros are added to the operand up to this */
+    int64_t kept;   /* the elements of the result that are wanted */
+    bool inverse;
+    bool real_part; /* the imaginary part of the result is dropped */
+} line_transform;
+
+/* Transforms a real or complex line. Neither the zeros nor what is dropped travel. */
+static sm_value *four_steps(const long_line *line, sm_value *x, line_transform t)
+{
+    sm_subplan *p = line->p;
+    const int dim = line->dim;
+    const sm_fft_type type = t.inverse ? SM_IFFT : SM_FFT;
+    const int64_t rows = best_rows(t.length, line->axis->size), columns = t.length / rows;
+    const int64_t given_rows = sm_ceil_div(x->shape.dim[dim], columns);
+    const int64_t kept_columns = sm_ceil_div(t.kept, rows);
+    const sm_placement *by_columns = matrix_tiles(line, rows, columns, false);
+    x = sm_subplan_pad(p, x, dim, given_rows * columns);
+    x = sm_subplan_reshape(p, x, dim, 1, SM_INTS(given_rows, columns));
+    sm_subplan_place(p, x, matrix_tiles(line, given_rows, columns, true));
+    x = as_complex(line, sm_subplan_pad(p, x, dim, rows));
+    x = sm_subplan_place(p, transform(p, x, type, 1U << dim, &x->shape), by_columns);
+    x = sm_subplan_place(p, twiddled(line, x, t.length, t.inverse), by_columns);
     x = transform(p, x, type, 2U << dim, &x->shape);
-    x = sm_subplan_place(p, real_part ? sm_emit_unary(e, SM_OP_REAL, x) : x, by_rows);
-    x = sm_subplan_reshape(p, sm_subplan_move_dim(p, x, dim, dim + 1), dim, 2, SM_INTS(length));
-    const sm_split *rows_split = sm_split_even(p->devices, line->axis, columns);
+    x = t.real_part ? sm_emit_unary(&p->emit, SM_OP_REAL, x) : x;
+    sm_subplan_place(p, x, matrix_tiles(line, rows, columns, true));
+
+    x = sm_subplan_move_dim(p, sm_subplan_slice(p, x, dim + 1, (sm_span){0, kept_columns}), dim,
+                            dim + 1);
+    x = sm_subplan_reshape(p, x, dim, 2, SM_INTS(kept_columns * rows));
     sm_span *spans = SM_NEW(p->arena, sm_span, line->axis->size);
     for (int c = 0; c < line->axis->size; c++) {
-        const sm_span span = rows_split->spans[rows_split->axis ? c : 0];
+        const sm_span span = sm_span_tile(kept_columns, line->axis->size, c);
         spans[c] = (sm_span){span.start * rows, span.stop * rows};
     }
-    const sm_split *runs = sm_split_from(p->devices, line->axis, length, spans);
-    return sm_subplan_place(p, x, sm_subplan_respan(p, line->tiles, dim, 1, SM_SPLITS(runs)));
+    const sm_split *runs = sm_split_from(p->devices, line->axis, kept_columns * rows, spans);
+    sm_subplan_place(p, x, sm_subplan_respan(p, line->tiles, dim, 1, SM_SPLITS(runs)));
+    return sm_subplan_slice(p, x, dim, (sm_span){0, t.kept});
 }
 
 /* exp(-pi i k^2 / length) for each u64 k, or its conjugate. */
@@ -159,59 +172,61 @@ static int64_t convolution_length(int64_t length, int64_t parts)
     return padded;
 }
 
-static sm_value *convolve_with_chirp(const long_line *line, sm_value *x, int64_t padded,
-                                     bool inverse)
+static sm_value *times_chirp(const long_line *line, sm_value *x, line_transform t)
+{
+    sm_value *k = sm_subplan_index(line->p, &x->shape, line->dim, SM_U64);
+    return sm_emit_binary(&line->p->emit, SM_OP_MULTIPLY, x, chirp(line, k, t.length, t.inverse));
+}
+
+static sm_value *convolve_with_chirp(const long_line *line, sm_value *x, line_transform t,
+                                     int64_t padded)
 {
     sm_subplan *p = line->p;
     const sm_emitter *e = &p->emit;
-    const int dim = line->dim;
-    const int64_t length = x->shape.dim[dim];
-    const sm_placement *tiles = line_tiles(line, length);
-    sm_value *factors = chirp(line, sm_subplan_index(p, &x->shape, dim, SM_U64), length, inverse);
-    x = sm_subplan_place(p, sm_emit_binary(e, SM_OP_MULTIPLY, as_complex(line, x), factors), tiles);
-    x = four_steps(line, sm_subplan_pad(p, x, dim, padded), false, false);
+    const line_transform forward = {padded, padded, false, false};
+    x = times_chirp(line, as_complex(line, x), t);
+    x = four_steps(line, sm_subplan_place(p, x, line_tiles(line, x->shape.dim[line->dim])),
+                   forward);
 
     /* The filter's middle meets no element that is kept, so it need not be zero. */
-    sm_value *k = sm_subplan_index(p, &x->shape, dim, SM_U64);
+    sm_value *k = sm_subplan_index(p, &x->shape, line->dim, SM_U64);
     sm_value *back =
         sm_emit_binary(e, SM_OP_SUBTRACT, sm_emit_splat(e, &k->shape, (double)padded), k);
     k = sm_subplan_with(p, SM_OP_MINIMUM, sm_emit_binary(e, SM_OP_MINIMUM, k, back),
-                        (double)length);
-    sm_value *filter = four_steps(line, chirp(line, k, length, !inverse), false, false);
+                        (double)t.length);
+    sm_value *filter = four_steps(line, chirp(line, k, t.length, !t.inverse), forward);
 
-    x = four_steps(line, sm_emit_binary(e, SM_OP_MULTIPLY, x, filter), true, false);
-    x = sm_emit_binary(e, SM_OP_MULTIPLY, sm_subplan_slice(p, x, dim, (sm_span){0, length}),
-                       factors);
-    return inverse ? sm_subplan_with(p, SM_OP_MULTIPLY, x, 1 / (double)length) : x;
+    x = sm_emit_binary(e, SM_OP_MULTIPLY, x, filter);
+    x = times_chirp(line, four_steps(line, x, (line_transform){padded, t.kept, true, false}), t);
+    x = t.real_part ? sm_emit_unary(e, SM_OP_REAL, x) : x;
+    return t.inverse ? sm_subplan_with(p, SM_OP_MULTIPLY, x, 1 / (double)t.length) : x;
 }
 
-/* A whole spectrum whose inverse has the signal of this half as its real part. Each element counts
- * for its mirror image too, unless it is its own. */
-static sm_value *whole_spectrum(sm_subplan *p, sm_value *half, int dim, int64_t length)
+/* Doubles each element of half a spectrum that stands for its mirror image too. The signal is then
+ * the real part of the inverse, with zeros for the other half. */
+static sm_value *weighted_half(sm_subplan *p, sm_value *half, int dim, int64_t length)
 {
     const sm_emitter *e = &p->emit;
     sm_value *k = sm_subplan_index(p, &half->shape, dim, SM_S64);
-    sm_value *paired = sm_emit_binary(e, SM_OP_AND, sm_subplan_compare(p, SM_GT, k, 0),
-                                      sm_subplan_compare(p, SM_LT, k, (double)((length + 1) >> 1)));
-    half = sm_emit_select(e, paired, sm_emit_binary(e, SM_OP_ADD, half, half), half);
-    return sm_subplan_pad(p, half, dim, length);
+    sm_value *paired =
+        sm_emit_binary(e, SM_OP_AND, sm_subplan_compare(p, SM_GT, k, 0),
+                       sm_subplan_compare(p, SM_LT, k, (double)sm_ceil_div(length, 2)));
+    return sm_emit_select(e, paired, sm_emit_binary(e, SM_OP_ADD, half, half), half);
 }
 
 static sm_value *transform_long_line(sm_subplan *p, sm_value *x, sm_fft_type type,
                                      const sm_fft_stage *stage, const sm_shape *shape)
 {
     const int dim = __builtin_ctz(stage->dims);
+    const bool to_real = type == SM_IRFFT;
     const long_line line = {p, stage->operand, dim, stage->operand->dim[dim]->axis,
-                            type == SM_IRFFT ? x->shape.type : shape->type};
-    const bool inverse = type == SM_IFFT || type == SM_IRFFT;
-    if (type == SM_IRFFT)
-        x = whole_spectrum(p, x, dim, shape->dim[dim]);
-    const int64_t padded = convolution_length(x->shape.dim[dim], line.axis->size);
-    x = padded ? convolve_with_chirp(&line, x, padded, inverse)
-               : four_steps(&line, x, inverse, type == SM_IRFFT);
-    if (x->shape.type != shape->type)
-        x = sm_emit_unary(&p->emit, SM_OP_REAL, x);
-    return sm_subplan_slice(p, x, dim, (sm_span){0, shape->dim[dim]});
+                            to_real ? x->shape.type : shape->type};
+    const line_transform t = {to_real ? shape->dim[dim] : x->shape.dim[dim], shape->dim[dim],
+                              type == SM_IFFT || to_real, to_real};
+    if (to_real)
+        x = weighted_half(p, x, dim, t.length);
+    const int64_t padded = convolution_length(t.length, line.axis->size);
+    return padded ? convolve_with_chirp(&line, x, t, padded) : four_steps(&line, x, t);
 }
 
 bool sm_fft_in_stages(sm_subplan *p, const sm_placement *tiles)

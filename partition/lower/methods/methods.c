@@ -1,6 +1,8 @@
 /* Tries the methods that suit an op, and uses the cheapest if it beats the op's rule. */
 #include "partition/lower/methods/methods.h"
 
+#include "ir/matrix_op.h"
+
 enum { MAX_METHODS = 3, ADDED_DIMENSIONS = 3 };
 
 /* Methods pad their tensors a few times over at most, which must leave their shapes valid. */
@@ -16,7 +18,14 @@ static method_list methods_for(const sm_node *node)
         return (method_list){{sm_fft_in_stages}};
     if (node->op == SM_OP_SORT)
         return (method_list){{sm_sort_by_merging, sm_sort_by_dealing}};
-    return (method_list){{NULL}};
+    static const method_list for_matrices[] = {
+        [SM_MATRIX_CHOLESKY] = {{sm_cholesky_in_place, sm_cholesky_cyclic}},
+        [SM_MATRIX_LU] = {{sm_lu_in_place, sm_lu_cyclic}},
+        [SM_MATRIX_SOLVE] = {{sm_solve_by_rows, sm_solve_by_columns, sm_solve_by_sides}},
+        [SM_MATRIX_QR] = {{sm_factorise_tall}},
+        [SM_MATRIX_SVD] = {{sm_factorise_tall}},
+        [SM_MATRIX_OTHER] = {{NULL}}};
+    return for_matrices[sm_matrix_op_of(node).kind];
 }
 
 static bool have_room(sm_value *const *values, int count)

@@ -15,4 +15,13 @@ sm_method sm_fft_in_stages;
 /* sort.c */
 sm_method sm_sort_by_merging, sm_sort_by_dealing;
 
+/* factors.c */
+sm_method sm_cholesky_in_place, sm_cholesky_cyclic, sm_lu_in_place, sm_lu_cyclic;
+
+/* solve.c */
+sm_method sm_solve_by_rows, sm_solve_by_columns, sm_solve_by_sides;
+
+/* tall.c */
+sm_method sm_factorise_tall;
+
 #endif

@@ -40,14 +40,8 @@ sm_value *sm_subplan_pad(sm_subplan *p, sm_value *x, int dim, int64_t extent)
     const sm_attr attrs[] = {{SM_ATTR_PAD_LOW, {none, shape.rank}},
                              {SM_ATTR_PAD_HIGH, {high, shape.rank}},
                              {SM_ATTR_PAD_INTERIOR, {none, shape.rank}}};
-    sm_value *operands[] = {x, sm_emit_splat(&p->emit, &(sm_shape){.type = shape.type}, 0)};
-    sm_node model = {.op = SM_OP_PAD,
-                     .operands = operands,
-                     .operand_count = 2,
-                     .result_count = 1,
-                     .attrs = attrs,
-                     .attr_count = SM_COUNT(attrs)};
-    return sm_subplan_node(p, model, &shape)->results[0];
+    sm_value *zero = sm_emit_splat(&p->emit, &(sm_shape){.type = shape.type}, 0);
+    return sm_subplan_apply(p, SM_OP_PAD, SM_VALUES(x, zero), attrs, SM_COUNT(attrs), &shape);
 }
 
 sm_value *sm_subplan_index(sm_subplan *p, const sm_shape *like, int dim, sm_type type)
@@ -84,9 +78,6 @@ sm_value *sm_subplan_update(sm_subplan *p, sm_value *x, sm_value *update, sm_int
     for (int k = 0; k < rank; k++)
         operands[2 + k] = sm_emit_splat(&p->emit, &(sm_shape){.type = SM_S64},
                                         k < first ? 0 : (double)starts.at[k - first]);
-    sm_node model = {.op = SM_OP_DYNAMIC_UPDATE,
-                     .operands = operands,
-                     .operand_count = 2 + rank,
-                     .result_count = 1};
-    return sm_subplan_node(p, model, &x->shape)->results[0];
+    return sm_subplan_apply(p, SM_OP_DYNAMIC_UPDATE, (sm_values){operands, 2 + rank, 0}, NULL, 0,
+                            &x->shape);
 }

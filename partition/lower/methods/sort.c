@@ -294,10 +294,8 @@ static int merge_columns(sorter *s, int64_t rows)
             sm_subplan_reshape(p, s->values.at[i], s->last, 1, SM_INTS(s->parts, rows, s->parts));
         x = sm_subplan_move_dim(p, x, s->last + 2, s->last);
         /* The copy makes what each device gets one run of memory. */
-        sm_node model = {.op = SM_OP_COPY, .operands = &x, .operand_count = 1, .result_count = 1};
-        const sm_node *copy = sm_subplan_node(p, model, &x->shape);
-        sm_subplan_place_node(p, copy, hands, hands, 0);
-        s->values.at[i] = copy->results[0];
+        s->values.at[i] = sm_subplan_apply(p, SM_OP_COPY, SM_VALUES(x), NULL, 0, &x->shape);
+        sm_subplan_place_node(p, s->values.at[i]->node, hands, hands, 0);
     }
     int tie_breaker = position_operand(s);
     if (tie_breaker < 0) {

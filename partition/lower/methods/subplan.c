@@ -50,6 +50,18 @@ sm_node *sm_subplan_node(sm_subplan *p, sm_node model, const sm_shape *shapes)
     return sm_region_append(p->emit.graph, p->emit.region, &model, shapes);
 }
 
+sm_value *sm_subplan_apply(sm_subplan *p, sm_op op, sm_values operands, const sm_attr *attrs,
+                           int attr_count, const sm_shape *shape)
+{
+    const sm_node model = {.op = op,
+                           .operands = operands.at,
+                           .operand_count = operands.count,
+                           .result_count = 1,
+                           .attrs = attrs,
+                           .attr_count = attr_count};
+    return sm_subplan_node(p, model, shape)->results[0];
+}
+
 static sm_value *stand_in(const sm_subplan *p, const sm_value *value, const sm_placement *placement)
 {
     sm_value *copy = SM_COPY(p->arena, value, 1);
@@ -142,6 +154,16 @@ static void compute_by_rule(sm_subplan *p, const sm_value *value, const sm_place
     add_node(p, node, operands, results, sm_work_flops(rule, &work));
 }
 
+/* An exact placement on the axes of one that may have gaps or overlaps. */
+static const sm_placement *evened(const sm_subplan *p, const sm_placement *placement)
+{
+    sm_placement even = *placement;
+    for (int k = 0; k < even.rank; k++)
+        if (!even.dim[k]->exact)
+            even.dim[k] = sm_split_even(p->devices, even.dim[k]->axis, even.dim[k]->extent);
+    return sm_placement_avoiding(p->devices, sm_placement_intern(p->devices, &even), NULL);
+}
+
 /* Computes a reshape in `placement` or, if its tiles are no boxes of the operand, in the nearest
  * tiles that are. Gives whether it was the former. */
 static bool compute_reshape(sm_subplan *p, const sm_value *value, const sm_placement *placement)
@@ -151,8 +173,7 @@ static bool compute_reshape(sm_subplan *p, const sm_value *value, const sm_place
     const sm_placement *need = sm_reshape_image(p->devices, placement, to, from);
     bool fits = need != NULL;
     if (!fits) {
-        assert(placement->exact);
-        need = sm_reshape_nearest(p->devices, placement, to, from);
+        need = sm_reshape_nearest(p->devices, evened(p, placement), to, from);
         placement = sm_reshape_image(p->devices, need, from, to);
     }
     add_node(p, value->node, (sm_value *[]){fetch(p, operand, need)}, &placement, 0);

@@ -32,6 +32,13 @@ sm_value *sm_subplan_operand(sm_subplan *p, int i);
 /* Appends a node that ir/emit.h has no shorthand for. */
 sm_node *sm_subplan_node(sm_subplan *p, sm_node model, const sm_shape *shapes);
 
+/* The same for an op with one result and no regions. */
+sm_value *sm_subplan_apply(sm_subplan *p, sm_op op, sm_values operands, const sm_attr *attrs,
+                           int attr_count, const sm_shape *shape);
+#define SM_VALUES(...)                        \
+    ((sm_values){(sm_value *[]){__VA_ARGS__}, \
+                 (int)(sizeof((sm_value *[]){__VA_ARGS__}) / sizeof(sm_value *)), 0})
+
 /* Computes a value, and the other results of its node, or moves it if it was placed before. Returns
  * the value. */
 sm_value *sm_subplan_place(sm_subplan *p, sm_value *value, const sm_placement *placement);

@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "partition/prepare/outside/tile_calls.h"
+
 bool sm_is_generated(const sm_node *node)
 {
     while (node && node->op == SM_OP_BROADCAST && sm_shape_is_static(&node->results[0]->shape))
@@ -85,9 +87,7 @@ static sm_status check_dynamic(const sm_node *node, const sm_value *dynamic, sm_
                       sm_shape_text(&dynamic->shape).text, sm_origin_text(producer).text);
 }
 
-/* Whether a custom call's target holds an accelerator's own kernel. No host could run such a call,
- * so a plan shows it on the devices. */
-static bool is_accelerator_kernel(const char *target)
+bool sm_is_accelerator_kernel(const char *target)
 {
     return !strcmp(target, "tpu_custom_call") || strstr(target, "mosaic") ||
            strstr(target, "triton");
@@ -121,7 +121,7 @@ static void custom_call_reason(const sm_plan_options *options, const sm_node *no
         *reason = "a plugin serves it";
     else if (sm_is_python_callback(node->target))
         *reason = "it is a Python callback";
-    else if (server == SM_HANDLER_NONE && !is_accelerator_kernel(node->target))
+    else if (server == SM_HANDLER_NONE && !sm_is_accelerator_kernel(node->target))
         *reason = "it is a custom call with no built-in kernel";
 }
 
@@ -141,7 +141,7 @@ sm_status sm_host_reason(const sm_plan_options *options, const sm_node *node, co
     if (node->origin->on_host && node->op != SM_OP_CONSTRAIN && !sm_is_generated(node) &&
         !find_device_work(node))
         *reason = "it is marked for the host";
-    if (node->op == SM_OP_CUSTOM_CALL)
+    if (node->op == SM_OP_CUSTOM_CALL && !sm_is_tile_call(node))
         custom_call_reason(options, node, reason);
     return SM_OK;
 }

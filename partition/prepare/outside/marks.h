@@ -19,4 +19,8 @@ sm_values sm_node_inputs(sm_arena *arena, const sm_node *node);
 /* Whether the node is a jax.debug.print that no plugin serves. */
 bool sm_is_skipped_print(const sm_plan_options *options, const sm_node *node);
 
+/* Whether a custom call's target holds an accelerator's own kernel. No host could run such a call,
+ * so a plan shows it on the devices. */
+bool sm_is_accelerator_kernel(const char *target);
+
 #endif

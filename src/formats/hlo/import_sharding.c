@@ -336,6 +336,8 @@ sm_status sm_hlo_import_custom_call(sm_hlo_context *ctx, sm_error *err)
                            .has_side_effect = sm_hlo_int(hlo, SM_HLO_SIDE_EFFECT)};
     const sm_bytes *memory = sm_hlo_lookup(&hlo->frontend, "_xla_buffer_placement");
     call.memory = memory ? *memory : (sm_bytes){0};
+    const sm_bytes *rule = sm_hlo_lookup(&hlo->frontend, "xla.sdy.sharding_rule");
+    call.sharding_rule = rule ? *rule : (sm_bytes){0};
     SM_TRY(sm_hlo_declared(ctx, &call.shapes, &call.result_count, err));
     read_layouts(ctx, &call);
     if (hlo->callees.count == 1 && sm_import_takes_function(hlo->target))
