@@ -35,6 +35,7 @@ typedef struct {
     sm_problem problem; /* without addresses */
     sm_matrix_op op;
     int batch_rank;
+    bool by_rows; /* matrices are staged row-major, so that LAPACK sees their transposes */
     sm_small_routine *small; /* or NULL */
     int64_t pitch;           /* for `small`: the problems of a block, and a few unused ones */
     sm_blocks blocks;
@@ -195,9 +196,10 @@ static bool bind_word(batch_state *b, const sm_node *node, const char *word, con
         memcmp(shape->dim, first->dim, (size_t)b->batch_rank * sizeof *shape->dim) != 0)
         return false;
     int64_t elements = 1;
-    for (int d = 0; d < rank; d++) {
+    for (int k = 0; k < rank; k++) {
+        const int d = b->by_rows ? rank - 1 - k : k;
         int64_t size = sm_span_length(box->span[b->batch_rank + d]);
-        if (!bind_size(&b->problem, word[1 + d], size))
+        if (!bind_size(&b->problem, word[1 + k], size))
             return false;
         matrix.box.span[d].stop = size;
         matrix.stride[d] = elements;
@@ -250,6 +252,15 @@ static bool has_small_problems(const sm_call *call, int batch_rank)
     return problems >= FEWEST_SMALL_PROBLEMS;
 }
 
+static bool has_rows_in_memory(const sm_call *call)
+{
+    const sm_view *largest = call->operands;
+    for (int i = 1; i < call->node->operand_count; i++)
+        if (sm_box_elements(&call->operands[i].box) > sm_box_elements(&largest->box))
+            largest = &call->operands[i];
+    return largest->box.rank && largest->stride[largest->box.rank - 1] == 1;
+}
+
 static bool bind(batch_state *b, const sm_call *call)
 {
     const sm_node *node = call->node;
@@ -263,6 +274,7 @@ static bool bind(batch_state *b, const sm_call *call)
         return false;
     b->small =
         has_small_problems(call, b->batch_rank) ? sm_small_form(b->target->run, x->type) : NULL;
+    b->by_rows = !b->small && has_rows_in_memory(call) && sm_target_transpose(b->target, x->option);
     b->blocks = cut_batch(call, b->batch_rank, b->small ? SMALL_BLOCK_ELEMENTS : BLOCK_ELEMENTS);
     /* An odd number of vectors keeps a matrix's elements from meeting in one set of the cache. */
     b->pitch = (sm_ceil_div(b->blocks.elements, 4) | 1) * 4;

@@ -202,3 +202,14 @@ void sm_target_skip_vectors(const sm_target *target, uint32_t spared, int result
         if (spared >> (result_count - 3 + side) & 1)
             options[side] = 'N';
 }
+
+bool sm_target_transpose(const sm_target *target, int *options)
+{
+    const bool solves = target->run == sm_run_trsm;
+    if (!solves && target->run != sm_run_potrf && target->run != sm_run_cholesky)
+        return false;
+    options[solves] = options[solves] == 'L' ? 'U' : 'L';
+    if (solves)
+        options[0] = options[0] == 'L' ? 'R' : 'L';
+    return true;
+}

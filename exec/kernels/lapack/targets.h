@@ -29,4 +29,8 @@ sm_status sm_target_find(sm_arena *arena, const sm_node *node, const sm_target *
 void sm_target_skip_vectors(const sm_target *target, uint32_t spared, int result_count,
                             int *options);
 
+/* Changes the options to those that give the transposed results from the transposed operands, and
+ * gives whether the target has such options. */
+bool sm_target_transpose(const sm_target *target, int *options);
+
 #endif

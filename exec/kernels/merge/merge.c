@@ -10,7 +10,7 @@
 #include "exec/kernels/structured/sort/sort_keys.h"
 #include "exec/kernels/structured/views.h"
 
-enum { STREAMS = 4, KEPT_WORDS = 2, BLOCK = 1024 };
+enum { STREAMS = 4, KEPT_WORDS = 2, BLOCK = 1024, MERGED_BLOCK = 2048 };
 
 /* An element's position among the runs and rows of the box, below a word of its key. */
 typedef uint64_t item;
@@ -29,7 +29,8 @@ typedef struct {
     int tie_breaker;  /* an operand, or -1 */
     bool items_agree; /* comparing items gives the whole order */
     int64_t run_count, row_count;
-    int64_t less_at, items_at[2], second_words_at, runs_at, lines_at, inputs_at; /* in scratch */
+    int64_t less_at, items_at[2], second_words_at, runs_at, rows_at, lines_at,
+        inputs_at; /* in scratch */
 } merge_state;
 
 /* One group of one index of the batch. */
@@ -37,6 +38,7 @@ typedef struct {
     const merge_state *state;
     char *scratch;
     sm_view *operands; /* [runs, rows] */
+    sm_span *rows;     /* of each run, as far as they are still to be merged */
     uint32_t *second_words;
 } merge_line;
 
@@ -158,43 +160,85 @@ static void make_items(const merge_line *line, int64_t run, sm_span rows, item *
         if (m->word_count)
             sm_function_apply(words, inputs, outputs, line->scratch);
         else
-            memset(first_words, 0, sizeof first_words);
+            memset(first_words, 0, (size_t)count * sizeof *first_words);
         for (int64_t i = 0; i < count; i++)
             to[i] = (item)first_words[i] << 32 | (first + (item)i);
     }
 }
 
-/* Makes the items of each run, and gives the ranks of the elements in the box. */
-static sm_span make_runs(const merge_line *line, const sm_call *call, int64_t group, item_run *runs)
+/* Finds the rows of each run, counted from the start of the box, and gives their elements' ranks.
+ */
+static sm_span find_rows(const merge_line *line, const sm_call *call, int64_t group)
 {
-    const merge_state *m = line->state;
     const int rank = call->operands->box.rank;
     const int64_t groups = call->node->operands[0]->shape.dim[rank - 3];
     const sm_span box = call->operands->box.span[rank - 1];
     const sm_ints starts = sm_attr_list(call->node, SM_ATTR_STARTS);
     const sm_ints sizes = sm_attr_list(call->node, SM_ATTR_SLICE_SIZES);
-    item *next = (item *)(line->scratch + m->items_at[0]);
     int64_t earlier = 0, present = 0;
-    for (int64_t k = 0; k < m->run_count; k++) {
+    for (int64_t k = 0; k < line->state->run_count; k++) {
         const int64_t start = starts.count ? starts.at[k] : 0;
         const int64_t length = sm_ceil_div(sizes.at[k] - group, groups);
         const sm_span rows = sm_span_intersect(box, (sm_span){start, start + length});
-        make_items(line, k, (sm_span){rows.start - box.start, rows.stop - box.start}, next);
-        runs[k] = (item_run){next, sm_span_length(rows)};
-        next += runs[k].count;
-        *next++ = end_mark;
+        line->rows[k] = (sm_span){rows.start - box.start, rows.stop - box.start};
         earlier += sm_clamp(box.start - start, 0, length);
-        present += runs[k].count;
+        present += sm_span_length(rows);
     }
     return (sm_span){earlier, earlier + present};
 }
 
-/* Merges pairs of runs until two are left. */
+/* Makes a run of items of at most `most` of the rows that are left in run k. */
+static item_run make_run(const merge_line *line, int64_t k, int64_t most, item *to)
+{
+    const sm_span rows = line->rows[k];
+    const int64_t count = sm_min(sm_span_length(rows), most);
+    make_items(line, k, (sm_span){rows.start, rows.start + count}, to);
+    to[count] = end_mark;
+    return (item_run){to, count};
+}
+
+/* Drops the first `count` elements of the merge of two runs from their rows. */
+static void skip_ranks(const merge_line *line, int64_t count)
+{
+    sm_span *a = &line->rows[0], *b = &line->rows[1];
+    int64_t low = sm_max(count - sm_span_length(*b), 0), high = sm_min(count, sm_span_length(*a));
+    while (low < high) {
+        const int64_t middle = (low + high) / 2, i = a->start + middle,
+                      j = b->start + count - middle;
+        item x, y;
+        make_items(line, 0, (sm_span){i, i + 1}, &x);
+        make_items(line, 1, (sm_span){j - 1, j}, &y);
+        if (precedes(line, y, x))
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    a->start += low;
+    b->start += count - low;
+}
+
+/* Merges the next `count` elements of two runs. Their items are made as they are needed, and so
+ * never leave the cache. */
+static void merge_next(const merge_line *line, int64_t count, item *to)
+{
+    item *items = (item *)(line->scratch + line->state->items_at[0]);
+    const item_run a = make_run(line, 0, count, items),
+                   b = make_run(line, 1, count, items + count + 1);
+    merge_pair(line, a, b, (sm_span){0, count}, to);
+    const stream end = stream_at(line, a, b, count);
+    line->rows[0].start += end.a - a.at;
+    line->rows[1].start += end.b - b.at;
+}
+
+/* Makes the items of more than two runs, and merges pairs of them until two are left. */
 static void merge_to_two(const merge_line *line, item_run *runs)
 {
     const merge_state *m = line->state;
     const item_run none = {&end_mark, 0};
     int64_t count = m->run_count;
+    item *made = (item *)(line->scratch + m->items_at[0]);
+    for (int64_t k = 0; k < count; made += runs[k++].count + 1)
+        runs[k] = make_run(line, k, m->row_count, made);
     for (int side = 1; count > 2; side = !side, count = (count + 1) / 2) {
         item *next = (item *)(line->scratch + m->items_at[side]);
         for (int64_t k = 0; k < count; k += 2) {
@@ -205,8 +249,6 @@ static void merge_to_two(const merge_line *line, item_run *runs)
             *next++ = end_mark;
         }
     }
-    if (count == 1)
-        runs[1] = none;
 }
 
 static void copy_elements(const merge_line *line, int operand, const item *items, int64_t count,
@@ -245,8 +287,7 @@ static void merge_group(const merge_line *line, const sm_call *call, const int64
     const int last = call->results->box.rank - 1;
     const int64_t group = index[last - 1];
     item_run *runs = (item_run *)(line->scratch + line->state->runs_at);
-    const sm_span ranks = make_runs(line, call, group, runs);
-    merge_to_two(line, runs);
+    const sm_span ranks = find_rows(line, call, group);
     const sm_span box = call->results->box.span[last];
     const int64_t first = ranks.start + group;
     const sm_span places = sm_span_intersect(box, (sm_span){first, ranks.stop + group});
@@ -255,10 +296,19 @@ static void merge_group(const merge_line *line, const sm_call *call, const int64
         const sm_view result = inner_view(&call->results[i], index, last);
         sm_view_fill(&result, (const uint64_t[2]){0});
     }
-    for (int64_t start = places.start; start < places.stop; start += 4 * BLOCK) {
-        item items[4 * BLOCK];
-        const int64_t count = sm_min(SM_COUNT(items), places.stop - start);
-        merge_pair(line, runs[0], runs[1], (sm_span){start - first, start - first + count}, items);
+    const bool has_two = line->state->run_count == 2;
+    if (has_two)
+        skip_ranks(line, sm_min(places.start - first, sm_span_length(ranks)));
+    else
+        merge_to_two(line, runs);
+    for (int64_t start = places.start; start < places.stop; start += MERGED_BLOCK) {
+        item items[MERGED_BLOCK];
+        const int64_t count = sm_min(MERGED_BLOCK, places.stop - start);
+        if (has_two)
+            merge_next(line, count, items);
+        else
+            merge_pair(line, runs[0], runs[1], (sm_span){start - first, start - first + count},
+                       items);
         for (int i = 0; i < call->node->result_count; i++) {
             const sm_view result = inner_view(&call->results[i], index, last);
             const int64_t step = result.stride[0] * sm_type_size(result.type);
@@ -279,6 +329,7 @@ static void merge_groups(const void *state, const sm_call *call, sm_span items, 
     const merge_state *m = state;
     const sm_box groups = groups_of(call);
     const merge_line line = {m, scratch, (sm_view *)(scratch + m->lines_at),
+                             (sm_span *)(scratch + m->rows_at),
                              (uint32_t *)(scratch + m->second_words_at)};
     for (int64_t position = items.start; position < items.stop; position++) {
         int64_t index[SM_MAX_RANK];
@@ -298,10 +349,12 @@ static sm_parallel plan_job(merge_state *m, const sm_call *call)
     int64_t *total = &job.thread_bytes;
     sm_reserve_scratch(total, m->words.scratch_bytes);
     m->less_at = sm_reserve_scratch(total, m->less.scratch_bytes);
-    m->items_at[0] = sm_reserve_scratch(total, item_bytes);
+    m->items_at[0] = sm_reserve_scratch(
+        total, m->run_count > 2 ? item_bytes : 2 * (MERGED_BLOCK + 1) * (int64_t)sizeof(item));
     m->items_at[1] = sm_reserve_scratch(total, m->run_count > 2 ? item_bytes : 0);
     m->second_words_at = sm_reserve_scratch(total, m->word_count > 1 ? elements * 4 : 0);
-    m->runs_at = sm_reserve_scratch(total, (m->run_count + 1) * (int64_t)sizeof(item_run));
+    m->runs_at = sm_reserve_scratch(total, m->run_count * (int64_t)sizeof(item_run));
+    m->rows_at = sm_reserve_scratch(total, m->run_count * (int64_t)sizeof(sm_span));
     m->lines_at = sm_reserve_scratch(total, operands * (int64_t)sizeof(sm_view));
     m->inputs_at = sm_reserve_scratch(total, (operands + m->word_count) * (int64_t)sizeof(sm_view));
     job.item_bytes = 2 * item_bytes;

@@ -7,10 +7,10 @@
 /* MERGE (xs...) STARTS, SLICE_SIZES, K [comparator]
  *
  * The operands' last dimensions are [groups, runs, rows], and the results' [groups, ranks]. In
- * group g of G, run k is sorted, starts in row STARTS[k] (or 0) and has (SLICE_SIZES[k] - g) / G
- * elements, rounded up. The element of rank r in the group's merged order goes to place r + g of
- * the results, and places without an element get zeros. Elements in rows before the operands' box
- * count as the first ones, and those after it as the last.
+ * group g of G, run k of at least two is sorted, starts in row STARTS[k] (or 0) and has
+ * (SLICE_SIZES[k] - g) / G elements, rounded up. The element of rank r in the group's merged order
+ * goes to place r + g of the results, and places without an element get zeros. Elements in rows
+ * before the operands' box count as the first ones, and those after it as the last.
  *
  * If K is not 0, ties go to the element with the lower number in operand K - 1, which is not
  * negative. Any that remain go to the earlier run. The last operand may be one that the comparator

@@ -109,17 +109,21 @@ static sm_value *latest_form(sm_subplan *p, const sm_value *value)
     return facts->forms.at[facts->forms.count - 1].value;
 }
 
-/* Makes the latest form of each result the one that later boxes are fetched from. */
-static void settle_home(sm_subplan *p, const sm_node *node)
+/* Makes a value's latest form the one that later boxes are fetched from. */
+static void set_home(sm_subplan *p, const sm_value *value)
 {
-    for (int i = 0; i < node->result_count; i++) {
-        sm_value *planned = latest_form(p, node->results[i]);
-        sm_lowered_value *tensor = SM_NEW(p->arena, sm_lowered_value, 1);
-        sm_lowered_start(p->l, tensor, planned);
-        tensor->anywhere &= planned->placement->exact;
-        facts_of(p, node->results[i])->tensor = tensor;
-        note_held(p, planned, planned->placement);
-    }
+    sm_value *planned = latest_form(p, value);
+    sm_lowered_value *tensor = SM_NEW(p->arena, sm_lowered_value, 1);
+    sm_lowered_start(p->l, tensor, planned);
+    tensor->anywhere &= planned->placement->exact;
+    facts_of(p, value)->tensor = tensor;
+    note_held(p, planned, planned->placement);
+}
+
+static void set_homes(sm_subplan *p, const sm_node *node)
+{
+    for (int i = 0; i < node->result_count; i++)
+        set_home(p, node->results[i]);
 }
 
 static sm_value *fetch(sm_subplan *p, const sm_value *value, const sm_placement *need);
@@ -201,7 +205,7 @@ static sm_value *fetch(sm_subplan *p, const sm_value *value, const sm_placement 
     if (value->node->op != SM_OP_RESHAPE) {
         compute_by_rule(p, value, need, NULL);
     } else if (!compute_reshape(p, value, need)) {
-        settle_home(p, value->node);
+        set_homes(p, value->node);
         return fetch(p, value, need);
     }
     return latest_form(p, value);
@@ -213,7 +217,9 @@ sm_value *sm_subplan_place(sm_subplan *p, sm_value *value, const sm_placement *p
     if (planned != latest_form(p, value))
         add_form(p, value, placement, planned);
     if (!facts_of(p, value)->tensor)
-        settle_home(p, value->node);
+        set_homes(p, value->node);
+    else if (placement->exact)
+        set_home(p, value);
     return value;
 }
 
@@ -221,7 +227,7 @@ sm_value *sm_subplan_place_terms(sm_subplan *p, sm_value *value, const sm_placem
                                  const sm_split *summed)
 {
     compute_by_rule(p, value, placement, summed);
-    settle_home(p, value->node);
+    set_homes(p, value->node);
     return value;
 }
 
@@ -235,7 +241,7 @@ void sm_subplan_place_node(sm_subplan *p, const sm_node *node, const sm_placemen
     for (int i = 0; i < node->result_count; i++)
         placements[i] = results;
     add_node(p, node, fetched, placements, flops);
-    settle_home(p, node);
+    set_homes(p, node);
 }
 
 const sm_placement *sm_subplan_home(const sm_subplan *p, const sm_value *value)

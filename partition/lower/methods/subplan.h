@@ -52,7 +52,7 @@ sm_value *sm_subplan_place_terms(sm_subplan *p, sm_value *value, const sm_placem
 void sm_subplan_place_node(sm_subplan *p, const sm_node *node, const sm_placement *operands,
                            const sm_placement *results, double flops);
 
-/* Where a placed value was computed. */
+/* Where a value was placed last. */
 const sm_placement *sm_subplan_home(const sm_subplan *p, const sm_value *value);
 
 /* Makes a placed value the plan's form of a value of the program. That is a result of the node, or
