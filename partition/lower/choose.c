@@ -36,11 +36,6 @@ double sm_work_price(double flops)
     return flops * flop_price;
 }
 
-double sm_holding_price(double bytes)
-{
-    return bytes * held_byte_price;
-}
-
 static const sm_axis *manual_of(const sm_lowering *l, const sm_node *node)
 {
     return node->result_count ? l->program->manual[node->results[0]->id] : NULL;
@@ -176,7 +171,7 @@ static bool try_work(chooser *c, const sm_work *work)
         traffic +=
             result_price(c, result, placement, &held) + staging_price(c, work, &result->shape);
     }
-    double price = traffic + sm_work_price(sm_work_flops(c->rule, work)) + sm_holding_price(held);
+    double price = traffic + sm_work_price(sm_work_flops(c->rule, work)) + held * held_byte_price;
     if (work->partial)
         price += sm_worth_waiting(c->l, node->results[0], work->reduction) ? -tie_breaker
                                                                            : held + tie_breaker;

@@ -121,13 +121,11 @@ const sm_placement *sm_expected_placement(const sm_lowering *l, const sm_value *
 /* What `flops` of work are worth in bytes of traffic. */
 double sm_work_price(double flops);
 
-/* What holding `bytes` for an op is worth in bytes of traffic. */
-double sm_holding_price(double bytes);
-
 /* methods/: ops that work along a split dimension. */
 
-/* Lowers the node by a method that costs less than `price`, and gives whether there was one. */
-bool sm_lower_by_method(sm_lowering *l, const sm_node *node, double price);
+/* Lowers the node by a method that beats the rule's `work` at its `price`, and gives whether there
+ * was one. */
+bool sm_lower_by_method(sm_lowering *l, const sm_node *node, const sm_work *work, double price);
 
 /* partial.c: which partial values may stay partial for longer. */
 

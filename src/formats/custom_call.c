@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/text/strbuf.h"
-#include "formats/call_rule.h"
+#include "formats/calls/sharding_rule.h"
 #include "formats/expand.h"
 
 typedef sm_status importer(const sm_emitter *e, const sm_custom_call *call, sm_value **results,

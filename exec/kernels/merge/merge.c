@@ -108,12 +108,14 @@ static stream stream_at(const merge_line *line, item_run a, item_run b, int64_t 
     return (stream){a.at + low, b.at + rank - low};
 }
 
+/* It chooses by a mask, since a branch on the keys could not be predicted. */
 static inline item take(stream *s, bool from_b)
 {
     const item x = *s->a, y = *s->b;
-    s->a += !from_b;
-    s->b += from_b;
-    return from_b ? y : x;
+    const int64_t mask = -(int64_t)from_b;
+    s->a += 1 + mask;
+    s->b -= mask;
+    return x ^ ((x ^ y) & (item)mask);
 }
 
 /* Writes a span of the ranks of two runs. Each step waits for the one before, so several parts of

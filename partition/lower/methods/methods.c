@@ -8,6 +8,10 @@ enum { MAX_METHODS = 3, ADDED_DIMENSIONS = 3 };
 /* Methods pad their tensors a few times over at most, which must leave their shapes valid. */
 static const int64_t most_elements = SM_MAX_ELEMENTS / 64;
 
+/* What a byte of an op's largest tile costs, in bytes sent. It is far more than other ops are
+ * charged, since gathering here is what keeps a program from fitting. */
+static const double largest_tile_price = 0.5;
+
 typedef struct {
     sm_method *at[MAX_METHODS];
 } method_list;
@@ -65,15 +69,23 @@ static void try_method(sm_lowering *l, const sm_node *node, choice tried, choice
 {
     sm_subplan trial = sm_subplan_start(l, node, true);
     if (tried.method(&trial, tried.tiles)) {
-        /* A step holds its operand and its result. */
-        tried.price = trial.price + sm_holding_price(2 * trial.held);
+        tried.price = trial.price + largest_tile_price * trial.held;
         if (tried.price < best->price)
             *best = tried;
     }
     sm_arena_destroy(trial.arena);
 }
 
-bool sm_lower_by_method(sm_lowering *l, const sm_node *node, double price)
+static double largest_tile(const sm_lowering *l, const sm_node *node, const sm_work *work)
+{
+    int64_t bytes = 0;
+    for (int i = 0; i < node->operand_count; i++)
+        bytes = sm_max(bytes, sm_placement_bytes(sm_operand_need(l, node, work, i),
+                                                 node->operands[i]->shape.type));
+    return (double)bytes;
+}
+
+bool sm_lower_by_method(sm_lowering *l, const sm_node *node, const sm_work *work, double price)
 {
     const method_list methods = methods_for(node);
     if (!methods.at[0] || !have_room(node->operands, node->operand_count))
@@ -81,7 +93,7 @@ bool sm_lower_by_method(sm_lowering *l, const sm_node *node, double price)
     const sm_value *leading = node->operands[0];
     const sm_placement *tiles[] = {tiles_across(l, node, sm_lowered_of(l, leading)->home),
                                    tiles_across(l, node, l->preferred->values[leading->id])};
-    choice best = {.price = price};
+    choice best = {.price = price + largest_tile_price * largest_tile(l, node, work)};
     for (int t = 0; t < (tiles[0] == tiles[1] ? 1 : 2); t++)
         for (int m = 0; tiles[t] && m < MAX_METHODS && methods.at[m]; m++)
             try_method(l, node, (choice){methods.at[m], tiles[t], 0}, &best);

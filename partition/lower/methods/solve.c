@@ -136,7 +136,7 @@ bool sm_solve_by_sides(sm_subplan *p, const sm_placement *tiles)
 {
     solver s = start(p, tiles);
     s.rows = s.columns = sm_subplan_whole(p, s.m.op.rows);
-    if (!s.sides->axis)
-        s.sides = sm_split_even(p->devices, s.m.axis, s.sides->extent);
+    s.sides = sm_split_subdivide(p->devices, s.sides,
+                                 sm_axis_free_part(p->devices, s.m.axis, s.sides->axis));
     return s.sides->extent >= s.m.axis->size && solve(&s);
 }

@@ -197,9 +197,22 @@ static void give_all(generator *g, const sm_node *node)
             give(g, node->results[i], sm_type_is_inexact(node->results[i]->shape.type));
 }
 
+/* Clears a column, so that the matrix is singular and a factorisation reports that column. */
+static sm_value *singular(generator *g, sm_value *a)
+{
+    const sm_emitter *e = &g->emit;
+    sm_shape shape = a->shape;
+    shape.type = SM_S32;
+    sm_value *column = sm_emit_splat(e, &shape, (double)draw(g, shape.dim[shape.rank - 1]));
+    column = sm_emit_compare(e, SM_EQ, sm_emit_iota(e, &shape, shape.rank - 1), column);
+    return sm_emit_select(e, column, sm_emit_splat(e, &a->shape, 0), a);
+}
+
 static void cholesky(generator *g, sm_type type, int64_t order)
 {
-    sm_value *a = split_matrix(g, dominant_input(g, type, order, order, 0));
+    const bool fails = one_in(g, 4);
+    sm_value *a = dominant_input(g, type, order, order, 0);
+    a = split_matrix(g, fails ? singular(g, a) : a);
     const int64_t lower = draw(g, 2);
     const sm_shape results[] = {a->shape, after_batch(a, SM_S32, (sm_ints){0})};
     const sm_node op = {.op = SM_OP_CHOLESKY,
@@ -207,20 +220,29 @@ static void cholesky(generator *g, sm_type type, int64_t order)
                         .operand_count = 1,
                         .attrs = &(sm_attr){SM_ATTR_LOWER, {&lower, 1}},
                         .attr_count = 1};
-    give_all(g, one_in(g, 2) ? checked(g, op, NULL)
-                             : call(g, "potrf", lower ? "uplo = 76" : "uplo = 85",
-                                    (sm_values){&a, 1, 1}, results, 2));
+    const sm_node *node = one_in(g, 2) ? checked(g, op, NULL)
+                                       : call(g, "potrf", lower ? "uplo = 76" : "uplo = 85",
+                                              (sm_values){&a, 1, 1}, results, 2);
+    if (fails) /* the op then gives NaNs, but the call's factor is undefined */
+        give(g, node->results[node->result_count - 1], false);
+    else
+        give_all(g, node);
 }
 
 static void lu(generator *g, sm_type type, int64_t rows)
 {
     const int64_t columns = one_in(g, 3) ? 1 + draw(g, 32) : rows;
-    sm_value *a = split_matrix(g, dominant_input(g, type, rows, columns, draw(g, rows)));
-    const bool permutes = one_in(g, 2);
+    const bool permutes = one_in(g, 2), fails = !permutes && one_in(g, 3);
+    sm_value *a = dominant_input(g, type, rows, columns, fails ? 0 : draw(g, rows));
+    a = split_matrix(g, fails ? singular(g, a) : a);
     const sm_shape results[] = {a->shape, after_batch(a, SM_S32, SM_INTS(sm_min(rows, columns))),
                                 after_batch(a, SM_S32, permutes ? SM_INTS(rows) : (sm_ints){0})};
-    give_all(
-        g, call(g, permutes ? "LuDecomposition" : "getrf", "", (sm_values){&a, 1, 1}, results, 3));
+    const sm_node *node =
+        call(g, permutes ? "LuDecomposition" : "getrf", "", (sm_values){&a, 1, 1}, results, 3);
+    if (fails) /* rounding may decide the later pivots */
+        give(g, node->results[2], false);
+    else
+        give_all(g, node);
 }
 
 static void solve(generator *g, sm_type type, int64_t order)

@@ -9,7 +9,10 @@
 #include "base/text/scanner.h"
 #include "tests/support/hlo.h"
 
-enum { MOST = 9, BATCH = 3, CHECKED = 1, NONE = -1 };
+enum { MOST = 9, CHECKED = 1, NONE = -1 };
+
+/* A batch of 3 goes to LAPACK. One of 7 is solved in the lanes of vectors, if it can be. */
+static int64_t batch_size;
 
 typedef struct {
     int64_t rows, columns;
@@ -131,6 +134,7 @@ static problem *new_problem(kernel_case *c, bool square)
 {
     static const sm_type types[] = {SM_F32, SM_F64, SM_C64, SM_C128};
     problem *p = SM_NEW(c->arena, problem, 1);
+    batch_size = c->round / 4 % 2 ? 7 : 3;
     p->c = c;
     p->type = types[c->round % 4];
     p->is_complex = c->round % 4 >= 2;
@@ -142,7 +146,7 @@ static problem *new_problem(kernel_case *c, bool square)
 
 static sm_shape batch_of(sm_type type, int64_t rows, int64_t columns)
 {
-    return (sm_shape){type, 1 + (rows != NONE) + (columns != NONE), {BATCH, rows, columns}};
+    return (sm_shape){type, 1 + (rows != NONE) + (columns != NONE), {batch_size, rows, columns}};
 }
 
 static sm_view *takes(problem *p, int64_t rows, int64_t columns)
@@ -265,7 +269,7 @@ static void tridiagonal_solve(kernel_case *c)
         takes(p, p->m, i < 3 ? NONE : p->n);
         gives(p, p->type, p->m, i < 3 ? NONE : p->n);
     }
-    for (int64_t i = 0; i < BATCH * p->m; i++)
+    for (int64_t i = 0; i < batch_size * p->m; i++)
         sm_scalar_set_real(p->type, c->whole[1].data + i * sm_type_size(p->type), 7);
     call_with_status(p, "gtsv", "{}");
     matrix a = diagonal(p->in[1]);

@@ -1,5 +1,5 @@
 /* Reads a sharding rule, and keeps the factors that the partitioner can split. */
-#include "formats/call_rule.h"
+#include "formats/calls/sharding_rule.h"
 
 #include <ctype.h>
 

@@ -1,7 +1,7 @@
 /* Shardy's sharding rule of a custom call, such as
  * #sdy.op_sharding_rule<([i, k], [k, j])->([i, j]) {i=8, j=4, k=16} reduction={k}, custom>. */
-#ifndef SM_FORMATS_CALL_RULE_H
-#define SM_FORMATS_CALL_RULE_H
+#ifndef SM_FORMATS_CALLS_SHARDING_RULE_H
+#define SM_FORMATS_CALLS_SHARDING_RULE_H
 
 #include "formats/import.h"
 
