@@ -9,7 +9,7 @@ BENCHMARKS := $(addprefix bench-,kernels collectives overlap race scaling simula
 
 # One at a time even under -j, since each wants the cores to itself.
 bench: $(BUILD)/shardmill | matplotlib
-	@$(MAKE) --jobs=1 --keep-going $(BENCHMARKS) bench-runtime
+	@$(MAKE) --jobs=1 --keep-going $(BENCHMARKS) bench-split bench-runtime
 
 # $(call plotted,NAME,COMMAND): the command is given the JSON file to write. Whatever it has written
 # is drawn, even if it fails.
@@ -46,6 +46,10 @@ bench-plugin: python-package
 
 bench-runtime: $(BUILD)/bench/runtime
 	@$<
+
+.PHONY: bench-split
+bench-split: $(BUILD)/shardmill
+	@$(PYTHON) bench/split_ops.py --shardmill $< $(ONLY) $(ARGS)
 
 bench-scaling: $(BUILD)/shardmill
 	$(call plotted,scaling,$(PYTHON) bench/scaling.py --shardmill $< $(ARGS))

@@ -11,6 +11,7 @@
 #include "partition/cost/load.h"
 #include "partition/dimensions/assign.h"
 #include "partition/lower/lower.h"
+#include "partition/lower/policies.h"
 #include "partition/lower/update_tiles.h"
 #include "partition/memory/memory.h"
 #include "partition/memory/stacks.h"
@@ -99,7 +100,8 @@ static sm_status prepare(const sm_plan *plan, sm_prepared_program *program,
 static bool same_placements(const sm_graph *graph, const sm_preferred_placements *a,
                             const sm_preferred_placements *b)
 {
-    return !memcmp(a->values, b->values, (size_t)graph->value_count * sizeof(sm_placement *));
+    return a->policy.flattened == b->policy.flattened &&
+           !memcmp(a->values, b->values, (size_t)graph->value_count * sizeof(sm_placement *));
 }
 
 /* Keeps the cheaper of two partitioned graphs, and gives whether that is the candidate. */
@@ -130,26 +132,37 @@ static void place_carries(const sm_prepared_program *program,
     }
 }
 
-/* Partitions with each tie-break and strategy that could make a difference, and keeps the cheapest
+static void try_placements(sm_arena *arena, const sm_prepared_program *program,
+                           sm_preferred_placements preferred, sm_lowered *best,
+                           sm_preferred_placements *chosen)
+{
+    sm_prefer_update_tiles(program, &preferred);
+    place_carries(program, &preferred);
+    if (best->graph && same_placements(program->graph, &preferred, chosen))
+        return;
+    for (sm_strategy strategy = SM_CHEAPEST; strategy <= SM_AS_PREFERRED; strategy++)
+        if (improves(best, sm_lower(sm_arena_child(arena), program, &preferred, strategy)))
+            *chosen = preferred;
+}
+
+/* Partitions with each policy and strategy that could make a difference, and keeps the cheapest
  * result. No one choice suits every program. */
 static sm_lowered partition(sm_arena *arena, const sm_prepared_program *program,
                             sm_preferred_placements *chosen)
 {
     sm_lowered best = {0};
-    bool is_assigned = program->graph->directives && program->graph->directives->dimensions;
-    for (sm_tie_break tie_break = 0; tie_break < (is_assigned ? 1 : SM_TIE_BREAK_COUNT);
-         tie_break++) {
-        sm_preferred_placements preferred = is_assigned
-                                                ? sm_place_by_dimensions(program)
-                                                : sm_propagate(program->arena, program, tie_break);
-        sm_prefer_update_tiles(program, &preferred);
-        place_carries(program, &preferred);
-        if (best.graph && same_placements(program->graph, &preferred, chosen))
-            continue;
-        for (sm_strategy strategy = SM_CHEAPEST; strategy <= SM_AS_PREFERRED; strategy++)
-            if (improves(&best, sm_lower(sm_arena_child(arena), program, &preferred, strategy)))
-                *chosen = preferred;
+    if (program->graph->directives && program->graph->directives->dimensions) {
+        try_placements(arena, program, sm_place_by_dimensions(program), &best, chosen);
+        return best;
     }
+    sm_policy policy = {0};
+    for (; policy.tie_break < SM_TIE_BREAK_COUNT; policy.tie_break++)
+        try_placements(arena, program, sm_propagate(program->arena, program, policy), &best,
+                       chosen);
+    for (int change = 0; change < SM_POLICY_CHANGES; change++)
+        if (sm_change_policy(program, chosen, best.graph, change, &policy))
+            try_placements(arena, program, sm_propagate(program->arena, program, policy), &best,
+                           chosen);
     return best;
 }
 

@@ -4,6 +4,7 @@
 #include "exec/kernels/nest.h"
 #include "exec/run/cluster.h"
 #include "partition/memory/stacks.h"
+#include "partition/prepare/outside/tile_calls.h"
 
 static const sm_instance_mask *mask_for(const sm_binder *b, sm_bound_region *bound,
                                         const sm_axis *axis)
@@ -136,7 +137,7 @@ static const sm_placement *leading_placement(const sm_node *node)
 
 static bool has_work(const sm_node *node, int device)
 {
-    if (node->op == SM_OP_HOST)
+    if (node->op == SM_OP_HOST && !sm_is_tile_call(node))
         return leading_placement(node) ? sm_placement_holds(leading_placement(node), device)
                                        : device == 0;
     bool work = !node->result_count && device == 0;

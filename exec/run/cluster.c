@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "partition/prepare/outside/tile_calls.h"
+
 /* A Python callback fails only when it is reached: many report errors that never happen. */
 static sm_status check_node(void *context, sm_node *node, sm_error *err)
 {
@@ -42,6 +44,15 @@ static void keep_open_output(const visit *v, const sm_value *value, const sm_hos
     }
 }
 
+static const sm_host_cluster *cluster_for_tiles(sm_arena *arena, const sm_call *call)
+{
+    const int count = call->node->operand_count + call->node->result_count;
+    sm_box *boxes = SM_NEW(arena, sm_box, count);
+    for (int i = 0; i < count; i++)
+        boxes[i] = sm_call_view(call, i)->box;
+    return sm_cluster_of_call(arena, call->node->cluster->nodes.at[0], boxes);
+}
+
 static sm_status interpret(void *context, sm_error *err)
 {
     visit *v = context;
@@ -49,7 +60,8 @@ static sm_status interpret(void *context, sm_error *err)
         v->executable->run_arena = sm_arena_child(v->executable->arena);
     v->arena = sm_arena_child(v->executable->run_arena);
     const sm_call *call = &v->task->call;
-    const sm_host_cluster *cluster = call->node->cluster;
+    const sm_host_cluster *cluster =
+        sm_is_tile_call(call->node) ? cluster_for_tiles(v->arena, call) : call->node->cluster;
     const sm_plugins *plugins = v->executable->plugins;
     sm_interpreter interpreter = {.arena = v->arena,
                                   .cpu = call->cpu,

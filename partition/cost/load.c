@@ -203,6 +203,7 @@ static void count_arithmetic(sm_arena *arena, const sm_plan *plan, const sm_node
     case SM_OP_SORT:
     case SM_OP_FFT:
     case SM_OP_CHOLESKY:
+    case SM_OP_CUSTOM_CALL:
     case SM_OP_TRIANGULAR_SOLVE:
         load->flops_in[SM_IN_SCALARS] = flops_by_rule(arena, node);
         break;

@@ -149,7 +149,7 @@ sm_preferred_placements sm_place_by_dimensions(const sm_prepared_program *progra
     for (int axis = 0; axis < a.mesh->axis_count; axis++)
         a.choices[axis] = choices_of(&a, &directives->dimensions[axis]);
     annotate_ports(&a);
-    sm_preferred_placements preferred = sm_propagate(program->arena, program, SM_FOLLOW_DATA);
+    sm_preferred_placements preferred = sm_propagate(program->arena, program, (sm_policy){0});
     for (int v = 0; v < a.values.count; v++) {
         const sm_value *value = a.values.at[v];
         if (is_decided(&a, value))

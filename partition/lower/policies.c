@@ -49,32 +49,6 @@ static const sm_placement *preferred_of(const pattern_search *s, const sm_value 
     return s->best->values[value->id];
 }
 
-/* The tiles that the node would gather into one if it had no method, or 1. */
-static int tiles_gathered(const pattern_search *s, const sm_node *node)
-{
-    bool has_method = node->op == SM_OP_FFT;
-    for (int r = 0; r < node->result_count; r++)
-        has_method |= sm_operand_shaping(node, r) >= 0;
-    int tiles = 1;
-    for (int d = 0; has_method && d < node->operands[0]->shape.rank; d++)
-        if (s->program->rules[node->id]->operands[0][d].factor == SM_WHOLE)
-            tiles *= sm_axis_size(preferred_of(s, node->operands[0])->dim[d]->axis);
-    return tiles;
-}
-
-static bool works_across_tiles(const pattern_search *s, const sm_node *node)
-{
-    return tiles_gathered(s, node) > 1;
-}
-
-/* The cost of a whole program leaves out memory, so gathering may win only if it holds few tiles.
- */
-static bool works_across_many_tiles(const pattern_search *s, const sm_node *node)
-{
-    enum { FEW_TILES = 4 };
-    return tiles_gathered(s, node) > FEW_TILES;
-}
-
 /* Whether a tensor is updated in a part that is split as the update is. */
 static bool follows_its_update(const pattern_search *s, const sm_node *node)
 {
@@ -122,12 +96,8 @@ bool sm_change_policy(const sm_prepared_program *program, const sm_preferred_pla
     case 2:
         out->follows_bodies = true;
         return has_pattern(&s, lowered->body, reshards_state);
-    case 3:
+    default:
         out->batches_first = SM_COPY(program->arena, best, 1);
         return has_pattern(&s, body, sums_within_batch);
-    default:
-        out->uses_no_methods = true;
-        return has_pattern(&s, body, works_across_tiles) &&
-               !has_pattern(&s, body, works_across_many_tiles);
     }
 }

@@ -5,7 +5,7 @@
 
 #include "partition/lower/propagate.h"
 
-enum { SM_POLICY_CHANGES = 5 };
+enum { SM_POLICY_CHANGES = 4 };
 
 /* Applies change number `change` to the policy of the best placements so far, which gave the graph
  * `lowered`. Returns false if that could make no difference. */

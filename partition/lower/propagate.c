@@ -168,11 +168,6 @@ static void step_reshape(propagator *p, const sm_node *node)
     }
 }
 
-static bool goes_in_stages(const propagator *p, const sm_node *node)
-{
-    return node->op == SM_OP_FFT && !p->policy.uses_no_methods;
-}
-
 /* Each side of an FFT gets the tiling that the stages from the other side end in. */
 static void step_fft(propagator *p, const sm_node *node)
 {
@@ -280,7 +275,7 @@ static void pass_split_work(propagator *p, const sm_rule *rule, const sm_node *n
                             bool backwards)
 {
     const int i = sm_operand_shaping(node, r);
-    if (i < 0 || p->policy.uses_no_methods)
+    if (i < 0)
         return;
     slot *ends[] = {slot_of(p, node->operands[i]), slot_of(p, node->results[r])};
     for (int from = ends[0]->adaptable; from <= backwards; from++) {
@@ -347,7 +342,7 @@ static void step(propagator *p, link *l, stage s)
         step_tie(p, l);
     else if (node->op == SM_OP_RESHAPE)
         step_reshape(p, node);
-    else if (goes_in_stages(p, node))
+    else if (node->op == SM_OP_FFT)
         step_fft(p, node);
     else if (node->blocks)
         step_boundary(p, node);
@@ -465,7 +460,7 @@ static sm_status link_node(void *context, sm_node *node, sm_error *err)
         depth = (int)sm_max(depth, slot_of(p, node->operands[i])->depth + heavy);
     bool ties =
         sm_op_is_control(node->op) || node->op == SM_OP_BARRIER || node->op == SM_OP_CONSTRAIN;
-    link *l = ties ? NULL : add_link(p, node, passes_unchanged(node) || goes_in_stages(p, node));
+    link *l = ties ? NULL : add_link(p, node, passes_unchanged(node) || node->op == SM_OP_FFT);
     for (int i = 0; i < node->result_count; i++) {
         bool own_depth = node->op == SM_OP_BARRIER;
         start_value(p, node->results[i], own_depth ? slot_of(p, node->operands[i])->depth : depth);

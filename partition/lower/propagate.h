@@ -28,8 +28,6 @@ typedef struct {
     /* If not NULL: batched products that sum a split dimension under these placements split their
      * batch instead. */
     const sm_preferred_placements *batches_first;
-    /* FFTs, sorts and factorisations get whole the dimensions that they work along. */
-    bool uses_no_methods;
 } sm_policy;
 
 /* The placement that propagation found for each value. The partitioner may put a value elsewhere if

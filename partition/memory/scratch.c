@@ -3,10 +3,10 @@
 #include "partition/memory/scratch.h"
 
 #include <math.h>
-#include <string.h>
 
-#include "partition/rules/fft_stages.h"
+#include "ir/matrix_op.h"
 #include "partition/blockwise/blockwise.h"
+#include "partition/rules/fft_stages.h"
 #include "sharding/placement.h"
 
 typedef struct {
@@ -59,12 +59,12 @@ static sm_scratch sort_scratch(const sized_node *n)
     return (sm_scratch){.bytes = for_threads(line, line_count(n, node->operands[0], along))};
 }
 
-/* A merge needs one or two arrays of items, and a further word of each key. */
+/* A merge needs a further word of each key and, for more than two runs, two arrays of items. */
 static sm_scratch merge_scratch(const sized_node *n)
 {
     const sm_value *x = n->node->operands[0];
     double runs = length_of(n, x, x->shape.rank - 2), line = elements_from(n, x, x->shape.rank - 2);
-    return (sm_scratch){.bytes = for_threads((runs > 2 ? 20 : 12) * line + 32 * runs,
+    return (sm_scratch){.bytes = for_threads((runs > 2 ? 20 : 4) * line + 48 * runs,
                                              elements_from(n, x, 0) / fmax(line, 1))};
 }
 
@@ -130,7 +130,9 @@ static sm_scratch fft_scratch(const sized_node *n)
     double whole = elements_from(n, spectrum, 0) * size;
     double plane = fmax(elements_from(n, spectrum, sm_fft_dimension(node, 0)) * size, 1);
     bool by_planes = lengths.count == 2 && sm_fft_goes_by_planes(whole / plane, whole);
-    all.bytes += by_planes ? for_threads(plane, whole / plane) : whole;
+    double points =
+        fmin(256 * (double)sm_max(lengths.at[0], lengths.at[1]), SM_LARGE_SCRATCH_BYTES);
+    all.bytes += by_planes ? for_threads(plane + points, whole / plane) : whole;
     return all;
 }
 
@@ -198,52 +200,38 @@ static sm_scratch blockwise_scratch(const sized_node *n)
     return (sm_scratch){.bytes = sm_blockwise_scratch_bytes(n->node)};
 }
 
-static bool needs_square_work(const sm_node *node)
-{
-    static const char *const routines[] = {"syevd", "heevd", "gesdd", "gesvd", "geev", "Eigh"};
-    for (int i = 0; node->target && i < SM_COUNT(routines); i++)
-        if (strstr(node->target, routines[i]))
-            return true;
-    return false;
-}
-
 /* LAPACK works on a column-major copy of one problem of the batch, and has work arrays. */
 static sm_scratch lapack_scratch(const sized_node *n)
 {
     enum { WORK_PER_EDGE = 74 };
     const sm_node *node = n->node;
-    if (!node->operand_count || !node->operands[0]->shape.rank)
+    const sm_matrix_op op = sm_matrix_op_of(node);
+    if (!op.kind)
         return (sm_scratch){0};
-    const sm_value *matrix = node->operands[0];
-    int rank = matrix->shape.rank;
-    bool custom = node->op == SM_OP_CUSTOM_CALL;
-    int batch_rank = custom ? (int)sm_attr_int(node, SM_ATTR_BATCH_RANK) : rank - 2;
-    double rows = rank > 1 ? length_of(n, matrix, rank - 2) : 0;
-    double columns = length_of(n, matrix, rank - 1), least = fmin(rows, columns);
-    double work = WORK_PER_EDGE * (rows + columns);
-    if (needs_square_work(node))
-        work += 7 * least * least + 2 * rows * columns;
-    double bytes = work * working_size(matrix);
+    double rows = fmax((double)op.rows, 0), columns = fmax((double)op.columns, 0);
+    double work = op.work == SM_NO_WORK ? 0 : WORK_PER_EDGE * columns;
+    if (op.work >= SM_WORK_BY_EDGES)
+        work += WORK_PER_EDGE * rows;
+    if (op.work == SM_WORK_BY_AREA)
+        work += 7 * pow(fmin(rows, columns), 2) + 2 * rows * columns;
+    double bytes = work * working_size(node->operands[0]);
     for (int i = 0; i < node->operand_count; i++)
-        bytes += elements_from(n, node->operands[i], batch_rank) * working_size(node->operands[i]);
-    for (int i = 0; custom && i < node->result_count; i++)
-        bytes += elements_from(n, node->results[i], batch_rank) * working_size(node->results[i]);
+        bytes +=
+            elements_from(n, node->operands[i], op.batch_rank) * working_size(node->operands[i]);
+    for (int i = 0; i < node->result_count; i++)
+        if (!(op.in_place >> i & 1))
+            bytes +=
+                elements_from(n, node->results[i], op.batch_rank) * working_size(node->results[i]);
     return (sm_scratch){.bytes = bytes};
 }
 
 static sm_scratch (*const bounds[SM_OP_COUNT])(const sized_node *n) = {
-    [SM_OP_SORT] = sort_scratch,
-    [SM_OP_MERGE] = merge_scratch,
-    [SM_OP_TOP_K] = top_k_scratch,
-    [SM_OP_FFT] = fft_scratch,
-    [SM_OP_SCATTER] = scatter_scratch,
-    [SM_OP_REDUCE] = reduce_scratch,
-    [SM_OP_REDUCE_TILE] = reduce_scratch,
-    [SM_OP_REDUCE_WINDOW] = window_scratch,
-    [SM_OP_RAGGED_DOT] = ragged_scratch,
-    [SM_OP_BLOCKWISE] = blockwise_scratch,
-    [SM_OP_CHOLESKY] = lapack_scratch,
-    [SM_OP_TRIANGULAR_SOLVE] = lapack_scratch,
+    [SM_OP_SORT] = sort_scratch,          [SM_OP_MERGE] = merge_scratch,
+    [SM_OP_TOP_K] = top_k_scratch,        [SM_OP_FFT] = fft_scratch,
+    [SM_OP_SCATTER] = scatter_scratch,    [SM_OP_REDUCE] = reduce_scratch,
+    [SM_OP_REDUCE_TILE] = reduce_scratch, [SM_OP_REDUCE_WINDOW] = window_scratch,
+    [SM_OP_RAGGED_DOT] = ragged_scratch,  [SM_OP_BLOCKWISE] = blockwise_scratch,
+    [SM_OP_CHOLESKY] = lapack_scratch,    [SM_OP_TRIANGULAR_SOLVE] = lapack_scratch,
     [SM_OP_CUSTOM_CALL] = lapack_scratch,
 };
 

@@ -113,7 +113,7 @@ bool sm_split_large_tables(const sm_prepared_program *program)
         sm_region_walk(program->graph->body, find_scatter, &f, NULL);
     if (!f.scatters.count)
         return false;
-    const sm_placement **preferred = sm_propagate(program->arena, program, SM_FOLLOW_DATA).values;
+    const sm_placement **preferred = sm_propagate(program->arena, program, (sm_policy){0}).values;
     bool changed = false;
     for (int i = 0; i < f.scatters.count; i++) {
         sm_node *scatter = f.scatters.at[i];

@@ -13,6 +13,7 @@ static const double second_move_penalty = 0.5, distance_penalty = 1.0 / 1024;
 typedef struct {
     sm_devices *devices;
     const sm_shape *result;
+    const sm_placement *start;
     sm_placement tiles;
     uint32_t left; /* the dimensions that are still to do */
     /* Whether the last dimension must be the first to be transformed, or the last. */
@@ -52,6 +53,12 @@ static bool move_axis(stager *s, int from)
     }
     if (best < 0)
         return false;
+    /* A part of the axis that cut the dimension at first leads, so that it need not move back. */
+    const sm_axis *former = s->start->dim[best]->axis;
+    const sm_axis *rest = former ? sm_axis_free_part(s->devices, axis, former) : NULL;
+    if (rest && rest->size * former->size == axis->size &&
+        sm_axis_refines(s->devices, axis, former))
+        axis = sm_axis_product(s->devices, former, rest);
     s->tiles.dim[best] = sm_split_subdivide(s->devices, s->tiles.dim[best], axis);
     s->tiles.dim[from] = sm_split_even(s->devices, NULL, s->tiles.dim[from]->extent);
     return true;
@@ -66,6 +73,7 @@ sm_fft_stages sm_fft_stages_of(sm_devices *devices, const sm_node *fft,
     const bool real = type == SM_RFFT || type == SM_IRFFT;
     stager s = {.devices = devices,
                 .result = &(backwards ? fft->operands : fft->results)[0]->shape,
+                .start = placement,
                 .tiles = *placement,
                 .left = ((1U << count) - 1) << (rank - count),
                 .from_real = real && !inverse,

@@ -2,7 +2,7 @@
  * it with --plugin. configs/plugin/ has an example.
  *
  * An op serves the custom calls of one target. It gets whole tensors, or one tile at a time inside
- * a manual region. A rank calls it from one thread. */
+ * a manual region or for a call with a sharding rule. A rank calls it from one thread. */
 #ifndef SHARDMILL_PLUGIN_H
 #define SHARDMILL_PLUGIN_H
 

@@ -190,6 +190,10 @@ static sm_status import_other_call(sm_mlir_context *ctx, sm_bytes target, sm_err
     SM_TRY(sm_mlir_get_number(ctx->file, attrs, "has_side_effect", &has_side_effect, err));
     SM_TRY(read_layouts(ctx, "operand_layouts", call.operands.count, &call.operand_layouts, err));
     SM_TRY(read_layouts(ctx, "result_layouts", count, &call.result_layouts, err));
+    SM_TRY(sm_mlir_frontend(ctx->file, attrs, "xla.sdy.sharding_rule", &call.sharding_rule, err));
+    const sm_scanner *rule = sm_mlir_find(attrs, "sdy.sharding_rule");
+    if (rule)
+        call.sharding_rule = (sm_bytes){rule->at, (size_t)(rule->end - rule->at)};
     sm_bytes message = {0};
     SM_TRY(sm_mlir_get_text(attrs, "error_message", &message, err));
     call.message = message.data;

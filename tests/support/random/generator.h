@@ -115,6 +115,9 @@ generator_step step_dot, step_ragged_dot, step_convolution, step_reduce, step_ar
     step_random_bits, step_fft, step_solve, step_transcendental;
 sm_region *draw_reducer(generator *g, sm_type type);
 
+/* split_work.c */
+generator_step step_split_sort, step_split_fft, step_split_matrix, step_flatten;
+
 /* masked.c */
 generator_step step_grouped_dot, step_one_hot, step_attention, step_scanned_attention;
 /* nests.c */

@@ -113,6 +113,8 @@ static generator_step *const fusions[] = {step_binary, step_binary,    step_unar
                                           step_cast,   step_broadcast, step_transpose, step_reduce,
                                           step_dot,    step_slice};
 
+static generator_step *const split_work[] = {step_split_sort, step_split_fft, step_split_matrix,
+                                             step_split_matrix, step_flatten};
 static generator_step *const masks[] = {step_grouped_dot, step_one_hot,           step_attention,
                                         step_attention,   step_scanned_attention, step_while,
                                         step_manual};
@@ -132,8 +134,8 @@ static const struct {
               {sums, SM_COUNT(sums)},       {rearrangements, SM_COUNT(rearrangements)},
               {windows, SM_COUNT(windows)}, {updates, SM_COUNT(updates)},
               {regions, SM_COUNT(regions)}, {fusions, SM_COUNT(fusions)},
-              {masks, SM_COUNT(masks)},     {moves, SM_COUNT(moves)},
-              {nests, SM_COUNT(nests)}};
+              {masks, SM_COUNT(masks)},     {split_work, SM_COUNT(split_work)},
+              {moves, SM_COUNT(moves)},     {nests, SM_COUNT(nests)}};
 
 static void take_step(generator *g)
 {
