@@ -9,6 +9,9 @@
 
 enum { SM_MAX_RESERVES = 8 };
 
+/* Programs that need less skip the check, since asking the system takes longer than they do. */
+enum { SM_UNCHECKED_BYTES = 16 << 20 };
+
 /* Memory that ranks draw on together: a host's, or what a control group may take. */
 typedef struct {
     uint64_t id; /* the same for all ranks that share it; 0 for none */

@@ -2,6 +2,7 @@
 
 import ctypes
 import itertools
+import math
 import threading
 import traceback
 import weakref
@@ -19,10 +20,13 @@ _alive: weakref.WeakValueDictionary[int, "Callback"] = weakref.WeakValueDictiona
 _failure = threading.local()
 
 
-def _view(tensor: _plugin.Tensor, array_type: Any) -> np.ndarray:
-    size = array_type.size * array_type.dtype.itemsize
-    memory = (ctypes.c_char * size).from_address(tensor.data) if size else bytearray()
-    return np.frombuffer(memory, array_type.dtype).reshape(array_type.shape)
+def _view(tensor: _plugin.Tensor, dtype: np.dtype) -> np.ndarray:
+    shape = tensor.sizes[: tensor.rank]
+    size = math.prod(shape) * dtype.itemsize
+    if not size:  # which includes float0, the type of an integer's tangent
+        return np.zeros(shape, dtype)
+    memory = memoryview((ctypes.c_char * size).from_address(tensor.data))
+    return np.frombuffer(memory, dtype).reshape(shape)
 
 
 class Callback:
@@ -43,7 +47,7 @@ class Callback:
     def __call__(self, call: _plugin.Call) -> None:
         # The function may keep its arguments, and the run will use their memory again.
         values = self.function(
-            *(_view(call.operands[i], each).copy() for i, each in enumerate(self.operands))
+            *(_view(call.operands[i], each.dtype).copy() for i, each in enumerate(self.operands))
         )
         if len(values) != len(self.results):
             raise RuntimeError(
@@ -51,7 +55,18 @@ class Callback:
                 f"Expected: {len(self.results)}, Actual: {len(values)}"
             )
         for i, (value, expected) in enumerate(zip(values, self.results, strict=True)):
-            _view(call.results[i], expected)[...] = _checked(i, np.asarray(value), expected)
+            _view(call.results[i], expected.dtype)[...] = _checked(i, np.asarray(value), expected)
+
+
+class Inspection(Callback):
+    """A function of a serialized OpSharding, which is called while the program is compiled."""
+
+    def __init__(self, function: Callable[[bytes], Any]) -> None:
+        super().__init__(function, [], [])
+
+    def __call__(self, call: _plugin.Call) -> None:
+        sharding = call.operands[0]
+        self.function(ctypes.string_at(sharding.data, sharding.sizes[0]))
 
 
 def _checked(position: int, value: np.ndarray, expected: Any) -> np.ndarray:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+import numpy as np
 from jax.extend.mlir.dialects import stablehlo
 
 from shardmill import _callbacks, _plugin
@@ -145,6 +146,8 @@ def _install_rules() -> None:
         rules[primitive] = entry(rule, generic[primitive].inline)
     primitive = _private("custom_partitioning", "custom_partitioning_p")
     rules[primitive] = entry(_inline_custom_partitioning, generic[primitive].inline)
+    primitive = _private("debugging", "inspect_sharding_p")
+    rules[primitive] = entry(_inspect_sharding, generic[primitive].inline)
 
 
 def _choose_cpu_branch(
@@ -161,6 +164,46 @@ def _inline_custom_partitioning(ctx: Any, *values: Any, call: Any, **_: Any) -> 
     """The function's own ops are partitioned, as they define its result."""
     function = _private("core", "jaxpr_as_fun")(call)
     return jax.interpreters.mlir.lower_fun(function, multiple_results=True)(ctx, *values)
+
+
+def _inspect_sharding(ctx: Any, value: Any, *, callback: Callable[[Any], Any]) -> list[Any]:
+    axes = ctx.module_context.axis_context
+    mesh = getattr(axes, "mesh", None)  # which only the inside of shard_map has
+    devices = axes.device_assignment if mesh is None else list(mesh.devices.flat)
+    if mesh is None and axes.abstract_mesh is not None:
+        grid = np.reshape(devices, axes.abstract_mesh.axis_sizes)
+        mesh = jax.sharding.Mesh(grid, axes.abstract_mesh.axis_names)
+
+    def report(serialized: bytes) -> None:
+        tiles = _private("lib", "xla_client.OpSharding")()
+        tiles.ParseFromString(serialized)
+        if mesh is None or mesh.empty:
+            callback(_private("sharding_impls", "GSPMDSharding")(devices, tiles))
+        else:
+            spec = _private("sharding_impls", "parse_flatten_op_sharding")(tiles, mesh)[0]
+            callback(jax.NamedSharding(mesh, spec))
+
+    served = _callbacks.Inspection(report)
+    ctx.module_context.add_keepalive(served)
+    _custom_call(_plugin.INSPECTION_TARGET, served, [value], [], has_side_effect=True)
+    return []
+
+
+def _custom_call(
+    target: str,
+    served: _callbacks.Callback,
+    operands: Sequence[Any],
+    result_types: Sequence[Any],
+    *,
+    has_side_effect: bool,
+) -> Sequence[Any]:
+    return _private("interpreters.mlir", "custom_call")(
+        target,
+        result_types=result_types,
+        operands=operands,
+        backend_config=str(served.number),
+        has_side_effect=has_side_effect,
+    ).results
 
 
 def _check_callback_place(axis_context: Any, sharding: Any, partitioned: bool) -> None:
@@ -195,20 +238,21 @@ def _emit_callback(
     _check_callback_place(
         module.axis_context, options.get("sharding"), options.get("partitioned", False)
     )
-    served = _callbacks.Callback(callback, operand_avals, result_avals)
+    stored = _private("core", "physical_aval")  # a random key is stored as integers
+    served = _callbacks.Callback(callback, [stored(aval) for aval in operand_avals], result_avals)
     module.add_host_callback(served)
     # Host code runs once for each instance of its operands, and a side effect is for each device.
     if options["has_side_effect"] and getattr(module.axis_context, "manual_axes", None):
         operands = [*operands, stablehlo.partition_id()]
     to_type = _private("interpreters.mlir", "aval_to_ir_type")
-    call = _private("interpreters.mlir", "custom_call")(
+    results = _custom_call(
         _plugin.CALLBACK_TARGET,
-        result_types=[to_type(module, aval) for aval in result_avals],
-        operands=operands,
-        backend_config=str(served.number),
+        served,
+        operands,
+        [to_type(module, aval) for aval in result_avals],
         has_side_effect=options["has_side_effect"],
     )
-    return call.results, token, served
+    return results, token, served
 
 
 # Executables and arrays

@@ -10,6 +10,7 @@ from pathlib import Path
 
 LIBRARY = Path(__file__).with_name("libshardmill_pjrt.so")
 CALLBACK_TARGET = "xla_shardmill_python_callback"
+INSPECTION_TARGET = "xla_shardmill_inspect_sharding"
 _HOST_EXTENSION = 0x736D
 
 

@@ -217,14 +217,13 @@ static sm_status compare_plans(void *context, sm_error *err)
     return sm_agreement_check(job->arena, job->world, facts, SM_COUNT(facts), err);
 }
 
-/* Small programs skip the memory check, since asking the system takes longer than binding them. */
 static sm_status check_memory(void *context, sm_error *err)
 {
-    enum { SMALL_BYTES = 16 << 20 };
     const binding *b = context;
     const sm_job *job = &b->made->job;
     const sm_plan_summary *needs = &job->plan->summary;
-    if ((double)(needs->peak_bytes + needs->offloaded_bytes) * job->map.devices < SMALL_BYTES)
+    if ((double)(needs->peak_bytes + needs->offloaded_bytes) * job->map.devices <
+        SM_UNCHECKED_BYTES)
         return SM_OK;
     const int64_t there = sm_memory_in_place(job->runtime, job->map, sm_world_rank(job->world),
                                              job->plan, !b->with_inputs);

@@ -6,6 +6,7 @@
 #include "exec/host/plugins.h"
 #include "exec/runtime/runtime.h"
 #include "pjrt/device.h"
+#include "pjrt/host_extension.h"
 #include "pjrt/lock.h"
 #include "pjrt/ranks.h"
 
@@ -16,13 +17,13 @@ struct sm_pjrt_client {
     sm_pjrt_memory **memories;
     int device_count, local_device_count;
     sm_plugins plugins;
+    _Atomic(sm_pjrt_callback *) run_callback; /* or NULL */
 
     sm_pjrt_lock lock; /* guards the rest */
     sm_runtime *runtime;
     sm_pjrt_ranks ranks;
     sm_pjrt_claim shared_run;        /* of a program that other ranks take part in */
     sm_pjrt_executable *executables; /* a list of all that are alive */
-    const char *(*run_callback)(const sm_plugin_call *call); /* or NULL */
 };
 
 /* The target of the custom calls that `run_callback` serves. */

@@ -8,12 +8,9 @@
 #include "pjrt/executable/executable.h"
 #include "pjrt/executable/plan_text.h"
 
-static void serve_callbacks(const char *(*run)(const sm_plugin_call *call))
+static void serve_callbacks(sm_pjrt_callback *run)
 {
-    sm_pjrt_client *client = sm_pjrt_client_find();
-    sm_pjrt_lock_acquire(&client->lock);
-    client->run_callback = run;
-    sm_pjrt_lock_release(&client->lock);
+    atomic_store(&sm_pjrt_client_find()->run_callback, run);
 }
 
 typedef struct {

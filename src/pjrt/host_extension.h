@@ -8,10 +8,13 @@
 
 enum { SM_PJRT_HOST_EXTENSION = 0x736d }; /* far from the numbers that PJRT assigns */
 
+/* Gives NULL, or a message that ends the run. */
+typedef const char *sm_pjrt_callback(const sm_plugin_call *call);
+
 typedef struct {
     sm_pjrt_extension base;
     /* Sets the function that serves callbacks. It is called on the thread that runs the program. */
-    void (*serve_callbacks)(const char *(*run)(const sm_plugin_call *call));
+    void (*serve_callbacks)(sm_pjrt_callback *run);
     /* Writes the plan of the live executable with that fingerprint to a file, as text. Gives false
      * if there is none. */
     bool (*write_plan)(const char *fingerprint, int file_descriptor);

@@ -63,6 +63,14 @@ def test_a_callback_takes_and_gives_any_type(dtype):
     assert_array_equal(flip(values), jnp.asarray(values[::-1]).astype("c8"))
 
 
+def test_a_random_key_is_printed_as_by_xla(capsys):
+    for device in jax.devices()[0], jax.devices("cpu")[0]:
+        jax.jit(lambda key: jax.debug.print("{}", key))(jax.device_put(jax.random.key(7), device))
+        jax.effects_barrier()
+    ours, expected = np.split(np.array(capsys.readouterr().out.splitlines()), 2)
+    assert "7" in "".join(ours) and ours.tolist() == expected.tolist()
+
+
 def test_a_failure_ends_the_run_and_names_both_lines():
     def invert(x):
         return np.float32(1 / int(x))
@@ -140,3 +148,19 @@ def test_a_callback_lives_as_long_as_its_executable():
 def test_a_partitioned_callback_is_refused(put):
     with pytest.raises(NotImplementedError, match="inside shard_map"):
         jax.jit(lambda x: jax.debug.print("{}", x, partitioned=True))(put(np.ones(4), "x"))
+
+
+def test_shardings_are_inspected_while_compiling(put):
+    seen = []
+
+    def body(_, x):
+        jax.debug.inspect_array_sharding(x.T, callback=lambda s: seen.append(s.spec))
+        return x + 1
+
+    x = put(np.zeros((4, 4)), "x", "y")
+    compiled = (
+        jax.jit(lambda x: lax.fori_loop(0, x[0, 0].astype(int) + 3, body, x)).lower(x).compile()
+    )
+    assert seen == [jax.P("y", "x")]
+    assert_array_equal(compiled(x), np.full((4, 4), 3))
+    assert len(seen) == 1 and "host" not in compiled.as_text()

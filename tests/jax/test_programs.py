@@ -186,6 +186,17 @@ def test_a_compiled_program_shows_its_plan(mesh, put):
     assert compiled.output_formats.layout.major_to_minor == (0, 1)
 
 
+def test_a_program_too_large_to_run_can_be_analysed():
+    def function(x):
+        return jnp.sort(x[:, None] * x, axis=0)[:, ::3].sum()
+
+    x = jnp.ones(1 << 20)
+    compiled = jax.jit(function).lower(x).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes >= 1 << 40
+    with pytest.raises(jax.errors.JaxRuntimeError, match="RESOURCE_EXHAUSTED.*does not fit"):
+        compiled(x)
+
+
 def test_another_layout_is_refused():
     x = jnp.ones((2, 3))
     with pytest.raises(AssertionError, match="layout"):

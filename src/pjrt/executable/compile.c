@@ -8,12 +8,13 @@
 #include "exec/kernels/kernel.h"
 #include "formats/program.h"
 #include "job/pipeline.h"
+#include "pjrt/executable/inspection.h"
 #include "pjrt/executable/shardings.h"
 #include "src/pjrt/executable/options.pb-c.h"
 
 typedef struct {
     sm_arena *arena;
-    const sm_pjrt_client *client;
+    sm_pjrt_client *client;
     const Sm__Pjrt__BuildOptions *options;
     int device_count;
     sm_graph *program;
@@ -195,14 +196,15 @@ static sm_status try_plan(const compiler *c, sm_arena *arena, bool *can_be_held,
     return SM_OK;
 }
 
-/* Open ports get their shardings from a first plan. If the caller cannot hold one, all are
- * fixed for a second plan, which is therefore the last. */
+/* Open ports get their shardings from a first plan, which also answers the program's inspections.
+ * If there are any, or the caller cannot hold a sharding, all ports are fixed for a second plan. */
 static sm_status make_plan(const compiler *c, sm_error *err)
 {
     sm_arena *first = sm_arena_child(c->arena);
     bool can_be_held;
     SM_TRY(try_plan(c, first, &can_be_held, err));
-    if (can_be_held)
+    SM_TRY(sm_pjrt_answer_inspections(first, c->client, c->out->plan, err));
+    if (!sm_pjrt_remove_inspections(c->program->body) && can_be_held)
         return SM_OK;
     sm_arena_destroy(first);
     fix_shardings(c, SM_INPUT_SIDE);

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "exec/runtime/memory_check.h"
 #include "job/defaults.h"
 
 static sm_status find_ranks(sm_pjrt_executable *x, sm_error *err)
@@ -42,10 +43,29 @@ static void name_executable(sm_pjrt_executable *x, const sm_pjrt_compile_args *a
              sm_hash(x->intent.hash, args->program->code, args->program->code_size));
 }
 
+/* Binding touches the work memory. A program that comes near this rank's share of what is free is
+ * therefore bound at its first run, after the ranks have checked that it fits. Until then it can be
+ * analysed, however large it is. */
+static bool fits_easily(const sm_pjrt_executable *x)
+{
+    const sm_plan_summary *needs = &x->compiled.plan->summary;
+    const double bytes =
+        (double)(needs->peak_bytes + needs->offloaded_bytes) * x->local_device_count;
+    if (bytes < SM_UNCHECKED_BYTES)
+        return true;
+    const sm_reserves reserves = sm_reserves_find(x->arena, "");
+    const int sharers = x->client->runtime->topology.host_ranks;
+    for (int i = 0; i < SM_MAX_RESERVES; i++)
+        if (reserves.at[i].id && 2 * bytes * sharers > (double)reserves.at[i].free_bytes)
+            return false;
+    return true;
+}
+
 typedef struct {
     sm_arena *arena;
     const sm_pjrt_compile_args *args;
     sm_pjrt_executable *made;
+    bool binds_now;
 } creation;
 
 static sm_status create(void *context, sm_error *err)
@@ -56,6 +76,7 @@ static sm_status create(void *context, sm_error *err)
     SM_TRY(sm_pjrt_compile(x->arena, c->args, &x->compiled, err));
     SM_TRY(find_ranks(x, err));
     name_executable(x, c->args);
+    c->binds_now = x->local_device_count && fits_easily(x);
     x->answers = sm_pjrt_prepare_answers(x->arena, x);
     const sm_graph *graph = x->compiled.plan->graph;
     const int ports[] = {graph->inputs.count, graph->outputs.count};
@@ -107,11 +128,11 @@ static void destroy(void *context)
 }
 
 /* A rank may compile a program that it never runs, so this makes no collective call. */
-static sm_status load(sm_pjrt_executable *x, sm_error *err)
+static sm_status load(sm_pjrt_executable *x, bool binds_now, sm_error *err)
 {
     sm_pjrt_client *client = x->client;
     sm_pjrt_lock_acquire(&client->lock);
-    sm_world *world = x->local_device_count ? sm_pjrt_ranks_world(&client->ranks, x->ranks) : NULL;
+    sm_world *world = binds_now ? sm_pjrt_ranks_world(&client->ranks, x->ranks) : NULL;
     const sm_status status = world ? sm_pjrt_executable_bind(x, world, err) : SM_OK;
     if (status == SM_OK) {
         x->next = client->executables;
@@ -127,12 +148,12 @@ static sm_status load(sm_pjrt_executable *x, sm_error *err)
 static sm_pjrt_error *compile(sm_pjrt_compile_args *args)
 {
     sm_error err;
-    creation c = {sm_arena_create(), args, NULL};
+    creation c = {sm_arena_create(), args, NULL, false};
     if (!c.arena)
         return sm_pjrt_refuse(SM_NO_MEMORY, "out of memory");
     sm_status status = sm_call_with_defaults(c.arena, create, &c, &err);
     if (status == SM_OK)
-        status = load(c.made, &err);
+        status = load(c.made, c.binds_now, &err);
     if (status == SM_OK)
         args->executable = c.made;
     else

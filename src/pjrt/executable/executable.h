@@ -21,7 +21,7 @@ struct sm_pjrt_executable {
     sm_pjrt_intent intent;
 
     /* The client's lock guards the rest. */
-    sm_executable *bound; /* NULL until the world of its ranks exists */
+    sm_executable *bound; /* by the first run at the latest */
     bool has_run;
     sm_pjrt_claim run;
     /* During a run: by sm_port_side, then the plan's port, then local device. */

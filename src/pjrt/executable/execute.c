@@ -180,16 +180,14 @@ static sm_status prepare(const launch *l, sm_error *err)
     return SM_OK;
 }
 
-/* Small programs skip the check, since asking the system takes longer than running them. */
 static sm_status check_memory(void *context, sm_error *err)
 {
-    enum { SMALL_BYTES = 16 << 20 };
     const launch *l = context;
     const sm_pjrt_executable *x = l->x;
     const sm_plan *plan = x->compiled.plan;
     const sm_runtime *runtime = x->client->runtime;
     if ((double)(plan->summary.peak_bytes + plan->summary.offloaded_bytes) * plan->device_count <
-        SMALL_BYTES)
+        SM_UNCHECKED_BYTES)
         return SM_OK;
     const int64_t there = sm_memory_in_place(runtime, x->map, sm_world_rank(l->world), plan, true);
     const int threads = sm_pool_threads(runtime->cpu.pool);
