@@ -280,20 +280,6 @@ static bool has_many_runs(const sm_terms *terms, const sm_arrangement *a, int64_
     return runs > FOLLOWED_RUNS && bytes > 2 * (double)cache_bytes;
 }
 
-/* Writing past the caches saves reading what is about to be overwritten. That gains nothing if the
- * results would have stayed there, or are an operand's memory. */
-static bool should_stream(const sm_call *call)
-{
-    int64_t bytes = 0;
-    for (int r = 0; r < call->node->result_count; r++) {
-        for (int i = 0; i < call->node->operand_count; i++)
-            if (call->operands[i].data == call->results[r].data)
-                return false;
-        bytes += sm_box_elements(&call->results[r].box) * sm_type_size(call->results[r].type);
-    }
-    return bytes >= call->cpu->l3_bytes / 2;
-}
-
 /* Threads */
 
 static sm_loop_set find_parallel(const sm_terms *terms)
@@ -414,7 +400,6 @@ sm_arrangement sm_arrange(sm_terms *terms, const sm_call *call, bool in_parts)
     find_totals(terms);
     choose_split(terms, call, &a);
     find_interleaved(terms, a.vectors);
-    a.streams = !in_parts && should_stream(call);
-    a.prefetches = !a.streams && has_many_runs(terms, &a, call->cpu->l2_bytes);
+    a.prefetches = has_many_runs(terms, &a, call->cpu->l2_bytes);
     return a;
 }

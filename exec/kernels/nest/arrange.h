@@ -16,7 +16,7 @@ typedef struct {
     double work;  /* about how many vector instructions it takes in all */
     bool crossed; /* lanes are so far apart in memory that each needs its own cache line */
     bool prefetches;
-    bool streams; /* the results are too large for the caches */
+    bool streams; /* the caller sets this if the results are too large for the caches */
 } sm_arrangement;
 
 /* May merge loops and rewrite stores. With `in_parts` it merges nothing, for a caller that runs

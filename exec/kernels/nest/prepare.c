@@ -2,9 +2,9 @@
 #include <math.h>
 
 #include "exec/kernels/loop.h"
+#include "exec/kernels/nest/crossed.h"
 #include "exec/kernels/nest/generate.h"
 #include "exec/kernels/nest/lower.h"
-#include "exec/kernels/nest/prepared.h"
 #include "partition/nests/node.h"
 
 enum { LINE = 64, TASKS_PER_THREAD = 4 };
@@ -83,12 +83,27 @@ static sm_kernel kernel_of(const sm_nest_kernel *k, const sm_cpu *cpu)
                        .scratch_bytes = sm_nest_totals_bytes(k) + threads * k->thread_bytes};
 }
 
+/* Writing past the caches saves reading what is about to be overwritten. That gains nothing if the
+ * results would have stayed there, or are an operand's memory. */
+static bool should_stream(const sm_call *call)
+{
+    int64_t bytes = 0;
+    for (int r = 0; r < call->node->result_count; r++) {
+        for (int i = 0; i < call->node->operand_count; i++)
+            if (call->operands[i].data == call->results[r].data)
+                return false;
+        bytes += sm_box_elements(&call->results[r].box) * sm_type_size(call->results[r].type);
+    }
+    return bytes >= call->cpu->l3_bytes / 2;
+}
+
 /* The plan forms a nest only where generated code pays, so the compiler is not asked again. */
 sm_status sm_prepare_nest(sm_arena *arena, const sm_call *call, sm_kernel *out, sm_error *err)
 {
     sm_arena *own = sm_arena_child(arena);
     sm_terms *terms = sm_terms_of_nest(own, call);
-    const sm_arrangement a = sm_arrange(terms, call, false);
+    sm_arrangement a = sm_arrange(terms, call, false);
+    a.streams = should_stream(call);
     if (call->cpu->compiler) {
         *out = kernel_of(compile(arena, terms, &a, call, false), call->cpu);
         sm_arena_destroy(own);
@@ -126,29 +141,45 @@ static bool pays(const sm_call *call, const sm_node *owner, double runs)
            sm_compiler_pays(call->cpu->compiler, owner, runs * saved_nanoseconds(call));
 }
 
-/* Gives NULL if operands lie across the results. The interpreter is quicker then, since it
- * transposes in blocks. */
-static sm_nest_kernel *compile_fusion(sm_arena *arena, const sm_call *call, bool goes_on,
-                                      bool in_parts)
+typedef struct {
+    bool goes_on, in_parts, streams;
+} fusion_form;
+
+/* Gives NULL if the lanes of a tensor would be far apart. */
+static sm_nest_kernel *compile_fusion(sm_arena *arena, const sm_call *call, fusion_form form)
 {
     sm_arena *temporary = sm_arena_child(arena);
-    sm_terms *terms = sm_terms_of_fusion(temporary, call, goes_on, in_parts);
-    const sm_arrangement a = sm_arrange(terms, call, in_parts);
-    sm_nest_kernel *k = a.crossed ? NULL : compile(arena, terms, &a, call, in_parts);
+    sm_terms *terms = sm_terms_of_fusion(temporary, call, form.goes_on, form.in_parts);
+    sm_arrangement a = sm_arrange(terms, call, form.in_parts);
+    a.streams = form.streams;
+    sm_nest_kernel *k = a.crossed ? NULL : compile(arena, terms, &a, call, form.in_parts);
     sm_arena_destroy(temporary);
     return k;
+}
+
+/* Gives a kernel with no `run` if the interpreter is quicker. */
+static sm_kernel generate_fusion(sm_arena *arena, const sm_call *call, bool goes_on)
+{
+    const bool streams = should_stream(call);
+    sm_nest_kernel *k =
+        compile_fusion(arena, call, (fusion_form){.goes_on = goes_on, .streams = streams});
+    if (k) {
+        k->goes_on = goes_on;
+        return kernel_of(k, call->cpu);
+    }
+    sm_call tile;
+    sm_crossing *crossing = sm_plan_crossing(arena, call, &tile);
+    k = crossing ? compile_fusion(arena, &tile, (fusion_form){.in_parts = true, .streams = streams})
+                 : NULL;
+    return k ? sm_crossed_kernel(crossing, k, call->cpu) : (sm_kernel){0};
 }
 
 sm_status sm_prepare_inner_fusion(sm_arena *arena, const sm_call *call, const sm_node *owner,
                                   double runs, bool goes_on, sm_kernel *out, sm_error *err)
 {
-    sm_nest_kernel *k =
-        pays(call, owner, runs) ? compile_fusion(arena, call, goes_on, false) : NULL;
-    if (!k)
-        return (goes_on ? sm_prepare_further_loop : sm_prepare_loop)(arena, call, out, err);
-    k->goes_on = goes_on;
-    *out = kernel_of(k, call->cpu);
-    return SM_OK;
+    *out = pays(call, owner, runs) ? generate_fusion(arena, call, goes_on) : (sm_kernel){0};
+    return out->run ? SM_OK
+                    : (goes_on ? sm_prepare_further_loop : sm_prepare_loop)(arena, call, out, err);
 }
 
 sm_status sm_prepare_fusion(sm_arena *arena, const sm_call *call, sm_kernel *out, sm_error *err)
@@ -164,7 +195,8 @@ sm_status sm_prepare_further_fusion(sm_arena *arena, const sm_call *call, sm_ker
 
 const sm_nest_kernel *sm_prepare_fusion_parts(sm_arena *arena, const sm_call *call)
 {
-    return pays(call, call->node, 1) ? compile_fusion(arena, call, false, true) : NULL;
+    return pays(call, call->node, 1) ? compile_fusion(arena, call, (fusion_form){.in_parts = true})
+                                     : NULL;
 }
 
 int64_t sm_fusion_parts_scratch_bytes(const sm_nest_kernel *kernel, const sm_cpu *cpu)

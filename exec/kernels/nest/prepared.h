@@ -42,6 +42,9 @@ struct sm_nest_kernel {
 /* An sm_kernel's `run`, with an sm_nest_kernel as its state. */
 void sm_nest_run(const void *state, const sm_call *call, void *scratch);
 
+/* Runs the loops over the given ranges. `data` is the start of a thread's scratch. */
+void sm_nest_run_ranges(const sm_nest_kernel *kernel, char **data, const sm_span *ranges);
+
 static inline int64_t sm_nest_totals_bytes(const sm_nest_kernel *kernel)
 {
     return (kernel->parts + 1) * kernel->part_bytes;

@@ -37,7 +37,7 @@ static char **find_streams(const job *j, int thread)
     return data;
 }
 
-static void run_ranges(const sm_nest_kernel *k, char **data, const sm_span *ranges)
+void sm_nest_run_ranges(const sm_nest_kernel *k, char **data, const sm_span *ranges)
 {
     char *buffers = (char *)data + k->data_bytes;
     if (k->compiled)
@@ -57,7 +57,7 @@ static void run_steps(const sm_nest_kernel *k, char **data, sm_span *ranges, sm_
         ranges[last->number] = span_of_steps(last, first, first + count);
         for (const sm_ranged_loop *loop = last; loop-- > k->loops; line /= loop->steps)
             ranges[loop->number] = span_of_steps(loop, line % loop->steps, line % loop->steps + 1);
-        run_ranges(k, data, ranges);
+        sm_nest_run_ranges(k, data, ranges);
         steps.start += count;
     }
 }
@@ -80,7 +80,7 @@ static void run_task(void *context, int64_t task, int thread)
         task %= k->tasks;
     }
     if (k->tasks == 1)
-        run_ranges(k, data, ranges);
+        sm_nest_run_ranges(k, data, ranges);
     else
         run_steps(k, data, ranges,
                   (sm_span){share_start(k->cut_steps, k->tasks, task),
@@ -151,5 +151,5 @@ void sm_fusion_run_part(const sm_nest_kernel *kernel, const sm_call *call, const
         const int64_t first = call->results->box.span[d].start;
         ranges[d] = (sm_span){part->span[d].start - first, part->span[d].stop - first};
     }
-    run_ranges(kernel, find_streams(&(job){kernel, call, scratch}, thread), ranges);
+    sm_nest_run_ranges(kernel, find_streams(&(job){kernel, call, scratch}, thread), ranges);
 }
