@@ -260,7 +260,8 @@ static bool exceeds_fusion(const former *f, const sm_member *member)
         return f->group.count > 1 || has_short_windows(member);
     if (node->op == SM_OP_REDUCE)
         return member != f->group.members ||
-               (sm_region_monoid(node->regions[0]) == SM_NO_MONOID && f->group.any_size);
+               (sm_region_monoid(node->regions[0]) == SM_NO_MONOID &&
+                (f->group.any_size || sm_member_behind(&f->group, node, 0)));
     if (node->op == SM_OP_DOT)
         return true;
     if (node->op == SM_OP_CONCATENATE)

@@ -70,7 +70,8 @@ static bool wants_dot(const finder *f, const sm_node *dot)
     const double columns = sm_factor_elements(&factors, middle, factors.kept);
     const double terms = sm_factor_elements(&factors, factors.kept, factors.count);
     if (terms <= SHORT_SUM ||
-        (fmin(rows, columns) <= NARROW_OPERAND && terms <= SM_LONGEST_UNROLLED))
+        (fmin(rows, columns) <= NARROW_OPERAND && terms <= SM_LONGEST_UNROLLED) ||
+        (fmin(rows, columns) < SHORT_LAST_DIMENSION && terms < SHORT_LAST_DIMENSION))
         return true;
     return fmin(rows, columns) == 1 && (rows == columns || traits_behind(f, dot, columns > rows));
 }

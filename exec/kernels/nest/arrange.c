@@ -14,7 +14,9 @@ enum {
     SCALAR_SUM_COST = 3, /* the latency of an addition that waits for the one before */
     ENOUGH_JOBS = 64,    /* a reduction with fewer rows than this is cut into parts */
     MAX_PARTS = 256,
+    FEWEST_PARTS = 16, /* whose totals must fit in the next limit */
     MAX_PARTIAL_BYTES = 2 << 20,
+    LONGEST_PART = 64,  /* of a sum that goes row by row, as far as the limits allow */
     LONGEST_COLUMN = 32 /* that is summed in registers; longer ones go row by row */
 };
 
@@ -36,7 +38,8 @@ static bool can_merge(const sm_terms *terms, int outer, int inner)
         const sm_term *term = terms->all.at[t];
         if (term->at.stride[outer] != term->at.stride[inner] * terms->length[inner] ||
             has(term->loops, outer) != has(term->loops, inner) ||
-            has(term->reduced, outer) != has(term->reduced, inner))
+            has(term->reduced, outer) != has(term->reduced, inner) ||
+            has(term->apart, outer) != has(term->apart, inner))
             return false;
     }
     return true;
@@ -51,6 +54,7 @@ static void merge(sm_terms *terms, int outer, int inner)
         term->at.stride[outer] = 0;
         term->loops &= ~(1u << outer);
         term->reduced &= ~(1u << outer);
+        term->apart &= ~(1u << outer);
     }
 }
 
@@ -289,7 +293,7 @@ static sm_loop_set find_parallel(const sm_terms *terms)
         const sm_term *term = terms->all.at[t];
         parallel &= ~term->reduced;
         if (term->kind == SM_TERM_STORE)
-            parallel &= sm_term_offset(term) ? 0 : sm_affine_loops(&term->at);
+            parallel &= term->apart;
     }
     return parallel;
 }
@@ -311,7 +315,15 @@ static void find_totals(sm_terms *terms)
     }
 }
 
-/* The bytes of one part's totals if the loop can be cut into parts, or else 0. */
+static bool mixes_monoids(const sm_terms *terms, int position)
+{
+    const sm_term *store = terms->stores.at[position];
+    const sm_term *before = position ? terms->stores.at[position - 1] : store;
+    return before->stream == store->stream && before->total->monoid != store->total->monoid;
+}
+
+/* The bytes of one part's totals if the loop can be cut into parts, or else 0. A part that scatters
+ * has a table of its own. */
 static double partial_bytes(const sm_terms *terms, const sm_call *call, int loop)
 {
     int reductions = 0;
@@ -320,17 +332,17 @@ static double partial_bytes(const sm_terms *terms, const sm_call *call, int loop
         reductions += has(terms->all.at[t]->reduced, loop);
     for (int s = 0; s < terms->stores.count; s++) {
         const sm_term *store = terms->stores.at[s], *total = store->total;
-        if (has(sm_affine_loops(&store->at), loop) && !sm_term_offset(store))
+        const sm_view *view = sm_call_view(call, store->stream);
+        const bool scatters = sm_term_offset(store) && has(store->loops, loop);
+        if (has(store->apart, loop))
             continue;
-        if (!total || !has(total->reduced, loop) ||
-            !sm_view_is_dense(sm_call_view(call, store->stream)))
+        if (!sm_view_is_dense(view) ||
+            !(scatters || (total && has(total->reduced, loop) && !mixes_monoids(terms, s))))
             return 0;
-        for (int other = 0; other < s; other++)
-            if (terms->stores.at[other]->stream == store->stream &&
-                terms->stores.at[other]->total->monoid != total->monoid)
-                return 0;
-        reductions--;
-        bytes += sm_terms_trips(terms, store->loops) * sm_type_size(total->type);
+        reductions -= !scatters;
+        if (!s || terms->stores.at[s - 1]->stream != store->stream)
+            bytes +=
+                (double)sm_box_elements(&view->box) * sm_type_size(sm_code_wide_type(view->type));
     }
     return reductions ? 0 : bytes;
 }
@@ -362,6 +374,15 @@ static bool sums_columns(const sm_terms *terms, const sm_arrangement *a, int loo
     return false;
 }
 
+/* Clearing and adding the parts' totals must stay a small share of the work. */
+static int64_t count_parts(const sm_terms *terms, const sm_arrangement *a, sm_isa isa, double bytes)
+{
+    const double lanes = a->vectors & a->parallel ? sm_code_vector_bytes(isa) : 1;
+    const double jobs = ceil(sm_terms_trips(terms, a->parallel) / lanes);
+    return (int64_t)fmin(fmin(a->work / (4 * SM_NEST_TASK_WORK), ENOUGH_JOBS) / jobs,
+                         a->work / (4 * bytes));
+}
+
 static void choose_split(sm_terms *terms, const sm_call *call, sm_arrangement *a)
 {
     int position = 0;
@@ -369,21 +390,20 @@ static void choose_split(sm_terms *terms, const sm_call *call, sm_arrangement *a
         position++;
     const int loop = position < a->count ? a->order[position] : -1;
     const double bytes = loop < 0 ? 0 : partial_bytes(terms, call, loop);
-    if (bytes == 0 || bytes > MAX_PARTIAL_BYTES / ENOUGH_JOBS)
+    if (bytes == 0 || bytes > MAX_PARTIAL_BYTES / FEWEST_PARTS)
         return;
-    const bool by_rows = sums_columns(terms, a, loop);
-    const double lanes = a->vectors & a->parallel ? sm_code_vector_bytes(call->cpu->isa) : 1;
-    const double jobs = by_rows ? 1 : ceil(sm_terms_trips(terms, a->parallel) / lanes);
+    const bool by_rows =
+        !sm_term_offset(terms->stores.at[terms->stores.count - 1]) && sums_columns(terms, a, loop);
     /* A part that goes row by row has one total for each column, so it must stay short. */
-    const double wanted = by_rows ? (double)terms->length[loop] / (2 * LONGEST_COLUMN)
-                                  : fmin(a->work / (4 * SM_NEST_TASK_WORK), ENOUGH_JOBS) / jobs;
-    a->parts = sm_clamp((int64_t)fmin(wanted, MAX_PARTIAL_BYTES / bytes), 1,
+    const int64_t wanted =
+        by_rows ? terms->length[loop] / LONGEST_PART : count_parts(terms, a, call->cpu->isa, bytes);
+    a->parts = sm_clamp(sm_min(wanted, (int64_t)(MAX_PARTIAL_BYTES / bytes)), 1,
                         sm_min(MAX_PARTS, terms->length[loop]));
     if (a->parts == 1 && !by_rows)
         return;
     a->split = loop;
     for (int s = 0; s < terms->stores.count; s++)
-        if (!terms->stores.at[s]->at.stride[loop])
+        if (!has(terms->stores.at[s]->apart, loop) && terms->stores.at[s]->total)
             store_partial(terms->stores.at[s], by_rows);
     order_loops(terms, a);
 }

@@ -81,6 +81,7 @@ sm_look_up sm_look_up_window(const sm_nest_lowering *nest, const sm_node *node,
         sm_add_coordinate(nest, &found.at, factor >= 0 ? factors[factor] : (sm_coordinate){-1, 0},
                           table->box.span[d].start, table->stride[d]);
         if (followed >= 0) {
+            found.followed |= factors[factor].loop < 0 ? 0 : 1u << factors[factor].loop;
             if (component >= 0 && node->op == SM_OP_SCATTER)
                 require_equal(terms, &found, start, sm_term_integer(terms, start->type, 0));
             continue;

@@ -22,8 +22,9 @@ void sm_add_coordinate(const sm_nest_lowering *nest, sm_affine *at, sm_coordinat
 /* An element of a table. Its place is always within the device's box. */
 typedef struct {
     sm_affine at;
-    sm_term *offset; /* or NULL */
-    sm_term *hits;   /* whether that is the element that was asked for; NULL if it always is */
+    sm_term *offset;      /* or NULL */
+    sm_term *hits;        /* whether that is the element that was asked for; NULL if it always is */
+    sm_loop_set followed; /* the loops that run along whole dimensions of the table */
 } sm_look_up;
 
 /* `factors` gives a position among the windows of a gather or a scatter, and `starts` that

@@ -372,9 +372,10 @@ static void scatter(lowering *l, const sm_node *node, const sm_coordinate *at, i
     const sm_monoid monoid = sm_region_monoid(node->regions[0]);
     const sm_look_up found = look_up(l, node, at, sm_call_view(l->nest.call, stream));
     sm_term *x = unless_missed(l->nest.terms, &found, operand_at(l, node, 2, at), monoid);
+    sm_term *store = sm_term_store(l->nest.terms, stream, &found.at, found.offset, monoid, x);
+    store->apart &= found.followed;
     /* Equal updates at one place must still be applied once each. */
-    sm_term_store(l->nest.terms, stream, &found.at, found.offset, monoid, x)->loops |=
-        sm_terms_moving(l->nest.terms, loops_among(at, 0, count));
+    store->loops |= sm_terms_moving(l->nest.terms, loops_among(at, 0, count));
 }
 
 static void store_result(lowering *l, const sm_value *result, int stream)

@@ -20,7 +20,7 @@ static void add_partials(sm_arena *arena, sm_nest_kernel *k, const sm_terms *ter
 {
     for (int s = 0; s < terms->stores.count; s++) {
         const sm_term *store = terms->stores.at[s];
-        if (store->at.stride[k->split.number] ||
+        if (store->apart >> k->split.number & 1 ||
             (s && terms->stores.at[s - 1]->stream == store->stream))
             continue;
         const sm_box *box = &sm_call_view(call, store->stream)->box;

@@ -1,4 +1,5 @@
 /* Runs a prepared nest: shares its loops among tasks, and combines the totals of its parts. */
+#include "base/scalar.h"
 #include "exec/kernels/loop.h"
 #include "exec/kernels/loop/totals.h"
 #include "exec/kernels/nest/generate.h"
@@ -98,11 +99,19 @@ static sm_view rows_of_totals(const job *j, const sm_partial_result *result, int
                      {j->kernel->part_bytes / sm_type_size(result->totals.type), 1}};
 }
 
+static bool scatters_into(const sm_nest_kernel *k, const sm_partial_result *result)
+{
+    return k->table >= 0 && result->stream == k->stream_count - 1;
+}
+
 static void clear_totals(const job *j, const sm_partial_result *result)
 {
     char identity[SM_MAX_ELEMENT_SIZE];
     const sm_view all = rows_of_totals(j, result, 0, j->kernel->parts);
-    sm_totals_identity(all.type, result->monoid, identity);
+    if (scatters_into(j->kernel, result)) /* where a -0 that gets no update must stay */
+        sm_scalar_set_identity(all.type, identity, result->monoid);
+    else
+        sm_totals_identity(all.type, result->monoid, identity);
     sm_view_fill(&all, identity);
 }
 
@@ -123,7 +132,7 @@ static void join_totals(const job *j, const sm_partial_result *result)
                             sm_box_elements(&target->box));
         terms[1] = sm_view_dense(target->type, &target->box, spare);
     }
-    if (j->kernel->goes_on)
+    if (j->kernel->goes_on || scatters_into(j->kernel, result))
         sm_combine_views(isa, result->monoid, target, terms, 2);
     else
         sm_view_copy(target, &terms[1]);

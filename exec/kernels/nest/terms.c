@@ -100,6 +100,7 @@ sm_term *sm_term_store(sm_terms *terms, int stream, const sm_affine *at, sm_term
     for (int loop = 0; loop < terms->loop_count; loop++)
         model.at.stride[loop] *= terms->length[loop] > 1;
     sm_term *store = append(terms, &model);
+    store->apart = sm_affine_loops(&store->at);
     SM_PUSH(terms->arena, terms->stores, store);
     return store;
 }

@@ -44,7 +44,8 @@ struct sm_term {
     sm_loop_set reduced;
     sm_monoid monoid;
     const sm_region *reducer;
-    sm_term *total; /* of a store: the reduction whose total it is, if that has no other user */
+    sm_loop_set apart; /* of a store: the loops whose indices never share a place */
+    sm_term *total;    /* of a store: the reduction whose total it is, if that has no other user */
     /* Of an access that is one of `interleaved` whose lanes together fill a run of memory: its
      * place among them. Such stores follow each other in their list. */
     int interleaved, place;

@@ -137,16 +137,30 @@ static void a_total_of_rows_totals_is_cut_into_parts(void **state)
 static void indices_of_look_ups_are_never_stored(void **state)
 {
     check(*state,
-          "x = f32[70001] parameter(0)" PAIR "table = f32[50] parameter(1)" WHOLE
-          "scale = f32[] constant(60)\nscales = f32[70001] broadcast(scale), dimensions={}\n"
-          "scaled = f32[70001] multiply(x, scales)\nfrom = s32[70001] convert(scaled)\n"
-          "found = f32[70001] gather(table, from), offset_dims={}, collapsed_slice_dims={0}, "
+          "x = f32[170001] parameter(0)" PAIR "table = f32[50] parameter(1)" WHOLE
+          "scale = f32[] constant(60)\nscales = f32[170001] broadcast(scale), dimensions={}\n"
+          "scaled = f32[170001] multiply(x, scales)\nfrom = s32[170001] convert(scaled)\n"
+          "found = f32[170001] gather(table, from), offset_dims={}, collapsed_slice_dims={0}, "
           "start_index_map={0}, index_vector_dim=1, slice_sizes={1}\n"
-          "terms = f32[70001] multiply(found, x)\nto = s32[70001] negate(from)\n"
+          "terms = f32[170001] multiply(found, x)\nto = s32[170001] negate(from)\n"
           "ROOT sums = f32[50] scatter(table, to, terms), update_window_dims={}, "
           "inserted_window_dims={0}, scatter_dims_to_operand_dims={0}, index_vector_dim=1, "
           "to_apply=add" WHOLE,
           1, 1024);
+}
+
+static void threads_share_the_columns_of_a_scatter(void **state)
+{
+    check(*state,
+          "x = f32[700,300] parameter(0)" WHOLE "y = f32[700] parameter(1)" WHOLE
+          "table = f32[500,300] parameter(2)" WHOLE
+          "scale = f32[] constant(520)\nscales = f32[700] broadcast(scale), dimensions={}\n"
+          "scaled = f32[700] multiply(y, scales)\nto = s32[700] convert(scaled)\n"
+          "terms = f32[700,300] tanh(x)\n"
+          "ROOT sums = f32[500,300] scatter(table, to, terms), update_window_dims={1}, "
+          "inserted_window_dims={0}, scatter_dims_to_operand_dims={0}, index_vector_dim=1, "
+          "to_apply=add" WHOLE,
+          1, 256);
 }
 
 static void a_general_reducer_takes_a_nests_totals(void **state)
@@ -207,6 +221,7 @@ int main(void)
         arena_test(a_softmax_is_one_nest),
         arena_test(a_total_of_rows_totals_is_cut_into_parts),
         arena_test(indices_of_look_ups_are_never_stored),
+        arena_test(threads_share_the_columns_of_a_scatter),
         arena_test(a_general_reducer_takes_a_nests_totals),
         arena_test(short_dots_with_a_constant_join_their_neighbours),
         arena_test(a_stack_of_rolls_is_copied_once),
