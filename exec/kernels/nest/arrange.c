@@ -310,7 +310,8 @@ static void find_totals(sm_terms *terms)
         if (x->kind == SM_TERM_OP && x->op == SM_OP_CONVERT && users[x->id] == 1 &&
             x->in[0]->type == sm_code_wide_type(x->type))
             x = x->in[0];
-        if (x->kind == SM_TERM_REDUCE && !x->reducer && users[x->id] == 1 && !sm_term_offset(store))
+        if (x->kind == SM_TERM_REDUCE && !x->reducer && users[x->id] == 1 &&
+            !sm_term_offset(store) && (!store->monoid || store->monoid == x->monoid))
             store->total = x;
     }
 }
