@@ -101,19 +101,26 @@ static sm_code_access access_of(const generator *g, const sm_term *term)
     return access;
 }
 
-/* Lanes that may have one address take turns. */
+static void combine_lane(const generator *g, const sm_code_access *access, sm_monoid monoid,
+                         sm_code_value x, int lane)
+{
+    const sm_code_value offset =
+        access->offsets.text ? sm_code_slice(g->code, access->offsets, lane, 1) : access->offsets;
+    const sm_code_pointer at =
+        sm_code_offset(g->code, access->base, offset, sm_type_size(x.type), 0);
+    const sm_code_value old = sm_code_load_at(g->code, at, x.type, 1);
+    sm_code_store_at(g->code, at, combine(g, monoid, old, sm_code_slice(g->code, x, lane, 1)));
+}
+
+/* Lanes that may have one address take turns. Neighbours often have, as in a sum over sorted
+ * segments, so they are kept apart to overlap their waits. */
 static void combine_by_lanes(const generator *g, const sm_code_access *access, sm_monoid monoid,
                              sm_code_value x)
 {
-    for (int lane = 0; lane < access->lanes; lane++) {
-        const sm_code_pointer at =
-            access->offsets.text ? sm_code_offset(g->code, access->base,
-                                                  sm_code_slice(g->code, access->offsets, lane, 1),
-                                                  sm_type_size(x.type), 0)
-                                 : access->base;
-        const sm_code_value old = sm_code_load_at(g->code, at, x.type, 1);
-        sm_code_store_at(g->code, at, combine(g, monoid, old, sm_code_slice(g->code, x, lane, 1)));
-    }
+    enum { GAP = 4 };
+    for (int first = 0; first < GAP; first++)
+        for (int lane = first; lane < access->lanes; lane += GAP)
+            combine_lane(g, access, monoid, x, lane);
 }
 
 /* Where the run of memory starts that an interleaved access is part of. */
