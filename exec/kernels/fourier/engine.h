@@ -17,6 +17,11 @@ typedef struct {
     double re, im;
 } sm_complex;
 
+/* A stage splits each of `stride` interleaved transforms into `radix` of `count` points. */
+typedef struct {
+    int64_t radix, count, stride;
+} sm_fourier_stage;
+
 /* The tables hold complex numbers in the precision of the transform. */
 typedef struct {
     int64_t length;
@@ -24,6 +29,8 @@ typedef struct {
     const void *roots;  /* exp(-2 pi i k / size) */
     const void *chirp;  /* exp(-pi i k^2 / length), or NULL if it is not needed */
     const void *filter; /* the transform of the conjugate chirp, over size */
+    const sm_fourier_stage *stages;
+    int stage_count;
 } sm_fourier;
 
 const sm_fourier *sm_fourier_plan(sm_arena *arena, int64_t length, bool precise);
@@ -33,10 +40,6 @@ const void *sm_fourier_roots(sm_arena *arena, int64_t count, int64_t n, bool pre
 
 /* exp(-2 pi i k / n), exact at the quarter turns. */
 sm_complex sm_root_of_unity(int64_t k, int64_t n);
-
-/* The radix of the next stage, or 0 if `n` has none that is small. Powers of two come first, except
- * for a single two, which comes last. */
-int sm_next_radix(int64_t n);
 
 /* A line in memory for each lane. Lanes that are left over repeat the last line. */
 typedef struct {
@@ -69,6 +72,12 @@ typedef struct {
     /* Multiplies up to `lanes` points by as many others, and transposes the products: lane i of
      * point j goes to lane j of point i. The last point stands in for those that are missing. */
     void (*twist)(void *to, const void *points, const void *factors, int64_t count);
+
+    /* Loads, transforms and stores in one, with two passes fewer over the points. Returns false and
+     * does nothing unless the lines are complex, whole and side by side, and 4 divides the length.
+     */
+    bool (*transform_lines)(const sm_fourier *plan, const sm_fourier_lines *from,
+                            const sm_fourier_lines *to, void *work);
 } sm_fourier_engine;
 
 /* Each array has an engine for f32 and one for f64. NEON uses the portable ones. */

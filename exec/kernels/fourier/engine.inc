@@ -76,6 +76,16 @@ static int64_t NAME(in_squares)(const sm_fourier_lines *lines, int64_t *side)
     return lines->step == NAME(element_bytes)(lines) ? lines->count / *side * *side : 0;
 }
 
+/* Fetches a square's worth of what follows the last line, where the next lines usually are. */
+ALWAYS_INLINE void NAME(prefetch_next)(const sm_fourier_lines *lines, int64_t first)
+{
+    enum { CACHE_LINE = 64 };
+    const char *next = lines->start[LANES - 1] + (lines->count + first * LANES) * lines->step;
+    UNROLLED
+    for (size_t at = 0; at < LANES * sizeof(VECTOR); at += CACHE_LINE)
+        __builtin_prefetch(next + at);
+}
+
 ALWAYS_INLINE void NAME(load_square)(POINT *points, const sm_fourier_lines *lines, int64_t first,
                                      REAL re, REAL im)
 {
@@ -83,6 +93,7 @@ ALWAYS_INLINE void NAME(load_square)(POINT *points, const sm_fourier_lines *line
     UNROLLED
     for (int lane = 0; lane < LANES; lane++)
         square[lane] = VECTOR_AT(lines->start[lane] + first * lines->step);
+    NAME(prefetch_next)(lines, first);
     NAME(flip)(square);
     if (lines->is_real) {
         UNROLLED
@@ -96,21 +107,20 @@ ALWAYS_INLINE void NAME(load_square)(POINT *points, const sm_fourier_lines *line
 }
 
 /* Loads points from `first` on, for lines of any layout. */
-static void NAME(load_lanes)(POINT *points, const sm_fourier_lines *lines, int64_t first, REAL re,
-                             REAL im)
+static void NAME(load_lanes)(POINT *points, const sm_fourier_lines *restrict lines, int64_t first,
+                             REAL re, REAL im)
 {
     const int64_t step = lines->step, count = lines->count;
-    const sm_fourier_lines from = *lines;
     for (int64_t i = first; i < count; i++) {
-        __builtin_prefetch(from.start[LANES - 1] + i * step + 2 * sizeof(POINT));
-        if (from.is_real) {
+        __builtin_prefetch(lines->start[LANES - 1] + i * step + 2 * sizeof(POINT));
+        if (lines->is_real) {
             UNROLLED
             for (int lane = 0; lane < LANES; lane++)
-                memcpy((REAL *)&points[i] + lane, from.start[lane] + i * step, sizeof(REAL));
+                memcpy((REAL *)&points[i] + lane, lines->start[lane] + i * step, sizeof(REAL));
         } else {
             UNROLLED
             for (int lane = 0; lane < LANES; lane++)
-                memcpy((REAL *)&points[i] + 2 * lane, from.start[lane] + i * step,
+                memcpy((REAL *)&points[i] + 2 * lane, lines->start[lane] + i * step,
                        2 * sizeof(REAL));
         }
     }
@@ -122,7 +132,7 @@ static void NAME(load_lanes)(POINT *points, const sm_fourier_lines *lines, int64
     }
 }
 
-static void NAME(load)(void *to, const sm_fourier_lines *lines)
+static void NAME(load)(void *to, const sm_fourier_lines *restrict lines)
 {
     POINT *points = to;
     const REAL re = (REAL)lines->factor.re, im = (REAL)lines->factor.im;
@@ -132,7 +142,8 @@ static void NAME(load)(void *to, const sm_fourier_lines *lines)
     if (!NAME(lie_side_by_side)(lines)) {
         for (int64_t stop = NAME(in_squares)(lines, &side); i < stop; i += side)
             NAME(load_square)(points, lines, i, re, im);
-        NAME(load_lanes)(points, lines, i, re, im);
+        if (i < count)
+            NAME(load_lanes)(points, lines, i, re, im);
     } else if (lines->is_real) {
         for (; i < count; i++, at += step)
             points[i] = (POINT){VECTOR_AT(at) * re, {0}};
@@ -160,33 +171,33 @@ ALWAYS_INLINE void NAME(store_square)(const sm_fourier_lines *lines, const POINT
             square[i] = i % 2 ? points[first + i / 2].im * im : points[first + i / 2].re * re;
     }
     NAME(flip)(square);
+    NAME(prefetch_next)(lines, first);
     UNROLLED
     for (int lane = 0; lane < LANES; lane++)
         VECTOR_AT(lines->start[lane] + first * lines->step) = square[lane];
 }
 
 /* Stores points from `first` on, for lines of any layout. */
-static void NAME(store_lanes)(const sm_fourier_lines *lines, const POINT *points, int64_t first,
-                              REAL re, REAL im)
+static void NAME(store_lanes)(const sm_fourier_lines *restrict lines, const POINT *points,
+                              int64_t first, REAL re, REAL im)
 {
-    const sm_fourier_lines to = *lines;
-    for (int64_t i = first; i < to.count; i++) {
+    for (int64_t i = first; i < lines->count; i++) {
         const POINT z = {points[i].re * re, points[i].im * im};
         const POINT pairs = {NAME(zip)(z.re, z.im, false), NAME(zip)(z.re, z.im, true)};
-        if (to.is_real) {
+        if (lines->is_real) {
             UNROLLED
             for (int lane = 0; lane < LANES; lane++)
-                *(REAL *)(to.start[lane] + i * to.step) = z.re[lane];
+                *(REAL *)(lines->start[lane] + i * lines->step) = z.re[lane];
         } else {
             UNROLLED
             for (int lane = 0; lane < LANES; lane++)
-                memcpy(to.start[lane] + i * to.step, (const REAL *)&pairs + 2 * lane,
+                memcpy(lines->start[lane] + i * lines->step, (const REAL *)&pairs + 2 * lane,
                        2 * sizeof(REAL));
         }
     }
 }
 
-static void NAME(store)(const sm_fourier_lines *lines, const void *from)
+static void NAME(store)(const sm_fourier_lines *restrict lines, const void *from)
 {
     const POINT *points = from;
     const REAL re = (REAL)lines->factor.re, im = (REAL)lines->factor.im;
@@ -196,7 +207,8 @@ static void NAME(store)(const sm_fourier_lines *lines, const void *from)
     if (!NAME(lie_side_by_side)(lines)) {
         for (int64_t stop = NAME(in_squares)(lines, &side); i < stop; i += side)
             NAME(store_square)(lines, points, i, re, im);
-        NAME(store_lanes)(lines, points, i, re, im);
+        if (i < count)
+            NAME(store_lanes)(lines, points, i, re, im);
     } else if (lines->is_real) {
         for (; i < count; i++, at += step)
             VECTOR_AT(at) = points[i].re * re;
@@ -208,6 +220,19 @@ static void NAME(store)(const sm_fourier_lines *lines, const void *from)
             VECTOR_AT(at + sizeof(VECTOR)) = NAME(zip)(z.re, z.im, true);
         }
     }
+}
+
+static bool NAME(transform_lines)(const sm_fourier *plan, const sm_fourier_lines *from,
+                                  const sm_fourier_lines *to, void *work)
+{
+    if (plan->chirp || plan->length % 4 || from->is_real || to->is_real ||
+        from->count != plan->length || to->count != plan->length || !NAME(lie_side_by_side)(from) ||
+        !NAME(lie_side_by_side)(to))
+        return false;
+    NAME(stockham_of_lines)
+    (plan, (ENDPOINT){from->start[0], from->step, true, 1, (REAL)from->factor.im},
+     (ENDPOINT){to->start[0], to->step, true, (REAL)to->factor.re, (REAL)to->factor.im}, work);
+    return true;
 }
 
 static void NAME(untangle)(void *spectrum, const void *table, int64_t half, bool to_signal)

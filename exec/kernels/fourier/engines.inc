@@ -7,9 +7,11 @@
 #include "exec/kernels/fourier/engine.h"
 #include "exec/kernels/inline.h"
 
-/* Lanes for __builtin_shufflevector. ZIP interleaves within each four lanes, and SWAP trades blocks
- * of `width` lanes between two vectors. None of these crosses more of a register than it must. */
+/* Lanes for __builtin_shufflevector. ZIP interleaves within each four lanes, UNZIP undoes that, and
+ * SWAP trades blocks of `width` lanes between two vectors. None of these crosses more of a register
+ * than it must. */
 #define ZIP_LANE(i, high) ((i) / 4 * 4 + (i) % 4 / 2 + 2 * (high) + (i) % 2 * LANES)
+#define UNZIP_LANE(i, odd) ((i) / 4 * 4 + (i) % 2 * 2 + (odd) + (i) % 4 / 2 * LANES)
 #define SWAP_LANE(i, width, high) \
     ((i) & (width) ? LANES + (i) - !(high) * (width) : (i) + (high) * (width))
 #define LANES_2(f, ...) f(0, __VA_ARGS__), f(1, __VA_ARGS__)
@@ -29,6 +31,7 @@
 #define POINT NAME(point)
 #define ROOT NAME(root)
 #define STAGE NAME(stage)
+#define ENDPOINT NAME(endpoint)
 
 #define NAME(name) name##_f32
 #define REAL float
@@ -40,7 +43,8 @@
 #define LANES F64_LANES
 #include "exec/kernels/fourier/engine.inc" // NOLINT(readability-duplicate-include)
 
-const sm_fourier_engine ENGINES[2] = {{F32_LANES, sizeof(point_f32), load_f32, store_f32,
-                                       mirror_f32, untangle_f32, transform_f32, twist_f32},
-                                      {F64_LANES, sizeof(point_f64), load_f64, store_f64,
-                                       mirror_f64, untangle_f64, transform_f64, twist_f64}};
+const sm_fourier_engine ENGINES[2] = {
+    {F32_LANES, sizeof(point_f32), load_f32, store_f32, mirror_f32, untangle_f32, transform_f32,
+     twist_f32, transform_lines_f32},
+    {F64_LANES, sizeof(point_f64), load_f64, store_f64, mirror_f64, untangle_f64, transform_f64,
+     twist_f64, transform_lines_f64}};

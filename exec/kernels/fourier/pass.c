@@ -80,10 +80,9 @@ static void take_lines(line_walk *walk, int lanes)
     }
 }
 
-static void transform_side_by_side(const void *state, const sm_call *call, sm_span items,
-                                   char *scratch)
+static void transform_groups(const sm_fft_pass *pass, const sm_call *call, sm_span items,
+                             char *scratch)
 {
-    const sm_fft_pass *pass = state;
     const sm_fourier_engine *engine = pass->engine;
     const int64_t first = items.start * engine->lanes, half = pass->length / 2;
     const bool to_signal = is_real(call->results->type);
@@ -92,6 +91,9 @@ static void transform_side_by_side(const void *state, const sm_call *call, sm_sp
     for (int64_t i = items.start; i < items.stop; i++) {
         take_lines(&from, engine->lanes);
         take_lines(&to, engine->lanes);
+        if (!pass->pair_roots &&
+            engine->transform_lines(pass->plan, &from.lines, &to.lines, scratch))
+            continue;
         engine->load(scratch, &from.lines);
         if (!pass->pair_roots)
             engine->mirror(scratch, from.lines.count, pass->length);
@@ -101,6 +103,34 @@ static void transform_side_by_side(const void *state, const sm_call *call, sm_sp
         if (pass->pair_roots && !to_signal)
             engine->untangle(points, pass->pair_roots, half, false);
         engine->store(&to.lines, points);
+    }
+}
+
+/* A group of lines that spans two rows is slow to load. So where the lines cross the rows, the ends
+ * of all rows are left to groups of their own. */
+static void transform_side_by_side(const void *state, const sm_call *call, sm_span items,
+                                   char *scratch)
+{
+    const sm_fft_pass *pass = state;
+    const int last = call->operands->box.rank - 1, lanes = pass->engine->lanes;
+    const sm_span row = call->operands->box.span[last];
+    const int64_t ends = sm_span_length(row) % lanes;
+    if (pass->dimension != last - 1 || !ends) {
+        transform_groups(pass, call, items, scratch);
+        return;
+    }
+    const sm_span parts[] = {{row.start, row.stop - ends}, {row.stop - ends, row.stop}};
+    int64_t first = 0;
+    for (int i = 0; i < 2; i++) {
+        sm_view views[] = {*call->operands, *call->results};
+        for (int v = 0; v < 2; v++)
+            sm_view_select(&views[v], last, parts[i].start, sm_span_length(parts[i]), 1);
+        const int64_t count = sm_fft_pass_items(pass, &views->box);
+        const sm_span own = sm_span_intersect(items, (sm_span){first, first + count});
+        if (sm_span_length(own))
+            transform_groups(pass, &(sm_call){call->node, views, views + 1, call->cpu},
+                             (sm_span){own.start - first, own.stop - first}, scratch);
+        first += count;
     }
 }
 

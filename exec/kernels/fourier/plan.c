@@ -13,7 +13,9 @@ sm_complex sm_root_of_unity(int64_t k, int64_t n)
     return root;
 }
 
-int sm_next_radix(int64_t n)
+/* The radix of the next stage, or 0 if `n` has none that is small. Powers of two come first, except
+ * for a single two, which comes last. */
+static int next_radix(int64_t n)
 {
     if (n % 8 == 0 && (n % 16 != 0 || n % 32 == 0))
         return 8;
@@ -85,12 +87,20 @@ const sm_fourier *sm_fourier_plan(sm_arena *arena, int64_t length, bool precise)
 {
     sm_fourier *plan = SM_NEW(arena, sm_fourier, 1);
     int64_t rest = length;
-    for (int radix; (radix = sm_next_radix(rest));)
+    for (int radix; (radix = next_radix(rest));)
         rest /= radix;
     plan->length = plan->size = length;
     if (rest > 1)
         for (plan->size = 1; plan->size < 2 * length - 1;)
             plan->size *= 2;
+    SM_LIST(sm_fourier_stage) stages = {0};
+    for (sm_fourier_stage s = {1, plan->size, 1}; s.count > 1; s.stride *= s.radix) {
+        s.radix = next_radix(s.count);
+        s.count /= s.radix;
+        SM_PUSH(arena, stages, s);
+    }
+    plan->stages = stages.at;
+    plan->stage_count = stages.count;
     plan->roots = sm_fourier_roots(arena, plan->size, plan->size, precise);
     if (rest > 1)
         plan_chirp(arena, plan, precise);

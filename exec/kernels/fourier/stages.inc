@@ -4,7 +4,7 @@ typedef struct {
     REAL re, im;
 } ROOT;
 
-/* A stage splits each of `stride` interleaved transforms into `radix` of `count` points. */
+/* An sm_fourier_stage, with its roots. */
 typedef struct {
     const ROOT *roots;
     int64_t radix, count, stride;
@@ -51,70 +51,103 @@ static void NAME(split_in_two)(STAGE s, const POINT *from, POINT *to)
     }
 }
 
-ALWAYS_INLINE void NAME(even_butterflies)(STAGE s, int64_t p, const POINT *x, POINT *y, bool turns)
+ALWAYS_INLINE void NAME(butterfly_of_four)(POINT *z)
 {
-    const int64_t gap = s.count * s.stride;
-    const ROOT w1 = s.roots[p], w2 = s.roots[2 * p], w3 = s.roots[3 * p];
-    for (const POINT *end = x + s.stride; x < end; x++, y++) {
-        const POINT even_sum = NAME(plus)(x[0], x[2 * gap]),
-                    odd_sum = NAME(plus)(x[gap], x[3 * gap]);
-        const POINT even_difference = NAME(minus)(x[0], x[2 * gap]);
-        const POINT odd_difference = NAME(turned_difference)(x[gap], x[3 * gap]);
-        const POINT y1 = NAME(plus)(even_difference, odd_difference);
-        const POINT y2 = NAME(minus)(even_sum, odd_sum);
-        const POINT y3 = NAME(minus)(even_difference, odd_difference);
-        y[0] = NAME(plus)(even_sum, odd_sum);
-        y[s.stride] = turns ? NAME(times)(y1, w1) : y1;
-        y[2 * s.stride] = turns ? NAME(times)(y2, w2) : y2;
-        y[3 * s.stride] = turns ? NAME(times)(y3, w3) : y3;
+    const POINT even_sum = NAME(plus)(z[0], z[2]), odd_sum = NAME(plus)(z[1], z[3]);
+    const POINT even_difference = NAME(minus)(z[0], z[2]);
+    const POINT odd_difference = NAME(turned_difference)(z[1], z[3]);
+    z[0] = NAME(plus)(even_sum, odd_sum);
+    z[1] = NAME(plus)(even_difference, odd_difference);
+    z[2] = NAME(minus)(even_sum, odd_sum);
+    z[3] = NAME(minus)(even_difference, odd_difference);
+}
+
+/* Where a stage reads or writes: in points, or in complex elements of lines that lie side by side.
+ * Such elements are sorted into lanes in the order that is quickest, which writing undoes. */
+typedef struct {
+    char *first;
+    int64_t step;
+    bool is_lines;
+    REAL re, im; /* factors for the parts of lines. Reading applies only the second. */
+} ENDPOINT;
+
+ALWAYS_INLINE POINT NAME(read)(ENDPOINT from, int64_t i)
+{
+    const char *at = from.first + i * from.step;
+    if (!from.is_lines)
+        return *(const POINT *)at;
+    const VECTOR low = VECTOR_AT(at), high = VECTOR_AT(at + sizeof(VECTOR));
+    __builtin_prefetch(at + 2 * sizeof(POINT));
+#if LANES > 2
+    if (sizeof(REAL) == 4)
+        return (POINT){SHUFFLE(low, high, UNZIP_LANE, 0),
+                       SHUFFLE(low, high, UNZIP_LANE, 1) * from.im};
+#endif
+    return (POINT){SHUFFLE(low, high, SWAP_LANE, 1, 0),
+                   SHUFFLE(low, high, SWAP_LANE, 1, 1) * from.im};
+}
+
+ALWAYS_INLINE void NAME(write)(ENDPOINT to, int64_t i, POINT z)
+{
+    char *at = to.first + i * to.step;
+    if (!to.is_lines) {
+        *(POINT *)at = z;
+        return;
     }
+    z = (POINT){z.re * to.re, z.im * to.im};
+    POINT pairs = {SHUFFLE(z.re, z.im, SWAP_LANE, 1, 0), SHUFFLE(z.re, z.im, SWAP_LANE, 1, 1)};
+#if LANES > 2
+    if (sizeof(REAL) == 4)
+        pairs = (POINT){SHUFFLE(z.re, z.im, ZIP_LANE, 0), SHUFFLE(z.re, z.im, ZIP_LANE, 1)};
+#endif
+    __builtin_prefetch(at + 2 * sizeof(POINT), 1);
+    VECTOR_AT(at) = pairs.re;
+    VECTOR_AT(at + sizeof(VECTOR)) = pairs.im;
 }
 
-static void NAME(split_in_four)(STAGE s, const POINT *from, POINT *to)
+ALWAYS_INLINE ENDPOINT NAME(in_points)(const POINT *points)
 {
-    NAME(even_butterflies)(s, 0, from, to, false);
-    for (int64_t p = s.stride; p < s.count * s.stride; p += s.stride)
-        NAME(even_butterflies)(s, p, from + p, to + 4 * p, true);
+    return (ENDPOINT){.first = (char *)points, .step = sizeof *points};
 }
 
-/* Two butterflies of four, of the sums and of the turned differences. */
-ALWAYS_INLINE void NAME(wide_butterflies)(STAGE s, int64_t p, const POINT *x, POINT *y, bool turns)
+/* A butterfly of four or eight. One of eight is two of four: of the sums, and of the turned
+ * differences. */
+ALWAYS_INLINE void NAME(even_butterfly)(int radix, STAGE s, int64_t p, int64_t q, ENDPOINT from,
+                                        ENDPOINT to, bool turns)
 {
     const int64_t gap = s.count * s.stride;
     const REAL half_root = (REAL)M_SQRT1_2;
-    for (const POINT *end = x + s.stride; x < end; x++, y++) {
+    POINT z[2][4];
+    UNROLLED
+    for (int j = 0; j < 4; j++) {
+        z[0][j] = NAME(read)(from, p + q + j * gap);
+        if (radix == 4)
+            continue;
+        const POINT a = z[0][j], b = NAME(read)(from, p + q + (j + 4) * gap);
+        const POINT d = j < 2 ? NAME(minus)(a, b) : NAME(turned_difference)(a, b);
+        z[0][j] = NAME(plus)(a, b);
+        z[1][j] = j % 2 ? (POINT){(d.re + d.im) * half_root, (d.im - d.re) * half_root} : d;
+    }
+    UNROLLED
+    for (int half = 0; half < radix / 4; half++) {
+        NAME(butterfly_of_four)(z[half]);
         UNROLLED
-        for (int odd = 0; odd < 2; odd++) {
-            POINT z[4];
-            UNROLLED
-            for (int j = 0; j < 4; j++) {
-                const POINT a = x[j * gap], b = x[(j + 4) * gap];
-                z[j] = !odd    ? NAME(plus)(a, b)
-                       : j < 2 ? NAME(minus)(a, b)
-                               : NAME(turned_difference)(a, b);
-                if (odd && j % 2)
-                    z[j] =
-                        (POINT){(z[j].re + z[j].im) * half_root, (z[j].im - z[j].re) * half_root};
-            }
-            const POINT even_sum = NAME(plus)(z[0], z[2]), odd_sum = NAME(plus)(z[1], z[3]);
-            const POINT even_difference = NAME(minus)(z[0], z[2]);
-            const POINT odd_difference = NAME(turned_difference)(z[1], z[3]);
-            z[0] = NAME(plus)(even_sum, odd_sum);
-            z[1] = NAME(plus)(even_difference, odd_difference);
-            z[2] = NAME(minus)(even_sum, odd_sum);
-            z[3] = NAME(minus)(even_difference, odd_difference);
-            UNROLLED
-            for (int64_t k = odd; k < 8; k += 2)
-                y[k * s.stride] = turns && k ? NAME(times)(z[k / 2], s.roots[k * p]) : z[k / 2];
+        for (int j = 0; j < 4; j++) {
+            const int64_t k = j * (radix / 4) + half;
+            NAME(write)
+            (to, radix * p + q + k * s.stride,
+             turns && k ? NAME(times)(z[half][j], s.roots[k * p]) : z[half][j]);
         }
     }
 }
 
-static void NAME(split_in_eight)(STAGE s, const POINT *from, POINT *to)
+ALWAYS_INLINE void NAME(split_evenly)(int radix, STAGE s, ENDPOINT from, ENDPOINT to)
 {
-    NAME(wide_butterflies)(s, 0, from, to, false);
+    for (int64_t q = 0; q < s.stride; q++)
+        NAME(even_butterfly)(radix, s, 0, q, from, to, false);
     for (int64_t p = s.stride; p < s.count * s.stride; p += s.stride)
-        NAME(wide_butterflies)(s, p, from + p, to + 8 * p, true);
+        for (int64_t q = 0; q < s.stride; q++)
+            NAME(even_butterfly)(radix, s, p, q, from, to, true);
 }
 
 /* Outputs k and radix - k share their products, since their roots are conjugate. */
@@ -156,9 +189,9 @@ ALWAYS_INLINE void NAME(split_in)(int64_t radix, STAGE s, const POINT *from, POI
 static void NAME(split)(STAGE s, const POINT *from, POINT *to)
 {
     if (s.radix == 8)
-        NAME(split_in_eight)(s, from, to);
+        NAME(split_evenly)(8, s, NAME(in_points)(from), NAME(in_points)(to));
     else if (s.radix == 4)
-        NAME(split_in_four)(s, from, to);
+        NAME(split_evenly)(4, s, NAME(in_points)(from), NAME(in_points)(to));
     else if (s.radix == 2)
         NAME(split_in_two)(s, from, to);
     else if (s.radix == 3)
@@ -169,19 +202,50 @@ static void NAME(split)(STAGE s, const POINT *from, POINT *to)
         NAME(split_in)(s.radix, s, from, to);
 }
 
-/* Works to and fro between the halves of `work`, and gives the one that holds the result. */
-static POINT *NAME(stockham)(const sm_fourier *plan, POINT *work)
+ALWAYS_INLINE STAGE NAME(stage_of)(const sm_fourier *plan, int i)
+{
+    const sm_fourier_stage *stage = &plan->stages[i];
+    return (STAGE){plan->roots, stage->radix, stage->count, stage->stride};
+}
+
+/* Runs some stages to and fro between the halves of `work`, of which the first holds the points.
+ * Gives the half that holds the result. */
+static POINT *NAME(run_stages)(const sm_fourier *plan, POINT *work, int first, int stop)
 {
     POINT *from = work, *to = work + plan->size;
-    for (STAGE s = {plan->roots, 1, plan->size, 1}; s.count > 1; s.stride *= s.radix) {
-        s.radix = sm_next_radix(s.count);
-        s.count /= s.radix;
-        NAME(split)(s, from, to);
+    for (int i = first; i < stop; i++) {
+        NAME(split)(NAME(stage_of)(plan, i), from, to);
         POINT *filled = to;
         to = from;
         from = filled;
     }
     return from;
+}
+
+static POINT *NAME(stockham)(const sm_fourier *plan, POINT *work)
+{
+    return NAME(run_stages)(plan, work, 0, plan->stage_count);
+}
+
+/* The first stage reads the lines, and the last one writes them if its radix allows. */
+static void NAME(stockham_of_lines)(const sm_fourier *plan, ENDPOINT from, ENDPOINT to, POINT *work)
+{
+    from.is_lines = to.is_lines = true;
+    STAGE first = NAME(stage_of)(plan, 0), last = NAME(stage_of)(plan, plan->stage_count - 1);
+    first.stride = last.count = 1;
+    if (first.radix == 8)
+        NAME(split_evenly)(8, first, from, NAME(in_points)(work));
+    else
+        NAME(split_evenly)(4, first, from, NAME(in_points)(work));
+    const bool writes = plan->stage_count > 1 && last.radix % 4 == 0;
+    const POINT *points = NAME(run_stages)(plan, work, 1, plan->stage_count - writes);
+    if (writes && last.radix == 8)
+        NAME(split_evenly)(8, last, NAME(in_points)(points), to);
+    else if (writes)
+        NAME(split_evenly)(4, last, NAME(in_points)(points), to);
+    else
+        for (int64_t i = 0; i < plan->size; i++)
+            NAME(write)(to, i, points[i]);
 }
 
 static void *NAME(transform)(const sm_fourier *plan, void *points)
