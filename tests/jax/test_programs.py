@@ -3,6 +3,7 @@
 import concurrent.futures
 import ctypes
 import gc
+import gzip
 import resource
 
 import jax
@@ -195,6 +196,11 @@ def test_a_program_too_large_to_run_can_be_analysed():
     assert compiled.memory_analysis().temp_size_in_bytes >= 1 << 40
     with pytest.raises(jax.errors.JaxRuntimeError, match="RESOURCE_EXHAUSTED.*does not fit"):
         compiled(x)
+
+
+def test_the_memory_profile_lists_live_arrays():
+    x = jnp.ones(3) + 1
+    assert x.device.platform.encode() in gzip.decompress(jax.profiler.device_memory_profile())
 
 
 def test_another_layout_is_refused():

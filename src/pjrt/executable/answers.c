@@ -215,6 +215,14 @@ static sm_pjrt_error *cost_analysis(sm_pjrt_count_first_args *args)
     return NULL;
 }
 
+/* Kernels belong to the process and serve all of its programs, so none counts for one program.
+ * jaxlib aborts if this has no answer. */
+static sm_pjrt_error *code_size(sm_pjrt_size_args *args)
+{
+    args->answer = 0;
+    return NULL;
+}
+
 static void count_ports(const sm_pjrt_compiled *compiled, sm_port_side side,
                         sm_pjrt_memory_stats_args *stats)
 {
@@ -258,6 +266,7 @@ const sm_pjrt_row sm_pjrt_answer_rows[] = {
     SM_PJRT_ROW(Executable_ParameterMemoryKinds, parameter_memory_kinds),
     SM_PJRT_ROW(Executable_OutputMemoryKinds, output_memory_kinds),
     SM_PJRT_ROW(Executable_GetCostAnalysis, cost_analysis),
+    SM_PJRT_ROW(Executable_SizeOfGeneratedCodeInBytes, code_size),
     SM_PJRT_ROW(Executable_GetCompiledMemoryStats, memory_stats),
     {0},
 };
