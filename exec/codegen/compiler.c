@@ -24,7 +24,10 @@ static const double least_program_ns = 300e3;
 static const int64_t patience_ns = 5000000000;
 
 /* Each thread that compiles takes tens of MiB. */
-enum { MOST_THREADS = 3, GUESSED_TRIPS = 32 };
+enum { MOST_THREADS = 3 };
+
+/* For a loop that ends when its data says so. An outermost one may well be the whole program. */
+enum { GUESSED_TRIPS = 2000, GUESSED_INNER_TRIPS = 16 };
 
 typedef struct {
     sm_compiled *compiled;
@@ -45,8 +48,12 @@ struct sm_compiler {
 
 double sm_expected_trips(const sm_node *loop)
 {
-    return sm_attr_present(loop, SM_ATTR_TRIP_COUNT) ? (double)sm_attr_int(loop, SM_ATTR_TRIP_COUNT)
-                                                     : GUESSED_TRIPS;
+    if (sm_attr_present(loop, SM_ATTR_TRIP_COUNT))
+        return (double)sm_attr_int(loop, SM_ATTR_TRIP_COUNT);
+    for (const sm_node *outer = loop->parent->owner; outer; outer = outer->parent->owner)
+        if (outer->op == SM_OP_WHILE)
+            return GUESSED_INNER_TRIPS;
+    return GUESSED_TRIPS;
 }
 
 /* About 40 ns for each kernel, and a quarter of one for each element that an op reads or writes. */
@@ -138,13 +145,19 @@ const sm_compiled *sm_compiler_add(sm_compiler *compiler, sm_code *code, const s
     return function.compiled;
 }
 
-sm_status sm_compiler_list(const sm_compiler *compiler, sm_code_listener *listen, void *context,
-                           sm_error *err)
+int sm_compiler_count(const sm_compiler *compiler)
 {
-    for (int i = 0; compiler && i < compiler->pending.count; i++)
-        SM_TRY(listen(context, compiler->pending.at[i].node, compiler->pending.at[i].module.text,
-                      err));
-    return SM_OK;
+    return compiler ? compiler->pending.count : 0;
+}
+
+void sm_compiler_print(FILE *stream, const sm_compiler *compiler)
+{
+    for (int i = 0; i < sm_compiler_count(compiler); i++) {
+        const pending_function *function = &compiler->pending.at[i];
+        fprintf(stream, "; %s %s, for %s\n%s\n", sm_op_name(function->node->op),
+                sm_origin_text(function->node->origin).text, sm_isa_name(function->module.isa),
+                function->module.text.data);
+    }
 }
 
 /* Compiling */
@@ -249,7 +262,7 @@ static sm_status obtain_all(batch *b, sm_pool *pool, sm_error *err)
 
 sm_status sm_compiler_finish(sm_compiler *compiler, sm_pool *pool, sm_error *err)
 {
-    if (!compiler || compiler->pending.count == 0)
+    if (sm_compiler_count(compiler) == 0)
         return SM_OK;
     const sm_llvm *llvm;
     SM_TRY(sm_llvm_load(&llvm, err));

@@ -7,6 +7,8 @@
 #ifndef SM_EXEC_CODEGEN_COMPILER_H
 #define SM_EXEC_CODEGEN_COMPILER_H
 
+#include <stdio.h>
+
 #include "exec/codegen/code.h"
 #include "ir/graph.h"
 
@@ -36,11 +38,9 @@ typedef struct {
  * and errors. */
 const sm_compiled *sm_compiler_add(sm_compiler *compiler, sm_code *code, const sm_node *node);
 
-/* Shows `listen` the IR of each function that has been added and not yet compiled. */
-typedef sm_status sm_code_listener(void *context, const sm_node *node, sm_bytes text,
-                                   sm_error *err);
-sm_status sm_compiler_list(const sm_compiler *compiler, sm_code_listener *listen, void *context,
-                           sm_error *err);
+/* The functions that have been added and not yet compiled. A NULL compiler has none. */
+int sm_compiler_count(const sm_compiler *compiler);
+void sm_compiler_print(FILE *stream, const sm_compiler *compiler);
 
 /* Compiles what was added since the last call. Loads LLVM only if that is anything. `pool` lends
  * its threads. Either may be NULL. */

@@ -10,7 +10,7 @@ typedef struct {
     const sm_compiled *function; /* takes the table, the scratch, and the run */
     const void *const *table;    /* the slots, tasks and constants that the function uses */
     sm_swap *const *swaps;       /* to be undone if the function stops early */
-    int swap_count;
+    int table_size, swap_count;
 } sm_device_procedure;
 
 struct sm_procedure {

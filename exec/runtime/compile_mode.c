@@ -17,3 +17,14 @@ sm_status sm_compile_mode_from_environment(sm_compile_mode *out, sm_error *err)
     return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE,
                    "SHARDMILL_COMPILE is '%s', but must be never, auto or always", name);
 }
+
+sm_status sm_compile_mode_agree(sm_world *world, bool is_portable, sm_compile_mode *out,
+                                sm_error *err)
+{
+    sm_compile_mode own = SM_COMPILE_NEVER;
+    const sm_status status = sm_compile_mode_from_environment(&own, err);
+    int64_t agreed[] = {sm_world_rank(world) == 0 ? own : 0, is_portable};
+    sm_world_max(world, agreed, SM_COUNT(agreed));
+    *out = agreed[1] ? SM_COMPILE_NEVER : (sm_compile_mode)agreed[0];
+    return status;
+}

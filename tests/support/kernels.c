@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/scalar.h"
+#include "exec/codegen/compiler.h"
 #include "ir/builder.h"
 #include "tests/support/hlo.h"
 
@@ -30,6 +31,8 @@ void kernel_cases(void **state)
         c.budget = round % 100 == 9 ? LARGE : round % 8 == 3 ? MEDIUM : SMALL;
         c.cpu = sm_cpu_plain(isa_for(round));
         c.cpu.pool = c.budget == LARGE ? pool : NULL;
+        if (round % 13 == 5 && c.cpu.isa != SM_ISA_PORTABLE)
+            c.cpu.compiler = sm_compiler_create(c.arena, SM_COMPILE_ALWAYS);
         c.graph = sm_graph_create(c.arena, "f");
         c.node = (sm_node){
             .origin = &origin, .operands = c.values, .regions = c.regions, .attrs = c.attrs};
@@ -217,6 +220,7 @@ sm_view *kernel_run(kernel_case *c, const sm_box *boxes)
     assert_done(sm_kernel_prepare(c->arena,
                                   &(sm_call){&c->node, bare, bare + KERNEL_OPERANDS, &c->cpu},
                                   &kernel, &fixture_error));
+    assert_done(sm_compiler_finish(c->cpu.compiler, NULL, &fixture_error));
     kernel.run(kernel.state, &(sm_call){&c->node, views, results, &c->cpu},
                new_garbage(c, kernel.scratch_bytes));
     sm_view *dense = SM_NEW(c->arena, sm_view, c->node.result_count);

@@ -54,6 +54,12 @@ static void apply(sm_registers *r, const sm_region *function, const sm_node *nod
         outputs[i] = made[i];
 }
 
+void sm_apply_in_registers(sm_registers *r, const sm_region *function, const sm_box *box,
+                           sm_lane *const *inputs, sm_lane **outputs)
+{
+    apply(r, function, NULL, box, inputs, outputs);
+}
+
 static sm_lane *converted(sm_registers *r, const sm_box *box, sm_lane *x, sm_type to)
 {
     if (type_of(r, x) == to)

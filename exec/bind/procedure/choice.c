@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "exec/bind/procedure/registers.h"
+#include "exec/bind/procedure/solves.h"
 #include "exec/codegen/compiler.h"
 #include "exec/codegen/elementwise.h"
 #include "partition/cost/load.h"
@@ -52,9 +52,15 @@ static double touched_bytes(const sm_executable *x, const sm_node *node)
 
 /* Sizes */
 
-static int64_t vectors_in(const sm_executable *x, const sm_value *value)
+/* Ranks with different instruction sets must choose alike, so sizes count vectors of 256 bits. */
+static int lanes_of(sm_type type)
 {
-    return sm_ceil_div(value->placement->largest, sm_lanes_for(x->cpu.isa, value->shape.type));
+    return sm_lanes_for(SM_ISA_AVX2, type);
+}
+
+static int64_t vectors_in(const sm_value *value)
+{
+    return sm_ceil_div(value->placement->largest, lanes_of(value->shape.type));
 }
 
 static int64_t function_size(const sm_region *function)
@@ -65,7 +71,7 @@ static int64_t function_size(const sm_region *function)
     return size;
 }
 
-static int64_t product_size(const sm_executable *x, const sm_node *node)
+static int64_t product_size(const sm_node *node)
 {
     const sm_type type = sm_code_wide_type(node->results[0]->shape.type);
     if (type == SM_PRED || sm_code_wide_type(node->operands[0]->shape.type) != type ||
@@ -76,7 +82,31 @@ static int64_t product_size(const sm_executable *x, const sm_node *node)
     int64_t terms = node->results[0]->placement->largest;
     for (int i = 0; i < contracting.count; i++)
         terms *= sm_max(sm_span_length(lhs.span[contracting.at[i]]), 1);
-    return 4 * sm_ceil_div(terms, sm_lanes_for(x->cpu.isa, type)) + 4;
+    return 4 * sm_ceil_div(terms, lanes_of(type)) + 4;
+}
+
+/* A sum of narrow floats is left to the kernel, which rounds it only once. */
+static int64_t scatter_size(const sm_node *node, int64_t vectors)
+{
+    const sm_type type = node->regions[0]->results.at[0]->shape.type;
+    if (node->result_count > 1 || node->results[0]->shape.type != type ||
+        node->operands[2]->shape.type != type ||
+        (sm_type_is_inexact(type) && sm_type_bits(type) < 32 &&
+         sm_region_monoid(node->regions[0]) != SM_NO_MONOID))
+        return 0;
+    const int64_t positions = node->operands[1]->placement->largest;
+    return positions * 2 * CALL_SIZE +
+           (positions + vectors) * (function_size(node->regions[0]) + 2);
+}
+
+static int64_t solve_size(const sm_executable *x, const sm_node *node)
+{
+    if (!node->result_count)
+        return 0;
+    sm_arena *arena = sm_arena_child(x->arena);
+    const int64_t size = sm_solve_size(arena, node, lanes_of(node->results[0]->shape.type));
+    sm_arena_destroy(arena);
+    return size;
 }
 
 static int64_t size_by_op(const sm_executable *x, const sm_node *node, int64_t vectors)
@@ -89,10 +119,18 @@ static int64_t size_by_op(const sm_executable *x, const sm_node *node, int64_t v
     case SM_OP_REDUCE_TILE:
         return (vectors + 3) * function_size(node->regions[0]);
     case SM_OP_DOT:
-        return product_size(x, node);
+        return product_size(node);
     case SM_OP_DYNAMIC_SLICE:
     case SM_OP_DYNAMIC_UPDATE:
         return CALL_SIZE + 2 * vectors;
+    case SM_OP_GATHER:
+        return node->operands[1]->placement->largest * CALL_SIZE + 2 * vectors;
+    case SM_OP_SCATTER:
+        return scatter_size(node, vectors);
+    case SM_OP_CHOLESKY:
+    case SM_OP_TRIANGULAR_SOLVE:
+    case SM_OP_CUSTOM_CALL:
+        return solve_size(x, node);
     case SM_OP_COPY:
     case SM_OP_RESHAPE:
     case SM_OP_BROADCAST:
@@ -117,7 +155,7 @@ int sm_inlined_size(const sm_executable *x, const sm_node *node)
     int64_t vectors = 1;
     for (int i = 0; i < node->operand_count + node->result_count; i++)
         if (touched(x, node, i))
-            vectors = sm_max(vectors, vectors_in(x, touched(x, node, i)));
+            vectors = sm_max(vectors, vectors_in(touched(x, node, i)));
     if (vectors > (node->op == SM_OP_DOT ? 2 * MOST_VECTORS : MOST_VECTORS))
         return 0;
     const int64_t size = size_by_op(x, node, vectors);

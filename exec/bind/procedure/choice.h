@@ -1,5 +1,5 @@
-/* Which nodes go into procedures, and which of them are inlined. All of it follows from the plan
- * and the instruction set, so every rank chooses alike. */
+/* Which nodes go into procedures, and which of them are inlined. All of it follows from the plan,
+ * so every rank chooses alike. */
 #ifndef SM_EXEC_BIND_PROCEDURE_CHOICE_H
 #define SM_EXEC_BIND_PROCEDURE_CHOICE_H
 

@@ -58,7 +58,7 @@ static void mark_task(sm_procedure_writer *w, const sm_instruction *instruction,
     for (int i = 0; i < stream_count(task); i++)
         if (slot_of_stream(w, task, i))
             sm_track_slot(w, slot_of_stream(w, task, i))->is_inlined = true;
-    if (instruction->node->op == SM_OP_DYNAMIC_UPDATE)
+    if (sm_updates_in_memory(w, &task->call))
         sm_track_slot(w, slot_of_stream(w, task, stream_count(task) - 1))->is_in_memory = true;
 }
 
@@ -228,14 +228,15 @@ static void mark_written(sm_procedure_writer *w, const sm_instruction *instructi
 static void hoist_operands(sm_procedure_writer *w, const sm_instruction *instruction,
                            const sm_task *task)
 {
+    const bool picks =
+        instruction->node->op == SM_OP_DYNAMIC_SLICE || instruction->node->op == SM_OP_GATHER;
     for (int i = 0; task && i < task->call.node->operand_count; i++) {
         const sm_patch patch = sm_patch_of_view(w, &task->call.operands[i]);
         const sm_tracked_slot *tracked = sm_track_slot(w, patch.slot);
         if (!tracked || tracked->written_in == w->loops ||
             tracked->buffer->first > w->loop_position)
             continue;
-        if (!is_inlined(w, instruction, task) ||
-            (i == 0 && instruction->node->op == SM_OP_DYNAMIC_SLICE))
+        if (!is_inlined(w, instruction, task) || (i == 0 && picks))
             sm_flush_slot(w, patch.slot);
         else if (!tracked->is_in_memory)
             sm_read_patch(w, &patch);

@@ -96,6 +96,7 @@ static void write_functions(finder *f, sm_procedure *procedure)
                 sm_compiler_add(x->cpu.compiler, w.code, procedure->plain.instructions.at[0]->node),
             .table = (const void *const *)SM_COPY(b->arena, w.table.at, w.table.count),
             .swaps = (sm_swap *const *)SM_COPY(b->arena, w.swaps.at, w.swaps.count),
+            .table_size = w.table.count,
             .swap_count = w.swaps.count};
         procedure->in_teams &= !w.calls_shared_task;
         sm_arena_destroy(w.arena);

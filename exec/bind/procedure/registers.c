@@ -6,6 +6,17 @@
 #include "base/text/strbuf.h"
 #include "exec/codegen/ops/instructions.h"
 
+int64_t sm_element_number(const sm_box *box, const int64_t *index)
+{
+    int64_t number = 0;
+    for (int d = 0; d < box->rank; d++) {
+        if (index[d] < box->span[d].start || index[d] >= box->span[d].stop)
+            return -1;
+        number = number * sm_span_length(box->span[d]) + index[d] - box->span[d].start;
+    }
+    return number;
+}
+
 sm_registers sm_registers_create(sm_code *code, sm_packing packing)
 {
     sm_arena *arena = sm_code_arena(code);

@@ -14,6 +14,9 @@ typedef struct {
     int vector, lane; /* vectors count from 1 */
 } sm_lane;
 
+/* The row-major number of an index in a box, or -1 if it lies outside. */
+int64_t sm_element_number(const sm_box *box, const int64_t *index);
+
 /* How the elements of a tensor are dealt out to vectors. The results do not depend on it. */
 typedef enum {
     SM_PACK_DENSELY, /* in row-major order, filling each vector */

@@ -86,11 +86,24 @@ void sm_writer_leave(sm_procedure_writer *w, sm_writer_mark mark);
 bool sm_can_inline(const sm_task *task);
 void sm_inline_task(sm_procedure_writer *w, const sm_task *task);
 
+/* indexed.c: DYNAMIC_SLICE, DYNAMIC_UPDATE, GATHER and SCATTER. */
+
+/* Whether the device holds all that the indices may point to. */
+bool sm_can_inline_indexed(const sm_call *call);
+
+/* Whether the call's result must be a slot that stays in memory. */
+bool sm_updates_in_memory(const sm_procedure_writer *w, const sm_call *call);
+void sm_inline_indexed(sm_procedure_writer *w, const sm_call *call);
+
 /* arithmetic.c: FUSION or an elementwise op, REDUCE or REDUCE_TILE, and DOT. */
 
 typedef void sm_inline_kernel(sm_registers *r, const sm_call *call, sm_lane *const *operands,
                               sm_lane **results);
 sm_inline_kernel sm_inline_fusion, sm_inline_reduce, sm_inline_dot;
+
+/* Applies a scalar function to tensors of one box. `outputs` may be `inputs`. */
+void sm_apply_in_registers(sm_registers *r, const sm_region *function, const sm_box *box,
+                           sm_lane *const *inputs, sm_lane **outputs);
 
 /* control.c */
 

@@ -83,8 +83,20 @@ static const comparator comparators[] = {
     {PAIRS "less = pred[] compare(i, j), direction=LT\n same = pred[] compare(i, j), direction=EQ\n"
            "more = pred[] compare(a, b), direction=GT\n"
            "ROOT r = pred[] select(same, more, less)",
+     y_then_x_down, true, false},
+    {PAIRS "ROOT r = pred[] compare(a, b), direction=GE", descending, true, false},
+    {PAIRS "up = pred[] compare(j, i), direction=GE\n same = pred[] compare(i, j), direction=EQ\n"
+           "less = pred[] compare(b, a), direction=GE\n bad = pred[] and(less, same)\n"
+           "good = pred[] not(bad)\n ROOT r = pred[] and(good, up)",
+     y_then_x_down, true, false},
+    {PAIRS "less = pred[] compare(a, b), direction=LT\n odd = pred[] compare(b, b), direction=NE\n"
+           "plain = pred[] compare(a, a), direction=EQ\n last = pred[] and(odd, plain)\n"
+           "ROOT r = pred[] or(last, less)",
+     ascending, true, true},
+    {PAIRS "same = pred[] compare(i, j), direction=EQ\n gap = s32[] subtract(i, j)\n"
+           "zero = s32[] constant(0)\n less = pred[] compare(gap, zero), direction=LT\n"
+           "more = pred[] compare(a, b), direction=GT\n ROOT r = pred[] select(same, more, less)",
      y_then_x_down, false, false},
-    {PAIRS "ROOT r = pred[] compare(a, b), direction=GE", descending, false, false},
 };
 
 static int compare_stably(const void *a, const void *b, void *context)

@@ -1,11 +1,12 @@
 /* SORT. Blocks of lines are copied to dense arrays, where their order is found: by radix sort if
- * the comparator has keys, and otherwise by a sorting network, which compares many pairs at once.
- */
+ * the comparator has keys, and otherwise by a generated merge sort. Where that does not pay, a
+ * sorting network lets the interpreter compare many pairs at once. */
 #include <inttypes.h>
 
 #include "exec/kernels/structured/function.h"
 #include "exec/kernels/structured/kernels.h"
 #include "exec/kernels/structured/parallel.h"
+#include "exec/kernels/structured/sort/merge_sort.h"
 #include "exec/kernels/structured/sort/sort_keys.h"
 #include "exec/kernels/structured/views.h"
 
@@ -24,7 +25,8 @@ typedef uint64_t item;
 typedef struct {
     sm_function function; /* the words, or else the comparator */
     bool has_words;
-    int order[SM_MAX_RANK]; /* the sorted dimension last */
+    const sm_compiled *merge; /* or NULL */
+    int order[SM_MAX_RANK];   /* the sorted dimension last */
     int64_t length;
     sm_blocks lines;
     /* In a thread's scratch. The arrays are copies of the operands. */
@@ -115,20 +117,62 @@ static const uint32_t *compute_word(const sort_block *block, int wanted)
     return word;
 }
 
+/* Sorts a run of items by their words. If further words follow, it then replaces each word by the
+ * place where its ties begin, and gives whether there are any. */
+static bool sort_run(const sort_block *block, sm_span run, item *spare, bool is_last)
+{
+    item *items = block->items;
+    const int64_t count = sm_span_length(run);
+    if (count <= SHORT_LINE)
+        counting_sort(items + run.start, count);
+    else
+        radix_sort(items + run.start, spare, count);
+    bool has_ties = false;
+    item previous = ~(item)0, label = 0;
+    for (int64_t i = run.start; !is_last && i < run.stop; i++) {
+        const bool ties = items[i] >> 32 == previous;
+        has_ties |= ties;
+        previous = items[i] >> 32;
+        label = ties ? label : (item)i;
+        items[i] = label << 32 | (uint32_t)items[i];
+    }
+    return has_ties;
+}
+
+/* The items from `start` on that word `w` must tell apart: a line, or ties in the words before. */
+static sm_span run_at(const sort_block *block, int w, int64_t start)
+{
+    int64_t stop = start + (w == 0 ? block->sort->length : 1);
+    while (w > 0 && stop < block->elements && block->items[stop] >> 32 == (item)start)
+        stop++;
+    return (sm_span){start, stop};
+}
+
+/* Later words only break ties, so a 64-bit key costs little more than a 32-bit one. The words take
+ * half of the spare array, so a run that needs more than the other half waits until they are used.
+ */
 static void order_by_words(const sort_block *block)
 {
-    int64_t length = block->sort->length;
-    for (int w = block->sort->function.output_count - 1; w >= 0; w--) {
+    const int words = block->sort->function.output_count;
+    const int64_t half = block->elements / 2;
+    bool has_ties = true;
+    for (int w = 0; w < words && has_ties; w++) {
         const uint32_t *word = compute_word(block, w);
-        for (int64_t i = 0; i < block->elements; i++) {
-            uint32_t position = (uint32_t)block->items[i];
-            block->items[i] = (item)word[position] << 32 | position;
-        }
-        for (int64_t start = 0; start < block->elements; start += length)
-            if (length <= SHORT_LINE)
-                counting_sort(block->items + start, length);
+        sm_span waiting = {0};
+        has_ties = false;
+        for (sm_span run = {0}; run.stop < block->elements;) {
+            run = run_at(block, w, run.stop);
+            if (sm_span_length(run) == 1)
+                continue;
+            for (item *at = block->items + run.start; at < block->items + run.stop; at++)
+                *at = (item)word[(uint32_t)*at] << 32 | (uint32_t)*at;
+            if (sm_span_length(run) > half)
+                waiting = run;
             else
-                radix_sort(block->items + start, block->spare, length);
+                has_ties |=
+                    sort_run(block, run, block->spare + block->elements - half, w == words - 1);
+        }
+        has_ties |= sort_run(block, waiting, block->spare, w == words - 1);
     }
 }
 
@@ -197,6 +241,16 @@ static void order_by_network(const sort_block *block)
     }
 }
 
+static void order_by_merging(const sort_block *block)
+{
+    const sort_state *sort = block->sort;
+    void **arrays = sm_function_arrays(&sort->function, block->scratch);
+    for (int i = 0; i < sort->function.input_count / 2; i++)
+        arrays[i] = array_of(block, i);
+    for (int64_t start = 0; start < block->elements; start += sort->length)
+        sm_merge_sort(sort->merge, arrays, block->items + start, block->spare, sort->length);
+}
+
 /* The given lines of `view`, with the sorted dimension last. */
 static sm_view lines_of(const sort_state *sort, const sm_view *view, sm_box lines)
 {
@@ -220,7 +274,9 @@ static void sort_blocks(const void *state, const sm_call *call, sm_span indices,
         }
         for (int64_t i = 0; i < block.elements; i++)
             block.items[i] = (item)i;
-        (sort->has_words ? order_by_words : order_by_network)(&block);
+        (sort->has_words ? order_by_words
+         : sort->merge   ? order_by_merging
+                         : order_by_network)(&block);
         for (int i = 0; i < call->node->operand_count; i++) {
             sm_view part = lines_of(sort, &call->results[i], lines);
             sm_view dense = sm_view_dense(part.type, &part.box, block.spare);
@@ -272,6 +328,10 @@ sm_status sm_prepare_sort(sm_arena *arena, const sm_call *call, sm_kernel *out, 
     sort->has_words = words != NULL;
     SM_TRY(sm_function_compile(arena, words ? words : node->regions[0], call->cpu->isa,
                                words ? SM_FUNCTION_BLOCK : 2 * PAIRS, &sort->function, err));
+    if (words)
+        sm_function_generate(arena, &sort->function, call, (double)sm_box_elements(&x->box));
+    else
+        sort->merge = sm_generate_merge(arena, call);
     sm_parallel job = plan_job(arena, sort, call);
     *out = sm_parallel_kernel(arena, &job, sort, call->cpu);
     return SM_OK;
