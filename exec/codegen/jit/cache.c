@@ -86,7 +86,9 @@ static int find_path(char path[PATH_MAX])
         return *own && snprintf(path, PATH_MAX, "%s", own) < PATH_MAX ? 0 : -1;
     if (shared && *shared == '/')
         return snprintf(path, PATH_MAX, "%s/shardmill/code", shared) < PATH_MAX ? 0 : -1;
-    if (home && *home == '/' &&
+    /* Under sudo, the home may be another user's. */
+    struct stat status;
+    if (home && *home == '/' && stat(home, &status) == 0 && status.st_uid == geteuid() &&
         snprintf(path, PATH_MAX, "%s/.cache/shardmill/code", home) < PATH_MAX)
         return (int)strlen(home);
     return -1;
