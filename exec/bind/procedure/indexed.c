@@ -128,7 +128,7 @@ static window find_slice(sm_procedure_writer *w, const sm_call *call, const sm_p
 static void inline_slice(sm_procedure_writer *w, const sm_call *call)
 {
     const sm_node *node = call->node;
-    sm_lane *starts[SM_MAX_RANK];
+    sm_lane **starts = SM_NEW(w->arena, sm_lane *, SM_MAX_RANK);
     for (int d = 0, rank = call->results->box.rank; d < rank; d++)
         starts[d] = read_operand(w, call, node->operand_count - rank + d);
     if (node->op == SM_OP_DYNAMIC_UPDATE) {

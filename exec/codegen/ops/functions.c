@@ -145,7 +145,7 @@ value sm_code_scalar_maths(sm_code *code, sm_op op, const value *xs)
     value operands[] = {xs[0], xs[count - 1]};
     const int lanes = sm_code_match_lanes(code, operands, count);
     const sm_type type = xs[0].type;
-    sm_code_pointer places[2];
+    sm_code_pointer places[2] = {0};
     for (int i = 0; i < count; i++) {
         places[i] = sm_code_stack(code, (int64_t)lanes * sm_type_size(type));
         sm_code_store_at(code, places[i], operands[i]);
