@@ -70,7 +70,7 @@ static sm_status prepare_kernel(sm_arena *arena, sm_bands *b, const sm_task *tas
                           &b->cpu};
     SM_TRY(task->prepare(arena, &call, &out->kernel, err));
     b->thread_bytes =
-        sm_max(b->thread_bytes, b->views_bytes + sm_round_up(out->kernel.scratch_bytes, 64));
+        sm_max(b->thread_bytes, sm_scratch_pitch(b->views_bytes + out->kernel.scratch_bytes));
     return SM_OK;
 }
 

@@ -185,7 +185,7 @@ void sm_bind_teams(const sm_binder *b, const sm_bound_region *body)
     int64_t end = 0;
     for (int t = 0; t < x->team_count; t++) {
         x->teams[t].scratch_offset = end;
-        end += sm_round_up(x->teams[t].scratch_bytes, SM_CACHE_LINE);
+        end += sm_scratch_pitch(x->teams[t].scratch_bytes);
     }
     x->scratch_bytes = sm_max(x->scratch_bytes, end);
 }

@@ -3,6 +3,8 @@
 
 #include <inttypes.h>
 
+#include "exec/runtime/pool.h"
+
 /* No process has memory from this address on, so constants never seem to overlap a slot. */
 #define UNMAPPED_ADDRESS ((uintptr_t)1 << 60)
 
@@ -31,8 +33,8 @@ sm_status sm_slots_create(sm_arena *arena, const sm_memory_plan *memory, int dev
                        "this rank needs %d x %" PRId64
                        " bytes for its devices, which the system will not give; use more hosts",
                        device_count, each);
-    const int64_t stride =
-        sm_span_length(memory->temporaries) + sm_span_length(memory->offloaded_temporaries);
+    const int64_t stride = sm_scratch_pitch(sm_span_length(memory->temporaries) +
+                                            sm_span_length(memory->offloaded_temporaries));
     const size_t devices = (size_t)device_count,
                  regions = devices * (size_t)memory->allocations.count;
     char *address = (char *)UNMAPPED_ADDRESS; /* NOLINT(performance-no-int-to-ptr) */

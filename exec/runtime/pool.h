@@ -6,6 +6,14 @@
 
 typedef struct sm_pool sm_pool;
 
+/* Processors prefetch anywhere within a page, so two threads that keep writing to one page take
+ * cache lines from each other. This gives the distance to keep between their scratches. */
+static inline int64_t sm_scratch_pitch(int64_t bytes)
+{
+    enum { PAGE_BYTES = 4096 };
+    return bytes ? (bytes + 63) / 64 * 64 + PAGE_BYTES : 0;
+}
+
 /* `threads` includes the caller. They are bound through `topology` unless it is NULL, and end with
  * the arena. */
 sm_status sm_pool_create(sm_arena *arena, int threads, const sm_topology *topology, sm_pool **out,
