@@ -95,7 +95,7 @@ void draw_scan(generator *g)
 {
     scan s = {g, 2 + draw(g, 3), NULL};
     sketch node = sketch_of(g, SM_OP_WHILE, number(&s, 0), made_small(g, pick(g, NO_COMPLEX, 0)));
-    sm_value *sources[2];
+    sm_value *sources[2] = {0};
     for (int64_t i = 0, count = 1 + draw(g, 2); i < count; i++) {
         sm_shape shape = draw_shape(g, draw_type(g, NO_COMPLEX), 1 + (int)draw(g, 3));
         shape.dim[0] = s.trips * (1 + one_in(g, 4));
