@@ -2,6 +2,7 @@
 #include "partition/nests/factors.h"
 
 #include "partition/memory/storage.h"
+#include "partition/nests/convolutions.h"
 
 /* The position of `dim` among the dimensions that are in neither list. */
 static int position_without(int dim, sm_ints first, sm_ints second)
@@ -117,6 +118,8 @@ int sm_followed_factor(const sm_node *node, int operand, int dim)
         return reshape_factor(node, dim);
     case SM_OP_REDUCE:
         return reduce_factor(node, dim);
+    case SM_OP_CONVOLUTION:
+        return sm_convolution_factor(node, operand, dim);
     case SM_OP_DOT:
         return dot_factor(node, operand, dim);
     case SM_OP_GATHER:
@@ -142,6 +145,8 @@ sm_nest_factors sm_nest_factors_of(const sm_node *node)
         sm_attr_list(node, node->op == SM_OP_REDUCE ? SM_ATTR_DIMENSIONS : SM_ATTR_LHS_CONTRACTING);
     for (int i = 0; i < reduced.count; i++)
         factors.split[factors.count++] = node->operands[0]->placement->dim[reduced.at[i]];
+    if (node->op == SM_OP_CONVOLUTION)
+        sm_add_convolution_factors(node, &factors);
     for (int f = 0; f < factors.count; f++)
         factors.unrolled |= (uint32_t)(factors.split[f]->extent == 1) << f;
     return factors;
@@ -203,6 +208,8 @@ static bool has_supported_form(const sm_node *node)
     case SM_OP_DOT:
         return node->operand_count == 2 && sm_type_bits(type) >= 32 &&
                node->operands[0]->shape.type == type && node->operands[1]->shape.type == type;
+    case SM_OP_CONVOLUTION:
+        return sm_convolves_planes(node);
     case SM_OP_GATHER:
         return holds_its_windows(node);
     case SM_OP_SCATTER:

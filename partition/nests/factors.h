@@ -10,7 +10,7 @@ enum {
     SM_LONGEST_UNROLLED = 32,
     /* These two stand in place of a factor's or a loop's number. */
     SM_UNROLLED = -1, /* each index is a constant in the code */
-    SM_LOOKED_UP = -2 /* the index of a gather's or a scatter's table, which depends on data */
+    SM_LOOKED_UP = -2 /* the index of a table, which depends on data or on two factors */
 };
 
 /* The loops of one node. The first `kept` are the dimensions of its result, or of a scatter's
@@ -29,13 +29,16 @@ int sm_followed_factor(const sm_node *node, int operand, int dim);
 /* The factor that runs along a dimension of a table within each window, or -1. */
 int sm_window_factor(const sm_node *node, int dim);
 
-/* Whether the operand is the table of a gather or a scatter, which must be in memory. */
+/* Whether the operand is the table of a gather or a scatter or the input of a convolution, which
+ * must be in memory. */
 static inline bool sm_is_table(const sm_node *node, int operand)
 {
-    return operand == 0 && (node->op == SM_OP_GATHER || node->op == SM_OP_SCATTER);
+    return operand == 0 &&
+           (node->op == SM_OP_GATHER || node->op == SM_OP_SCATTER || node->op == SM_OP_CONVOLUTION);
 }
 
-/* Whether a nest can compute the node. No tile of its values is empty then. */
+/* Whether a nest can compute the node, once a convolution's padding is split off. No tile of its
+ * values is empty then. */
 bool sm_can_nest(const sm_node *node);
 
 /* The product of the lengths of a range of factors, on the device that has most. */

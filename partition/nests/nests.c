@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <math.h>
 
+#include "partition/nests/convolutions.h"
 #include "partition/nests/node.h"
 #include "partition/nests/traits.h"
 #include "partition/uses.h"
@@ -280,6 +281,11 @@ static double trips_around(const sm_node *node)
     return trips;
 }
 
+static bool is_enough_work(const sm_node *node, double elements)
+{
+    return elements >= FEWEST_ELEMENTS && elements * trips_around(node) >= FEWEST_IN_ALL_TRIPS;
+}
+
 static bool is_worthwhile(const former *f)
 {
     bool gains = false;
@@ -289,9 +295,7 @@ static bool is_worthwhile(const former *f)
         gains |= exceeds_fusion(f, member);
         elements = fmax(elements, sm_factor_elements(&member->factors, 0, member->factors.count));
     }
-    return gains && (f->group.any_size ||
-                     (elements >= FEWEST_ELEMENTS &&
-                      elements * trips_around(f->group.members[0].node) >= FEWEST_IN_ALL_TRIPS));
+    return gains && (f->group.any_size || is_enough_work(f->group.members[0].node, elements));
 }
 
 static void commit(former *f)
@@ -394,9 +398,33 @@ static void form_in_region(former *f, sm_region *region)
     place_nests(f, region);
 }
 
+static bool needs_padded_input(const sm_node *node, bool any_size)
+{
+    if (node->op != SM_OP_CONVOLUTION || !sm_convolution_pads(node) || !sm_can_nest(node))
+        return false;
+    const sm_nest_factors factors = sm_nest_factors_of(node);
+    return any_size || is_enough_work(node, sm_factor_elements(&factors, 0, factors.count));
+}
+
+static void pad_inputs(sm_arena *arena, sm_devices *devices, sm_graph *plan, sm_region *region,
+                       bool any_size)
+{
+    const int count = region->nodes.count;
+    sm_node **nodes = SM_COPY(arena, region->nodes.at, count);
+    region->nodes.count = 0;
+    for (sm_node **node = nodes; node < nodes + count; node++) {
+        for (int r = 0; sm_op_is_control((*node)->op) && r < (*node)->region_count; r++)
+            pad_inputs(arena, devices, plan, (*node)->regions[r], any_size);
+        if (needs_padded_input(*node, any_size))
+            sm_split_off_padding(devices, plan, *node);
+        SM_PUSH(plan->arena, region->nodes, *node);
+    }
+}
+
 void sm_form_nests(sm_devices *devices, sm_graph *plan, bool any_size)
 {
     sm_arena *arena = sm_arena_child(plan->arena);
+    pad_inputs(arena, devices, plan, plan->body, any_size);
     former f = {.arena = arena,
                 .plan = plan,
                 .uses = sm_find_uses(arena, plan),

@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "partition/memory/storage.h"
-#include "partition/nests/factors.h"
+#include "partition/nests/convolutions.h"
 
 enum {
     SHORT_SUM = 4,      /* a dot with so few terms is a few multiplications, whatever its size */
@@ -127,6 +127,8 @@ static bool is_wanted(const finder *f, const sm_node *node)
         return wants_view(f, node);
     if (node->op == SM_OP_DOT)
         return f->any_size || wants_dot(f, node);
+    if (node->op == SM_OP_CONVOLUTION)
+        return !sm_convolution_pads(node);
     if (node->op == SM_OP_CONCATENATE)
         return f->any_size || !unrolls_long_row(node);
     return node->op == SM_OP_GATHER || node->op == SM_OP_SCATTER || !reads_patches(f, node);

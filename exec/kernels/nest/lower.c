@@ -223,20 +223,48 @@ static sm_term *counted(const lowering *l, const sm_node *iota, const sm_coordin
         l->nest.terms, sm_term_index(l->nest.terms, narrow ? SM_S32 : SM_S64, &index), shape->type);
 }
 
-/* Adds a term of a reduction or a dot to `total`, which is NULL at first. */
+/* The element of a convolution's input that a tap meets at a position. */
+static sm_term *under_tap(lowering *l, const sm_node *node, const sm_coordinate *at)
+{
+    enum { FIRST_SPATIAL = 2 };
+    const int input = node->operands[0]->index;
+    const sm_view *view = &l->nest.call->operands[input];
+    sm_affine place = {0};
+    for (int role = 0; role < view->box.rank; role++) {
+        const int d = (int)sm_attr_list(node, SM_ATTR_INPUT_DIMS).at[role],
+                  i = role - FIRST_SPATIAL;
+        const int64_t stride = view->stride[d];
+        place.offset -= view->box.span[d].start * stride;
+        if (i < 0) {
+            sm_add_coordinate(&l->nest, &place, at[sm_followed_factor(node, 0, d)], 0, stride);
+            continue;
+        }
+        const int tap =
+            sm_followed_factor(node, 1, (int)sm_attr_list(node, SM_ATTR_KERNEL_DIMS).at[role]);
+        sm_add_coordinate(&l->nest, &place, at[sm_attr_list(node, SM_ATTR_OUTPUT_DIMS).at[role]], 0,
+                          sm_attr_list(node, SM_ATTR_STRIDES).at[i] * stride);
+        sm_add_coordinate(&l->nest, &place, at[tap], 0,
+                          sm_attr_list(node, SM_ATTR_WINDOW_DILATIONS).at[i] * stride);
+    }
+    return sm_term_load(l->nest.terms, l->nest.call, input, &place, NULL);
+}
+
+/* Adds a term of a reduction or a product to `total`, which is NULL at first. */
 static sm_term *add_term(lowering *l, const sm_node *node, sm_monoid monoid,
                          const sm_coordinate *at, sm_term *total)
 {
     sm_terms *terms = l->nest.terms;
-    sm_term *x = operand_at(l, node, 0, at);
-    if (node->op == SM_OP_DOT) {
-        sm_term *y = operand_at(l, node, 1, at);
-        if (total && sm_type_kind(x->type) == SM_KIND_REAL)
+    const sm_type wide = sm_code_wide_type(node->results[0]->shape.type);
+    sm_term *x = sm_term_convert(
+        terms, node->op == SM_OP_CONVOLUTION ? under_tap(l, node, at) : operand_at(l, node, 0, at),
+        wide);
+    if (node->op != SM_OP_REDUCE) {
+        sm_term *y = sm_term_convert(terms, operand_at(l, node, 1, at), wide);
+        if (total && sm_type_kind(wide) == SM_KIND_REAL)
             return sm_term_op(terms, SM_OP_FMA, x, y, total);
         x = sm_term_op(terms, SM_OP_MULTIPLY, x, y, NULL);
     }
-    x = sm_term_convert(terms, x, sm_code_wide_type(x->type));
-    return total ? sm_term_op(terms, sm_lane_monoid_op(monoid, x->type), total, x, NULL) : x;
+    return total ? sm_term_op(terms, sm_lane_monoid_op(monoid, wide), total, x, NULL) : x;
 }
 
 static sm_term *reduced_by_monoid(lowering *l, const sm_node *node, sm_monoid monoid,
@@ -337,6 +365,7 @@ static sm_term *computed(lowering *l, const sm_value *value, const sm_coordinate
     case SM_OP_GATHER:
         return gathered(l, node, at);
     case SM_OP_DOT:
+    case SM_OP_CONVOLUTION:
         return reduced_by_monoid(l, node, SM_SUM, at, count);
     case SM_OP_REDUCE:
         return sm_region_monoid(node->regions[0])

@@ -1,5 +1,5 @@
 /* Steps of the forms that loop nests take: totals that are used again along their rows, short
- * dimensions that are taken apart and stacked again, and rolls. */
+ * dimensions that are taken apart and stacked again, rolls, and convolutions of single planes. */
 #include "tests/support/random/generator.h"
 
 static sm_value *combined(generator *g, sm_value *x, sm_value *y)
@@ -119,4 +119,38 @@ void step_restack(generator *g)
     }
     if (sm_shape_elements(&x->shape))
         offer(g, joined(g, parts, count, dim));
+}
+
+/* A depthwise convolution, the gradient of its filter, or a filter with very few features. */
+void step_planes(generator *g)
+{
+    sm_value *x = pick(g, SM_ON_REAL, 3);
+    const int rank = x->shape.rank, spatial = rank - 2, grouped = (int)draw(g, 3) - 1;
+    const int64_t groups = grouped < 0 ? 1 : x->shape.dim[grouped];
+    int64_t in_order[SM_MAX_RANK];
+    sm_shape filter = x->shape;
+    filter.dim[0] = grouped < 0 ? 1 + draw(g, 2) : groups;
+    filter.dim[1] = grouped == 1 ? 1 : x->shape.dim[1];
+    for (int d = 0; d < rank; d++) {
+        in_order[d] = d;
+        filter.dim[d] = d < 2 ? filter.dim[d] : 1 + draw(g, sm_min(x->shape.dim[d], 9));
+    }
+    if (!sm_shape_elements(&x->shape))
+        return;
+    sketch node = sketch_of(g, SM_OP_CONVOLUTION, x, operand_like(g, &filter));
+    static const sm_attr_key orders[] = {SM_ATTR_INPUT_DIMS, SM_ATTR_KERNEL_DIMS,
+                                         SM_ATTR_OUTPUT_DIMS};
+    static const sm_attr_key steps[] = {SM_ATTR_STRIDES, SM_ATTR_BASE_DILATIONS,
+                                        SM_ATTR_WINDOW_DILATIONS};
+    for (int i = 0; i < SM_COUNT(orders); i++) {
+        set_attr(g, &node, orders[i], (sm_ints){in_order, rank});
+        set_attr(g, &node, steps[i], draw_list(g, spatial, 1, 2));
+    }
+    set_attr(g, &node, SM_ATTR_WINDOW_SIZES, (sm_ints){filter.dim + 2, spatial});
+    set_attr(g, &node, SM_ATTR_PAD_LOW, draw_list(g, spatial, -1, 3));
+    set_attr(g, &node, SM_ATTR_PAD_HIGH, draw_list(g, spatial, -1, 3));
+    set_attr(g, &node, SM_ATTR_BATCH_GROUPS, SM_INTS(grouped == 0 ? groups : 1));
+    set_attr(g, &node, SM_ATTR_FEATURE_GROUPS, SM_INTS(grouped == 1 ? groups : 1));
+    node.terms = (double)sm_shape_elements(&filter) / (double)filter.dim[0];
+    build_and_offer(g, &node);
 }
