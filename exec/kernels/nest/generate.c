@@ -282,7 +282,14 @@ static void accumulate(const generator *g, const sm_term *reduce)
 {
     const sm_code_variable total = g->totals[reduce->id][0];
     const int lanes = lanes_of(g, reduce->loops | reduce->reduced);
-    sm_code_value x = sm_code_splat(g->code, g->values[reduce->in[0]->id], lanes);
+    const sm_term *term = reduce->in[0];
+    if (lanes == total.lanes && reduce->monoid == SM_SUM && sm_term_is_product(term)) {
+        sm_code_set(g->code, total,
+                    sm_code_fma(g->code, g->values[term->in[0]->id], g->values[term->in[1]->id],
+                                sm_code_get(g->code, total)));
+        return;
+    }
+    sm_code_value x = sm_code_splat(g->code, g->values[term->id], lanes);
     if (lanes < total.lanes)
         x = sm_code_concatenate(
             g->code, (sm_code_value[]){x, identity_of(g, reduce, total.lanes - lanes)}, 2);

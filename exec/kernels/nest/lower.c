@@ -262,7 +262,7 @@ static sm_term *add_term(lowering *l, const sm_node *node, sm_monoid monoid,
         sm_term *y = sm_term_convert(terms, operand_at(l, node, 1, at), wide);
         if (total && sm_type_kind(wide) == SM_KIND_REAL)
             return sm_term_op(terms, SM_OP_FMA, x, y, total);
-        x = sm_term_op(terms, SM_OP_MULTIPLY, x, y, NULL);
+        x = sm_term_product(terms, x, y);
     }
     return total ? sm_term_op(terms, sm_lane_monoid_op(monoid, wide), total, x, NULL) : x;
 }

@@ -12,6 +12,7 @@ enum { LEAST_KEPT_COST = 10, MAX_BUFFERS_ELEMENTS = 1 << 19, LINE = 64 };
 typedef struct {
     bool available;
     int visit, round;
+    int depth;                /* the longest chain of terms that leads to it */
     int cost;                 /* of computing it again, with the terms that it shares loops with */
     const sm_nest_body *home; /* where it was computed last */
     sm_nest_step *step;
@@ -75,7 +76,7 @@ static sm_row_buffer *find_buffer(scheduler *s, const sm_term *term, const sm_ne
 {
     term_facts *facts = &s->facts[term->id];
     if (facts->packed || !facts->home || facts->home->bound != body->bound ||
-        facts->cost < LEAST_KEPT_COST || term->reducer)
+        facts->cost < LEAST_KEPT_COST || term->reducer || sm_term_is_product(term))
         return facts->packed;
     const sm_loop_set outer = common_outer(facts->home, body)->bound;
     if (!facts->step->buffer)
@@ -107,9 +108,14 @@ static int visit(scheduler *s, sm_term *term, const sm_nest_body *body, needed_t
 static int visit_inputs(scheduler *s, const sm_term *term, const sm_nest_body *body,
                         needed_terms *needed)
 {
-    int round = 0;
+    /* The deepest input goes first, so that the others need no registers meanwhile. */
+    int round = 0, deepest = 0;
+    for (int i = 1; i < term->in_count; i++)
+        deepest =
+            s->facts[term->in[i]->id].depth > s->facts[term->in[deepest]->id].depth ? i : deepest;
     for (int i = 0; i < term->in_count; i++)
-        round = (int)sm_max(round, visit(s, term->in[i], body, needed));
+        round =
+            (int)sm_max(round, visit(s, term->in[(deepest + i) % term->in_count], body, needed));
     return round;
 }
 
@@ -249,8 +255,11 @@ static void find_costs(const scheduler *s, const sm_terms *terms)
         const bool slow =
             term->kind == SM_TERM_REDUCE || (term->kind == SM_TERM_LOAD && term->in_count);
         int cost = slow ? LEAST_KEPT_COST : sm_term_cost(term);
-        for (int i = 0; i < term->in_count; i++)
-            cost += term->in[i]->loops == term->loops ? s->facts[term->in[i]->id].cost : 0;
+        for (int i = 0; i < term->in_count; i++) {
+            const term_facts *in = &s->facts[term->in[i]->id];
+            cost += term->in[i]->loops == term->loops ? in->cost : 0;
+            s->facts[t].depth = (int)sm_max(s->facts[t].depth, in->depth + 1);
+        }
         s->facts[t].cost = (int)sm_min(cost, LEAST_KEPT_COST);
     }
 }
@@ -295,7 +304,7 @@ static int live_bytes(const scheduler *s, const sm_nest_body *body, int loop)
  * is too long for it to overlap one step with the next. */
 static int vectors_for_latency(const scheduler *s, int loop)
 {
-    enum { LONG_CHAIN = 30, LARGEST_BODY = 600, CHAINS_IN_FLIGHT = 10 };
+    enum { LONG_CHAIN = 20, LARGEST_BODY = 600, CHAINS_IN_FLIGHT = 10 };
     const sm_term_list *all = &s->out->terms->all;
     int *chain = SM_NEW(s->arena, int, all->count), longest = 0, total = 0;
     for (int t = 0; t < all->count; t++) {

@@ -127,6 +127,17 @@ sm_term *sm_term_op(sm_terms *terms, sm_op op, sm_term *x, sm_term *y, sm_term *
                                    .op = op});
 }
 
+sm_term *sm_term_product(sm_terms *terms, sm_term *x, sm_term *y)
+{
+    return intern(
+        terms, (sm_term){.kind = SM_TERM_OP,
+                         .type = x->type,
+                         .in = (sm_term *[]){x, y},
+                         .in_count = 2,
+                         .op = SM_OP_MULTIPLY,
+                         .monoid = sm_type_kind(x->type) == SM_KIND_REAL ? SM_SUM : SM_NO_MONOID});
+}
+
 /* A comparison with no attributes tests for equality. */
 sm_term *sm_term_equal(sm_terms *terms, sm_term *x, sm_term *y)
 {

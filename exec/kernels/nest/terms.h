@@ -78,6 +78,7 @@ sm_term *sm_term_node(sm_terms *terms, const sm_node *node, sm_term *const *xs);
 /* An op that has no attributes and whose result has the type of its last operand. `z` may be NULL.
  */
 sm_term *sm_term_op(sm_terms *terms, sm_op op, sm_term *x, sm_term *y, sm_term *z);
+sm_term *sm_term_product(sm_terms *terms, sm_term *x, sm_term *y);
 sm_term *sm_term_equal(sm_terms *terms, sm_term *x, sm_term *y);
 sm_term *sm_term_convert(sm_terms *terms, sm_term *x, sm_type type);
 
@@ -105,6 +106,13 @@ static inline sm_term *sm_term_offset(const sm_term *access)
 {
     const int position = access->kind == SM_TERM_STORE;
     return access->in_count > position ? access->in[position] : NULL;
+}
+
+/* Whether the term is a real product within a dot or a convolution, which need not be rounded
+ * before it is added. */
+static inline bool sm_term_is_product(const sm_term *term)
+{
+    return term->kind == SM_TERM_OP && term->monoid == SM_SUM;
 }
 
 /* About how many vector instructions the term takes, apart from its memory accesses. */
