@@ -12,8 +12,8 @@ enum {
     SHORTEST_LOOP = 8, /* some loop must be long enough to fill a vector */
     /* A reduction whose result the nest goes on to use cannot be shared among threads, and one
      * with a general reducer cannot be shared among lanes. The other loops must make up for it. */
-    FEWEST_ROWS = 8,
-    LARGEST_SERIAL_WORK = 1 << 16,
+    FEWEST_ROWS = 16,
+    LARGEST_SERIAL_WORK = 1 << 14,
     LONGEST_COLUMN = 256
 };
 
