@@ -1,6 +1,8 @@
 /* A nest reads a convolution's input from memory, at the sum of a position and a tap. */
 #include "partition/nests/convolutions.h"
 
+#include <assert.h>
+
 #include "ir/emit.h"
 
 /* Positions in the lists INPUT_DIMS and OUTPUT_DIMS, and in KERNEL_DIMS. */
@@ -89,8 +91,11 @@ void sm_add_convolution_factors(const sm_node *node, sm_nest_factors *factors)
     }
     int64_t copies = 1;
     for (int role = results.count - 1; role >= FIRST_SPATIAL; role--) {
-        const int f =
-            taps <= positions ? results.count + role - FILTER_INPUTS : (int)results.at[role];
+        const int64_t f = taps <= positions
+                              ? sm_convolution_factor(
+                                    node, 1, (int)sm_attr_list(node, SM_ATTR_KERNEL_DIMS).at[role])
+                              : results.at[role];
+        assert(f >= 0);
         if (!factors->split[f]->axis &&
             factors->split[f]->longest <= SM_LONGEST_UNROLLED / copies) {
             copies *= sm_max(factors->split[f]->longest, 1);

@@ -83,7 +83,7 @@ static sm_node *copy_member(builder *b, const sm_member *member)
 
 static void add_results(builder *b, const sm_member *member, const sm_node *copy)
 {
-    int64_t loops[SM_MAX_RANK];
+    int64_t loops[SM_MAX_RANK] = {0};
     for (int d = 0; d < member->factors.kept; d++)
         loops[d] = member->loop[d];
     if (copy->op == SM_OP_SCATTER)

@@ -142,7 +142,7 @@ static void choose_vectors(const sm_terms *terms, sm_isa isa, sm_arrangement *a)
     for (int t = 0; t < terms->all.count; t++)
         open &= terms->all.at[t]->reducer ? ~terms->all.at[t]->reduced : open;
     while (open) {
-        int best = -1;
+        int best = __builtin_ctz(open);
         double least = INFINITY;
         for (int loop = 0; loop < terms->loop_count; loop++) {
             const double work = has(open, loop)
@@ -391,7 +391,7 @@ static void choose_split(sm_terms *terms, const sm_call *call, sm_arrangement *a
         position++;
     const int loop = position < a->count ? a->order[position] : -1;
     const double bytes = loop < 0 ? 0 : partial_bytes(terms, call, loop);
-    if (bytes == 0 || bytes > MAX_PARTIAL_BYTES / FEWEST_PARTS)
+    if (bytes == 0 || bytes * FEWEST_PARTS > MAX_PARTIAL_BYTES)
         return;
     const bool by_rows =
         !sm_term_offset(terms->stores.at[terms->stores.count - 1]) && sums_columns(terms, a, loop);

@@ -57,7 +57,8 @@ static bool has_short_rows(const fusion *f, const sm_box *box)
     if (length < 2 || length > SHORT_ROW ||
         length * f->call->node->regions[0]->nodes.count > MOST_OPS)
         return false;
-    bool joins = (f->reduced >> last & 1) == (f->reduced >> (last - 1) & 1);
+    const sm_ints reduced = sm_attr_list(f->call->node, SM_ATTR_DIMENSIONS);
+    bool joins = sm_ints_has(reduced, last) == sm_ints_has(reduced, last - 1);
     for (int i = 0; i < f->call->node->operand_count; i++)
         joins &=
             f->call->operands[i].stride[last - 1] == length * f->call->operands[i].stride[last];
@@ -197,7 +198,7 @@ static void find_position(const sm_node *node, int operand, const sm_coordinate 
 
 static sm_term *operand_at(lowering *l, const sm_node *node, int operand, const sm_coordinate *at)
 {
-    sm_coordinate position[SM_MAX_RANK];
+    sm_coordinate position[SM_MAX_RANK] = {0};
     find_position(node, operand, at, position);
     return element_of(l, node->operands[operand], position);
 }
@@ -313,7 +314,7 @@ static sm_look_up look_up(lowering *l, const sm_node *node, const sm_coordinate 
                           const sm_view *table)
 {
     const int64_t vector = sm_attr_int(node, SM_ATTR_INDEX_VECTOR_DIM);
-    sm_coordinate position[SM_MAX_RANK + 1];
+    sm_coordinate position[SM_MAX_RANK + 1] = {0};
     sm_term *starts[SM_MAX_RANK];
     find_position(node, 1, at, position);
     for (int i = 0; i < sm_attr_list(node, SM_ATTR_INDEX_MAP).count; i++) {

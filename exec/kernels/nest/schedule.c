@@ -285,7 +285,7 @@ static int live_bytes(const scheduler *s, const sm_nest_body *body, int loop)
             if (!last_use[in->id]++ && in->loops >> loop & 1 && in->loops >> body->loop & 1)
                 freed[i] += lane_bytes(in);
         }
-        live += step->kind == SM_NEST_ACCUMULATE ? lane_bytes(step->term) : 0;
+        live += step->term && step->kind == SM_NEST_ACCUMULATE ? lane_bytes(step->term) : 0;
     }
     for (int i = 0; i < body->steps.count; i++) {
         const sm_term *term = body->steps.at[i]->term;

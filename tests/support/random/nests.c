@@ -99,7 +99,7 @@ static sm_value *rolled(generator *g, sm_value *x)
 void step_restack(generator *g)
 {
     enum { MOST_PARTS = 4 };
-    sm_value *x = pick(g, SM_ON_NUMBER, 1), *parts[MOST_PARTS];
+    sm_value *x = pick(g, SM_ON_NUMBER, 1), *parts[MOST_PARTS] = {0};
     const int dim = (int)draw(g, x->shape.rank), count = 1 + (int)draw(g, MOST_PARTS);
     sm_shape component = {.type = x->shape.type}, unit = x->shape;
     unit.dim[dim] = 1;
