@@ -29,12 +29,16 @@ int sm_followed_factor(const sm_node *node, int operand, int dim);
 /* The factor that runs along a dimension of a table within each window, or -1. */
 int sm_window_factor(const sm_node *node, int dim);
 
-/* Whether the operand is the table of a gather or a scatter or the input of a convolution, which
- * must be in memory. */
+/* Whether the operand is the table of a gather or a scatter. */
 static inline bool sm_is_table(const sm_node *node, int operand)
 {
-    return operand == 0 &&
-           (node->op == SM_OP_GATHER || node->op == SM_OP_SCATTER || node->op == SM_OP_CONVOLUTION);
+    return operand == 0 && (node->op == SM_OP_GATHER || node->op == SM_OP_SCATTER);
+}
+
+/* Whether a nest must read the operand from memory, since the node picks its elements freely. */
+static inline bool sm_needs_memory(const sm_node *node, int operand)
+{
+    return sm_is_table(node, operand) || (operand == 0 && node->op == SM_OP_CONVOLUTION);
 }
 
 /* Whether a nest can compute the node, once a convolution's padding is split off. No tile of its

@@ -40,7 +40,8 @@ typedef struct {
 sm_member *sm_member_behind(const sm_nest_group *group, const sm_node *user, int operand)
 {
     const sm_node *producer = user->operands[operand]->node;
-    const int number = producer && !sm_is_table(user, operand) ? group->numbers[producer->id] : 0;
+    const int number =
+        producer && !sm_needs_memory(user, operand) ? group->numbers[producer->id] : 0;
     return number ? &group->members[number - 1] : NULL;
 }
 

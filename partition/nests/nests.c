@@ -67,8 +67,9 @@ static int need_of_use(const former *f, const sm_value *value, const sm_use *use
     if (f->facts[user->id].taken)
         return UNUSED;
     const sm_member *member = member_of(f, user);
-    const int inside =
-        member && (!joins || sm_is_table(user, use->index)) ? facts_of_group(f)->position : UNUSED;
+    const int inside = member && (!joins || sm_needs_memory(user, use->index))
+                           ? facts_of_group(f)->position
+                           : UNUSED;
     if (member && member->role != SM_MEMBER_REPEATED)
         return inside;
     const bool waits = is_view(user) && user->op != SM_OP_BARRIER;
@@ -159,7 +160,7 @@ static void offer_producers(former *f, const sm_node *node)
     for (int i = 0; i < node->operand_count; i++) {
         sm_node *producer = node->operands[i]->node;
         const sm_placement *placement = node->operands[i]->placement;
-        if (!producer || producer->parent != node->parent || sm_is_table(node, i) ||
+        if (!producer || producer->parent != node->parent || sm_needs_memory(node, i) ||
             producer->op == SM_OP_SCATTER || !f->traits[producer->id].wanted ||
             f->facts[producer->id].offered_in == f->attempt ||
             f->facts[producer->id].barred_from == last || placement->manual != like->manual ||
@@ -257,7 +258,7 @@ static bool has_short_windows(const sm_member *member)
 static bool exceeds_fusion(const former *f, const sm_member *member)
 {
     const sm_node *node = member->node;
-    if (sm_is_table(node, 0))
+    if (sm_needs_memory(node, 0))
         return f->group.count > 1 || has_short_windows(member);
     if (node->op == SM_OP_REDUCE)
         return member != f->group.members ||

@@ -180,7 +180,7 @@ bool sm_nest_is_shift_invariant(const sm_node *nest)
     const sm_region *region = nest->regions[0];
     for (int n = 0; n < region->nodes.count; n++) {
         const sm_node *node = region->nodes.at[n];
-        if (node->op == SM_OP_IOTA || sm_is_table(node, 0))
+        if (node->op == SM_OP_IOTA || sm_needs_memory(node, 0))
             return false;
     }
     return true;

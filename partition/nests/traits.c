@@ -26,7 +26,7 @@ static const sm_nest_traits *traits_behind(const finder *f, const sm_node *node,
 {
     const sm_node *producer = node->operands[operand]->node;
     const bool joins = producer && producer->parent == node->parent &&
-                       producer->op != SM_OP_SCATTER && !sm_is_table(node, operand) &&
+                       producer->op != SM_OP_SCATTER && !sm_needs_memory(node, operand) &&
                        f->traits[producer->id].wanted;
     return joins ? &f->traits[producer->id] : NULL;
 }

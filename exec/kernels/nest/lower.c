@@ -86,7 +86,9 @@ static void store_output(const fusion *f, int result, sm_term **const *outputs)
     const sm_view *view = &f->call->results[result];
     const sm_type wide = sm_code_wide_type(view->type);
     const int together =
-        monoid && f->unrolled >= 0 && f->reduced >> f->unrolled & 1 ? f->copies : 1;
+        monoid && sm_ints_has(sm_attr_list(f->call->node, SM_ATTR_DIMENSIONS), f->unrolled)
+            ? f->copies
+            : 1;
     for (int copy = 0; copy < f->copies; copy += together) {
         const sm_affine at = along_dimensions(f, view, monoid ? f->reduced : 0, copy);
         sm_term *x = outputs[copy][result];

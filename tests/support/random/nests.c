@@ -94,35 +94,8 @@ static sm_value *rolled(generator *g, sm_value *x)
     return x;
 }
 
-/* Takes components of x, combines or rolls each, and stacks them, as a cross product or a lattice's
- * streaming does. */
-void step_restack(generator *g)
-{
-    enum { MOST_PARTS = 4 };
-    sm_value *x = pick(g, SM_ON_NUMBER, 1), *parts[MOST_PARTS] = {0};
-    const int dim = (int)draw(g, x->shape.rank), count = 1 + (int)draw(g, MOST_PARTS);
-    sm_shape component = {.type = x->shape.type}, unit = x->shape;
-    unit.dim[dim] = 1;
-    for (int d = 0; d < x->shape.rank; d++)
-        if (d != dim)
-            component.dim[component.rank++] = x->shape.dim[d];
-    for (int i = 0; i < count && sm_shape_elements(&x->shape); i++) {
-        sm_value *taken[2];
-        for (int k = 0; k < SM_COUNT(taken); k++) {
-            const int64_t at = draw(g, x->shape.dim[dim]);
-            taken[k] = like(
-                g, sm_emit_reshape(&g->emit, part_of(g, x, dim, (sm_span){at, at + 1}), &component),
-                x);
-        }
-        sm_value *part = one_in(g, 3) ? rolled(g, taken[0]) : combined(g, taken[0], taken[1]);
-        parts[i] = part ? like(g, sm_emit_reshape(&g->emit, part, &unit), part) : NULL;
-    }
-    if (sm_shape_elements(&x->shape))
-        offer(g, joined(g, parts, count, dim));
-}
-
 /* A depthwise convolution, the gradient of its filter, or a filter with very few features. */
-void step_planes(generator *g)
+static void convolve_planes(generator *g)
 {
     sm_value *x = pick(g, SM_ON_REAL, 3);
     const int rank = x->shape.rank, spatial = rank - 2, grouped = (int)draw(g, 3) - 1;
@@ -153,4 +126,37 @@ void step_planes(generator *g)
     set_attr(g, &node, SM_ATTR_FEATURE_GROUPS, SM_INTS(grouped == 1 ? groups : 1));
     node.terms = (double)sm_shape_elements(&filter) / (double)filter.dim[0];
     build_and_offer(g, &node);
+}
+
+/* Takes components of x, combines or rolls each, and stacks them, as a cross product or a lattice's
+ * streaming does. */
+static void restack(generator *g)
+{
+    enum { MOST_PARTS = 4 };
+    sm_value *x = pick(g, SM_ON_NUMBER, 1), *parts[MOST_PARTS] = {0};
+    const int dim = (int)draw(g, x->shape.rank), count = 1 + (int)draw(g, MOST_PARTS);
+    sm_shape component = {.type = x->shape.type}, unit = x->shape;
+    unit.dim[dim] = 1;
+    for (int d = 0; d < x->shape.rank; d++)
+        if (d != dim)
+            component.dim[component.rank++] = x->shape.dim[d];
+    for (int i = 0; i < count && sm_shape_elements(&x->shape); i++) {
+        sm_value *taken[2];
+        for (int k = 0; k < SM_COUNT(taken); k++) {
+            const int64_t at = draw(g, x->shape.dim[dim]);
+            taken[k] = like(
+                g, sm_emit_reshape(&g->emit, part_of(g, x, dim, (sm_span){at, at + 1}), &component),
+                x);
+        }
+        sm_value *part = one_in(g, 3) ? rolled(g, taken[0]) : combined(g, taken[0], taken[1]);
+        parts[i] = part ? like(g, sm_emit_reshape(&g->emit, part, &unit), part) : NULL;
+    }
+    if (sm_shape_elements(&x->shape))
+        offer(g, joined(g, parts, count, dim));
+}
+
+/* The two forms that unroll short dimensions. */
+void step_restack(generator *g)
+{
+    (one_in(g, 3) ? convolve_planes : restack)(g);
 }
