@@ -44,6 +44,13 @@ int64_t sm_solve_size(sm_arena *arena, const sm_node *node, int lanes)
     return routine == sm_run_getrf ? vectors * (2 * n * n * n + 4 * n * n) : 0;
 }
 
+bool sm_has_whole_matrices(const sm_call *call)
+{
+    const sm_box *a = &call->operands->box;
+    const int64_t n = call->node->operands[0]->shape.dim[a->rank - 1];
+    return sm_span_length(a->span[a->rank - 2]) == n && sm_span_length(a->span[a->rank - 1]) == n;
+}
+
 /* x - y * z */
 static value less_product(sm_code *code, value x, value y, value z)
 {
@@ -177,10 +184,11 @@ static void factor_group(sm_registers *r, const sm_call *call, const method *how
 static void solve_group(sm_registers *r, const sm_call *call, const method *how,
                         sm_lane *const *operands, sm_lane_group group, sm_lane *solution)
 {
-    const sm_shape *b = &call->node->operands[1]->shape;
+    const sm_box *b = &call->operands[1].box;
     const bool on_left = how->options[0] == 'L', transposes = (how->options[2] != 'N') == on_left;
     const bool forward = (how->options[1] == 'L') != transposes;
-    const int n = (int)b->dim[b->rank - 1 - on_left], sides = (int)b->dim[b->rank - 2 + on_left];
+    const int n = (int)sm_span_length(b->span[b->rank - 1 - on_left]),
+              sides = (int)sm_span_length(b->span[b->rank - 2 + on_left]);
     int *matrix = SM_NEW(r->arena, int, group.count), *first = SM_NEW(r->arena, int, group.count);
     for (int i = 0; i < group.count; i++) {
         matrix[i] = group.elements[i] / sides;

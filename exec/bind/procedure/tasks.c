@@ -108,6 +108,8 @@ bool sm_can_inline(const sm_task *task)
     const sm_node *node = task->call.node;
     if (is_indexed(node->op))
         return sm_can_inline_indexed(&task->call);
+    if (kernel_for(node) == sm_inline_solve && !sm_has_whole_matrices(&task->call))
+        return false;
     bool has_terms = true;
     for (int i = 0; !finders[node->op] && i < node->operand_count + node->result_count; i++)
         has_terms &= sm_box_elements(&sm_call_view(&task->call, i)->box) > 0;

@@ -170,6 +170,17 @@ static void triangular_solves_are_inlined(void **state)
     }
 }
 
+static void each_device_solves_for_its_own_right_hand_sides(void **state)
+{
+    check_inlined(
+        *state, SM_F64, "@[4,1,3]",
+        "a = @[3,3] constant({{2, 0, 0}, {1, 3, 0}, {-1, 1, 4}})\n b = @[4,3] reshape(x)\n"
+        "c = @[3,4] transpose(b), dimensions={1,0}\n"
+        "z = @[3,4] triangular-solve(a, c), left_side=true, lower=true, transpose_a=NO_TRANSPOSE\n"
+        "t = @[4,3] transpose(z), dimensions={1,0}\n y = @[4,1,3] reshape(t)",
+        0);
+}
+
 #define FFI ", api_version=API_VERSION_TYPED_FFI, frontend_attributes={num_batch_dims=\"1\"}"
 #define PLUS_STATUS(index)                                                                \
     "\nf = @[3,3,3] get-tuple-element(c), index=0\n info = s32[3] get-tuple-element(c), " \
@@ -266,6 +277,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         arena_test(triangular_solves_are_inlined),
+        arena_test(each_device_solves_for_its_own_right_hand_sides),
         arena_test(cholesky_factors_are_inlined),
         arena_test(lu_factors_are_inlined),
         arena_test(small_products_are_inlined_and_larger_ones_called),
