@@ -1,7 +1,7 @@
 """Times programs on more and more ranks, and checks each result against a run on one rank.
 
-Without PROGRAM it takes its own: a transformer, a convolutional net and a stencil. The results go
-to a JSON file after every run, and plot.py draws them. See docs/benchmarks.md.
+Without PROGRAM it takes its own: a transformer, a convolutional net, a stencil and a pipeline. The
+results go to a JSON file after every run, and plot.py draws them. See docs/benchmarks.md.
 """
 
 import argparse

@@ -18,6 +18,7 @@ PROGRAMS = Path(__file__).with_name("programs")
 CLASSES = 10
 WEIGHT_SCALE = 0.05
 PLATE_SIDE = 512
+PIPELINE_ROWS = 128
 STRONG_UNITS = 64
 
 Sizes = dict[str, int]
@@ -52,11 +53,18 @@ def stencil(units: int, devices: int) -> tuple[Sizes, Sizes]:
     return sizes, {"rows": rows, "columns": columns}
 
 
+def pipeline(units: int, devices: int) -> tuple[Sizes, Sizes]:
+    """Up to 8 stages of layers, and data parallel across such pipelines."""
+    stages = math.gcd(devices, 8)
+    return {"rows": units * PIPELINE_ROWS}, {"data": devices // stages, "stages": stages}
+
+
 # Each gives the sizes in the program, and those of the mesh.
 LAYOUTS: dict[str, Callable[[int, int], tuple[Sizes, Sizes]]] = {
     "transformer": transformer,
     "convnet": convnet,
     "stencil": stencil,
+    "pipeline": pipeline,
 }
 
 

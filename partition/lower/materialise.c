@@ -166,6 +166,28 @@ static sm_value *materialise(sm_lowering *l, const sm_lowered_value *tensor,
     return value;
 }
 
+/* Where to settle a partial tensor for `need`. Users that each want a window of it, as a stencil's
+ * do, would settle it again and again. So all that is preferred is settled as soon as their
+ * windows add up to most of it. */
+static const sm_placement *settling_place(const sm_lowering *l, const sm_lowered_value *tensor,
+                                          const sm_placement *from, const sm_placement *need)
+{
+    const sm_placement *nearest =
+        best_settlement(l->devices, from, need, tensor->shape.type)->first;
+    if (!tensor->stands_for || tensor->one_user)
+        return nearest;
+    const sm_placement *preferred = sm_placement_with_manual(
+        l->devices, l->preferred->values[tensor->stands_for - 1], from->manual);
+    int64_t settled = nearest->largest;
+    for (int i = 0; i < tensor->copies.count; i = next_copy(tensor, i))
+        if (!tensor->copies.at[i].value->placement->partial)
+            settled += tensor->copies.at[i].value->placement->largest;
+    return 4 * settled > 3 * preferred->largest && preferred->exact &&
+                   sm_placement_covers(l->devices, preferred, need)
+               ? preferred
+               : nearest;
+}
+
 static sm_value *exchange(sm_lowering *l, sm_lowered_value *tensor, const sm_placement *from,
                           const sm_placement *need)
 {
@@ -176,7 +198,7 @@ static sm_value *exchange(sm_lowering *l, sm_lowered_value *tensor, const sm_pla
         sm_add_copy(l, tensor, value, false);
     }
     if (from->partial && !need->partial) {
-        const sm_placement *settled = best_settlement(l->devices, from, need, type)->first;
+        const sm_placement *settled = settling_place(l, tensor, from, need);
         l->scope->cost += l->scope->frequency * step_price(l->devices, from, settled, type);
         value = sm_emit_plain(l, SM_OP_SETTLE, value, &tensor->shape, settled);
         if (settled == need)

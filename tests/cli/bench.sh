@@ -64,7 +64,7 @@ for name in workloads.LAYOUTS:
     program.prepare(8, folder)
     program.shard(8, folder)
 END
-    for folder in "$work"/{transformer,convnet,stencil}; do
+    for folder in "$work"/{transformer,convnet,stencil,pipeline}; do
         launch 0 plan "$folder"/*.hlo --json "$work/whole.json"
         launch 0 plan "$folder"/*.hlo --spec "$folder/spec-8.json" --json "$work/split.json"
         jq -se 'map(.summary.flops_per_device) | .[1] < .[0] / 7' "$work"/{whole,split}.json

@@ -193,6 +193,28 @@ static sm_ints groups_around(const interpreter *in, const sm_node *node, int dev
     return (sm_ints){devices, ids.count};
 }
 
+/* The output of the member at `position`, with the rows that each member sends it. */
+static const void *ragged_rows(const interpreter *in, const sm_node *node, const int64_t *members,
+                               int position)
+{
+    const sm_shape *input = &node->operands[1]->shape, *output = &node->results[0]->shape;
+    int64_t size = sm_attr_int(node, SM_ATTR_GROUP_SIZE),
+            row = sm_shape_bytes(input) / input->dim[0];
+    int64_t pieces = node->operands[2]->shape.dim[0] / size;
+    char *result = sm_copy(in->arena, of(in, node->operands[0])[members[position]],
+                           (size_t)sm_shape_bytes(output), 1);
+    for (int64_t i = 0; i < size * pieces; i++) {
+        int64_t sender = members[i / pieces], entry = position * pieces + i % pieces;
+        const char *rows = of(in, node->operands[1])[sender];
+        int64_t from = ((const int32_t *)of(in, node->operands[2])[sender])[entry];
+        int64_t count = ((const int32_t *)of(in, node->operands[3])[sender])[entry];
+        int64_t to = ((const int32_t *)of(in, node->operands[4])[sender])[entry];
+        for (int64_t k = 0; k < count && from + k < input->dim[0]; k++)
+            memcpy(result + (to + k) * row, rows + (from + k) * row, (size_t)row);
+    }
+    return result;
+}
+
 static sm_status collective(interpreter *in, const sm_node *node, int device, const void **out)
 {
     sm_ints groups = groups_around(in, node, device);
@@ -207,6 +229,10 @@ static sm_status collective(interpreter *in, const sm_node *node, int device, co
     int size = (int)sm_attr_int(node, SM_ATTR_GROUP_SIZE), listed = sm_ints_find(groups, device);
     int position = listed % size;
     const int64_t *members = groups.at + listed - position;
+    if (node->op == SM_OP_RAGGED_ALL_TO_ALL) {
+        *out = ragged_rows(in, node, members, position);
+        return SM_OK;
+    }
     const void *total = NULL;
     for (int i = 0; i < size; i++)
         if (node->region_count)

@@ -183,9 +183,10 @@ static bool place_windows(routing *r)
     const sm_placement unsplit = tie_windows(r, tied);
     sm_placement windows = unsplit;
     const sm_axis *positions = split_positions(r, tied, &windows);
-    if (!positions)
+    if (!positions && !r->l->program->always_routes)
         return false;
-    if (!r->gathers && (r->monoid == SM_NO_MONOID || !share_updates(r, positions))) {
+    if (!positions ||
+        (!r->gathers && (r->monoid == SM_NO_MONOID || !share_updates(r, positions)))) {
         windows = unsplit;
         if (!split_in_order(r, tied, &windows))
             return false;
@@ -247,13 +248,14 @@ static void bound_bytes(routing *r)
                       whole_bytes((offsets + windows) * others / r->axis->size + counts));
 }
 
-/* What constant indices make each device send and own. */
+/* The bytes that constant indices make each device send, and the windows that it owns. */
 typedef struct {
     int64_t *sent, *owned;
+    int64_t *queued; /* in the chunk at hand */
 } constant_routes;
 
-static void count_routes_of(const routing *r, const int64_t *group, int position,
-                            constant_routes routes)
+static void count_windows(const routing *r, const int64_t *group, int position, sm_span chunk,
+                          constant_routes routes)
 {
     enum { BLOCK = 1024 };
     const sm_node *node = &r->draft.node;
@@ -264,16 +266,35 @@ static void count_routes_of(const routing *r, const int64_t *group, int position
     sm_view indices = sm_constant_indices_view(node);
     int64_t count = bytes ? sm_box_elements(&a.positions) : 0, offsets[BLOCK];
     int32_t owners[BLOCK];
-    for (int64_t done = 0; done < count; done += BLOCK) {
-        sm_span block = {done, sm_min(done + BLOCK, count)};
+    for (int64_t done = chunk.start, stop = sm_min(chunk.stop, count); done < stop; done += BLOCK) {
+        sm_span block = {done, sm_min(done + BLOCK, stop)};
         sm_find_owners(&a, &indices, block, owners, offsets);
         for (int i = 0; i < sm_span_length(block); i++) {
             if (owners[i] < 0)
                 continue;
-            routes.owned[group[owners[i]]]++;
+            routes.queued[group[owners[i]]]++;
             if (owners[i] != position)
                 routes.sent[r->gathers ? group[owners[i]] : device] += bytes / count;
         }
+    }
+}
+
+/* If a chunk takes several rounds, owners also tell each member its place in their queues. */
+static void count_chunk(const routing *r, const sm_routed_steps *steps, int64_t chunk,
+                        constant_routes routes)
+{
+    int devices = r->l->devices->count, size = r->axis->size;
+    sm_ints groups = sm_attr_list(&r->draft.node, SM_ATTR_GROUPS);
+    for (int i = 0; i < devices; i++)
+        count_windows(r, &groups.at[i - i % size], i % size,
+                      (sm_span){chunk * steps->chunk, (chunk + 1) * steps->chunk}, routes);
+    bool overflows = false;
+    for (int d = 0; d < devices; d++)
+        overflows |= routes.queued[d] > steps->capacity;
+    for (int d = 0; d < devices; d++) {
+        routes.sent[d] += overflows ? (size - 1) * (int64_t)sizeof(int64_t) : 0;
+        routes.owned[d] += routes.queued[d];
+        routes.queued[d] = 0;
     }
 }
 
@@ -281,8 +302,9 @@ static void count_routes_of(const routing *r, const int64_t *group, int position
 static bool count_constant_bytes(routing *r)
 {
     const sm_lowering *l = r->l;
-    int devices = l->devices->count, size = r->axis->size;
-    if (sm_routed_steps_of(&r->draft.node).positions > MAX_COUNTED_WINDOWS / devices)
+    int devices = l->devices->count;
+    sm_routed_steps steps = sm_routed_steps_of(&r->draft.node);
+    if (steps.positions > MAX_COUNTED_WINDOWS / devices)
         return false;
     r->constant = (sm_node){.op = SM_OP_CONSTANT,
                             .origin = l->origin,
@@ -292,10 +314,10 @@ static bool count_constant_bytes(routing *r)
         return false;
     r->indices.node = &r->constant;
     constant_routes routes = {SM_NEW(l->arena, int64_t, devices),
+                              SM_NEW(l->arena, int64_t, devices),
                               SM_NEW(l->arena, int64_t, devices)};
-    sm_ints groups = sm_attr_list(&r->draft.node, SM_ATTR_GROUPS);
-    for (int i = 0; i < devices; i++)
-        count_routes_of(r, &groups.at[i - i % size], i % size, routes);
+    for (int64_t chunk = 0; chunk < steps.chunks; chunk++)
+        count_chunk(r, &steps, chunk, routes);
     int64_t most_owned = 0;
     for (int d = 0; d < devices; d++)
         most_owned = sm_max(most_owned, routes.owned[d]);
@@ -330,7 +352,8 @@ static double table_sharers(const routing *r)
     return fmax(count, 1);
 }
 
-/* Routes that are evenly spread must halve the price, since no other work overlaps with them. */
+/* No other work overlaps with a routed op, so it must be clearly cheaper. Routes that are only
+ * expected to be evenly spread must halve the price. */
 static bool is_worth_routing(const routing *r, sm_method_cost by_rule)
 {
     const sm_lowering *l = r->l;
@@ -342,7 +365,7 @@ static bool is_worth_routing(const routing *r, sm_method_cost by_rule)
     cost.price += (double)sm_attr_int(node, SM_ATTR_USUAL_BYTES) + member_price * r->axis->size +
                   routing_price * (double)sm_routed_steps_of(node).positions;
     bool saves_memory = by_rule.held > much_memory + 1.5 * cost.held;
-    return cost.price < (saves_memory ? 2 : 0.5) * by_rule.price;
+    return cost.price < (saves_memory ? 2 : sm_constant_indices(node) ? 0.75 : 0.5) * by_rule.price;
 }
 
 static sm_value *materialise_indices(sm_lowering *l, const routing *r)
@@ -418,11 +441,11 @@ bool sm_route_look_up(sm_lowering *l, const sm_node *node)
     if (!place_table(&r) || !place_windows(&r) || !draft_node(&r))
         return false;
     sm_method_cost by_rule = sm_cost_by_rule(l, node, table_sharers(&r));
-    if (by_rule.price == 0)
+    if (by_rule.price == 0 && !l->program->always_routes)
         return false;
     if (!count_constant_bytes(&r))
         bound_bytes(&r);
-    if (!is_worth_routing(&r, by_rule))
+    if (!is_worth_routing(&r, by_rule) && !l->program->always_routes)
         return false;
     emit(l, &r);
     return true;
