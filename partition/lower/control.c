@@ -82,11 +82,23 @@ static void emit_control(sm_lowering *l, const sm_node *node, sm_value **operand
     }
 }
 
+/* A pipeline's stacks may start with any contents, so runs must not check them before its end. */
+static sm_status leave_update_unchecked(void *context, sm_node *node, sm_error *err)
+{
+    (void)context;
+    (void)err;
+    if (node->op == SM_OP_DYNAMIC_UPDATE)
+        node->results[0]->stands_for = 0;
+    return SM_OK;
+}
+
 void sm_lower_while(sm_lowering *l, const sm_node *node)
 {
     bool counted = sm_most_trips(node) >= 0;
     double trips = counted ? fmax((double)sm_most_trips(node), 1) : USUAL_TRIPS;
     const sm_lowered_region *body = lower_body(l, node, trips);
+    if (sm_attr_present(node, SM_ATTR_PIPELINE))
+        sm_region_walk(body->region, leave_update_unchecked, NULL, NULL);
     const sm_values *state = &body->region->parameters;
     const sm_lowered_region *condition = lower_condition(l, node, trips, state);
     l->scope->cost += body->cost + condition->cost;

@@ -3,7 +3,8 @@
  *
  * TRIP_BOUND  The instances of a loop make different numbers of trips, but no more than this.
  * BUSY_SHARE  (n, d): an instance makes any trips in only n of every d runs of the loop.
- * PIPELINE    (stages, microbatches), on the loop whose trips are the ticks of a pipeline. */
+ * PIPELINE    (stages, microbatches, states...), on the loop whose trips are the ticks of a
+ * pipeline. The loop overwrites all that is used of those states, and never reads them. */
 #ifndef SM_PARTITION_SCANS_SCANS_H
 #define SM_PARTITION_SCANS_SCANS_H
 
@@ -28,6 +29,12 @@ static inline int64_t sm_most_trips(const sm_node *loop)
     return sm_attr_present(loop, SM_ATTR_TRIP_COUNT)   ? sm_attr_int(loop, SM_ATTR_TRIP_COUNT)
            : sm_attr_present(loop, SM_ATTR_TRIP_BOUND) ? sm_attr_int(loop, SM_ATTR_TRIP_BOUND)
                                                        : -1;
+}
+
+static inline bool sm_pipeline_overwrites(const sm_node *loop, int state)
+{
+    sm_ints list = sm_attr_list(loop, SM_ATTR_PIPELINE);
+    return list.count > 2 && sm_ints_has((sm_ints){list.at + 2, list.count - 2}, state);
 }
 
 /* The share of a loop's runs in which a device has work. */

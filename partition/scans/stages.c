@@ -62,23 +62,31 @@ bool sm_is_staging_input(const sm_staging *staging, const sm_value *input)
 
 /* Boundaries */
 
-static sm_value *cross(const stager *s, const sm_emitter *e, sm_op op, sm_value *x, int dim,
-                       const sm_axis *manual)
+/* A boundary at which each stage's block is its span of `blocks`, along dimension `dim`. */
+static sm_value *cross_at(const stager *s, const sm_emitter *e, sm_op op, sm_value *x, int dim,
+                          const sm_split *blocks, const sm_axis *manual)
 {
     sm_devices *devices = s->staging->program->devices;
-    sm_shape result = x->shape;
-    result.dim[dim] =
-        op == SM_OP_TO_LOCAL ? result.dim[dim] / s->stages : result.dim[dim] * s->stages;
-    const sm_shape *global = op == SM_OP_TO_LOCAL ? &x->shape : &result;
+    sm_shape global = x->shape, local = x->shape;
+    global.dim[dim] = blocks->extent;
+    local.dim[dim] = blocks->longest;
     sm_node model = {.op = op,
                      .origin = e->origin,
                      .operands = &x,
                      .operand_count = 1,
                      .result_count = 1,
                      .blocks = sm_placement_with_dim(
-                         devices, sm_placement_whole(devices, global, manual), dim,
-                         sm_split_even(devices, s->staging->axis, global->dim[dim]))};
-    return sm_region_append(e->graph, e->region, &model, &result)->results[0];
+                         devices, sm_placement_whole(devices, &global, manual), dim, blocks)};
+    return sm_region_append(e->graph, e->region, &model, op == SM_OP_TO_LOCAL ? &local : &global)
+        ->results[0];
+}
+
+static sm_value *cross(const stager *s, const sm_emitter *e, sm_op op, sm_value *x, int dim,
+                       const sm_axis *manual)
+{
+    int64_t extent = x->shape.dim[dim] * (op == SM_OP_TO_LOCAL ? 1 : s->stages);
+    return cross_at(s, e, op, x, dim,
+                    sm_split_even(s->staging->program->devices, s->staging->axis, extent), manual);
 }
 
 static sm_value *slice_along(const sm_emitter *e, sm_value *x, int dim, sm_span span)
@@ -112,17 +120,19 @@ static sm_value *of_all_stages(const stager *s, const sm_emitter *e, sm_value *x
     return cross(s, e, SM_OP_TO_GLOBAL, sm_emit_reshape(e, x, &row), 0, instances_of(s, state));
 }
 
-/* Gives each stage the carry of the stage before it. The first gets zeros. */
+/* Gives each stage the carry of the stage before it. The first keeps its own. */
 static sm_value *pass_on(const stager *s, const sm_emitter *e, sm_value *carry, int state)
 {
-    bool reversed = s->scan->reversed;
-    sm_shape row = sm_shape_stacked(&carry->shape, 1);
-    sm_value *parts[2];
-    parts[reversed] = sm_emit_splat(e, &row, 0);
-    parts[!reversed] = slice_along(e, of_all_stages(s, e, carry, state), 0,
-                                   (sm_span){reversed, s->stages - 1 + reversed});
-    sm_value *shifted = sm_emit_concatenate(e, parts, 2, 0);
-    return sm_emit_reshape(e, cross(s, e, SM_OP_TO_LOCAL, shifted, 0, NULL), &carry->shape);
+    sm_span *sources = SM_NEW(s->arena, sm_span, s->stages);
+    for (int stage = 0; stage < s->stages; stage++) {
+        int64_t source = sm_clamp(stage + (s->scan->reversed ? 1 : -1), 0, s->stages - 1);
+        sources[stage] = (sm_span){source, source + 1};
+    }
+    const sm_split *rows =
+        sm_split_from(s->staging->program->devices, s->staging->axis, s->stages, sources);
+    sm_value *taken =
+        cross_at(s, e, SM_OP_TO_LOCAL, of_all_stages(s, e, carry, state), 0, rows, NULL);
+    return sm_emit_reshape(e, taken, &carry->shape);
 }
 
 /* One microbatch on one stage */
@@ -273,6 +283,11 @@ static bool is_carry(const stager *s, int state)
     return s->scan->states[state].role == SM_CARRY_STATE;
 }
 
+static bool is_collected(const stager *s, int state)
+{
+    return is_carry(s, state) && s->staging->program->uses[s->scan->loop->results[state]->id].count;
+}
+
 static sm_value *initial_carry(const stager *s, const sm_emitter *e, int state,
                                sm_value *microbatch)
 {
@@ -299,8 +314,23 @@ static sm_value **emit_relay(const stager *s, const sm_emitter *e, sm_value **st
     return emit_busy_stages(s, e, state, due, zero);
 }
 
-/* After the stage's state, the loop has a tensor for each carry, in which a stage collects what it
- * gives for each microbatch. Those of the last stage are the results. */
+/* The loop's state 0 is its counter. */
+static void describe_ticks(const stager *s, sm_loop_draft *loop)
+{
+    SM_LIST(int64_t) list = {0};
+    SM_PUSH(s->arena, list, s->stages);
+    SM_PUSH(s->arena, list, s->staging->microbatches);
+    for (int i = 0; i < s->scan->loop->result_count; i++)
+        if (s->scan->states[i].role == SM_STACK_STATE && !s->scan->states[i].is_read &&
+            !s->staging->states[i].is_summed)
+            SM_PUSH(s->arena, list, 1 + s->entry_of[i]);
+    for (int collected = 1 + s->entries; collected < loop->initial.count; collected++)
+        SM_PUSH(s->arena, list, collected);
+    sm_loop_set(loop, SM_ATTR_PIPELINE, (sm_ints){list.at, list.count});
+}
+
+/* After the stage's state, the loop has a tensor for each carry whose result is used, in which a
+ * stage collects what it gives for each microbatch. Those of the last stage are the results. */
 static sm_value **emit_ticks(const stager *s, const sm_emitter *e, sm_value **state)
 {
     int count = s->scan->loop->result_count;
@@ -308,7 +338,7 @@ static sm_value **emit_ticks(const stager *s, const sm_emitter *e, sm_value **st
     for (int i = 0; i < s->entries; i++)
         SM_PUSH(s->arena, all, state[i]);
     for (int i = 0; i < count; i++)
-        if (is_carry(s, i))
+        if (is_collected(s, i))
             SM_PUSH(s->arena, all, sm_emit_splat(e, &s->staging->states[i].initial.all->shape, 0));
     sm_loop_draft loop = sm_open_loop(e, sm_emit_index(e, 0), all);
     const sm_emitter *tick = &loop.body;
@@ -324,17 +354,17 @@ static sm_value **emit_ticks(const stager *s, const sm_emitter *e, sm_value **st
         int entry = s->entry_of[i];
         if (entry >= 0)
             loop.state[entry] = is_carry(s, i) ? pass_on(s, tick, after[entry], i) : after[entry];
-        if (!is_carry(s, i))
+        if (!is_collected(s, i))
             continue;
         sm_tensor_part part = sm_row_part(s->staging->states[i].initial.dim, microbatch);
         loop.state[collected] = sm_emit_write(tick, loop.state[collected], part, after[entry]);
         collected++;
     }
-    sm_loop_set(&loop, SM_ATTR_PIPELINE, SM_INTS(s->stages, s->staging->microbatches));
+    describe_ticks(s, &loop);
     state = sm_close_counted_loop(&loop, tick_count(s));
     for (int i = 0, collected = s->entries; i < count; i++)
         if (is_carry(s, i))
-            state[s->entry_of[i]] = state[collected++];
+            state[s->entry_of[i]] = is_collected(s, i) ? state[collected++] : NULL;
     return state;
 }
 
@@ -382,6 +412,8 @@ static sm_value *last_state(const stager *s, const sm_emitter *e, int index, sm_
             cross(s, e, SM_OP_TO_GLOBAL, as_type(e, local, type), dim, instances_of(s, index));
         return slice_along(e, stack, dim, (sm_span){0, initial.all->shape.dim[dim]});
     }
+    if (!local)
+        return initial.all; /* it only stands for a result that nothing uses */
     sm_value *stages = of_all_stages(s, e, local, index);
     if (state->role == SM_TOTAL_STATE)
         return as_type(e, add_term(e, sm_emit_reduce(e, stages, SM_INTS(0), SM_SUM), initial.all),

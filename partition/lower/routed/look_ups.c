@@ -405,8 +405,8 @@ static void emit(sm_lowering *l, routing *r)
 {
     const sm_node *node = r->node;
     const sm_placement *placement = r->result->placement;
-    sm_value *operands[3] = {
-        sm_materialise(l, sm_lowered_of(l, node->operands[0]), r->table.placement)};
+    sm_value **operands = SM_NEW(l->arena, sm_value *, node->operand_count);
+    operands[0] = sm_materialise(l, sm_lowered_of(l, node->operands[0]), r->table.placement);
     if (sums_in_f32(r))
         operands[0] = converted(l, operands[0], SM_F32);
     operands[1] = materialise_indices(l, r);
