@@ -1,18 +1,17 @@
-/* MERGE. Each element becomes an item, which holds the first word of its key. The runs of items are
- * merged in pairs, and the last items say where the results' elements are. */
+/* MERGE, in rounds that stay in the cache. A round looks at a window of each run, and takes the
+ * elements up to the least of the windows' last ones. Each becomes an item, which holds the first
+ * word of its key. The runs of items are merged in pairs, and the last items say where the results'
+ * elements are. */
 #include "exec/kernels/merge/merge.h"
 
-#include <inttypes.h>
-
-#include "base/scalar.h"
 #include "exec/kernels/structured/function.h"
 #include "exec/kernels/structured/parallel.h"
 #include "exec/kernels/structured/sort/sort_keys.h"
 #include "exec/kernels/structured/views.h"
 
-enum { STREAMS = 4, KEPT_WORDS = 2, BLOCK = 1024, MERGED_BLOCK = 2048 };
+enum { STREAMS = 4, KEPT_WORDS = 2, BLOCK = 1024, ROUND_ITEMS = 16384, NARROWEST_WINDOW = 1024 };
 
-/* An element's position among the runs and rows of the box, below a word of its key. */
+/* An element's run and its place in the window of that, below a word of its key. */
 typedef uint64_t item;
 
 /* It follows each run, so that a merge need not watch for the runs' ends. */
@@ -28,9 +27,10 @@ typedef struct {
     int word_count;   /* 0 if the comparator has no keys */
     int tie_breaker;  /* an operand, or -1 */
     bool items_agree; /* comparing items gives the whole order */
-    int64_t run_count, row_count;
-    int64_t less_at, items_at[2], second_words_at, runs_at, rows_at, lines_at,
-        inputs_at; /* in scratch */
+    int64_t run_count;
+    int window_bits;
+    int64_t less_at, items_at[2], second_words_at, runs_at, rows_at, taken_at, starts_at,
+        lines_at; /* in scratch */
 } merge_state;
 
 /* One group of one index of the batch. */
@@ -39,15 +39,26 @@ typedef struct {
     char *scratch;
     sm_view *operands; /* [runs, rows] */
     sm_span *rows;     /* of each run, as far as they are still to be merged */
+    int64_t *taken;    /* of those rows, by the round in progress */
     uint32_t *second_words;
 } merge_line;
 
 static const char *element_of(const merge_line *line, int operand, item x)
 {
     const sm_view *view = &line->operands[operand];
-    const int64_t position = (uint32_t)x, rows = line->state->row_count;
-    return view->data + (position / rows * view->stride[0] + position % rows * view->stride[1]) *
-                            sm_type_size(view->type);
+    const int bits = line->state->window_bits;
+    const int64_t run = (uint32_t)x >> bits,
+                  row = line->rows[run].start + (int64_t)(x & ((1U << bits) - 1));
+    return view->data + (run * view->stride[0] + row * view->stride[1]) * sm_type_size(view->type);
+}
+
+static uint64_t tie_number(const merge_line *line, item x)
+{
+    const int operand = line->state->tie_breaker;
+    uint64_t number = 0;
+    sm_move_bytes(&number, element_of(line, operand, x),
+                  sm_type_size(line->operands[operand].type));
+    return number;
 }
 
 /* Negative if the comparator puts x first, and 0 for a tie. */
@@ -79,9 +90,7 @@ static bool wins_tie(const merge_line *line, item x, item y)
     const int order = m->word_count && m->word_count <= KEPT_WORDS ? 0 : ask_comparator(line, x, y);
     if (order || m->tie_breaker < 0)
         return order ? order < 0 : x < y;
-    const sm_type type = line->operands[m->tie_breaker].type;
-    const int64_t first = sm_scalar_index(type, element_of(line, m->tie_breaker, x));
-    const int64_t second = sm_scalar_index(type, element_of(line, m->tie_breaker, y));
+    const uint64_t first = tie_number(line, x), second = tie_number(line, y);
     return first != second ? first < second : x < y;
 }
 
@@ -139,33 +148,47 @@ static void merge_pair(const merge_line *line, item_run a, item_run b, sm_span r
         to[i] = take(&rest, precedes(line, *rest.b, *rest.a));
 }
 
-/* Makes the items of some rows of one run, which are counted from the start of the box. */
-static void make_items(const merge_line *line, int64_t run, sm_span rows, item *to)
+/* Computes the words of the keys of `count` elements, from the one at `position` on. Gives the
+ * first words, and keeps the second. */
+static const uint32_t *compute_words(const merge_line *line, item position, int64_t count)
 {
-    const merge_state *m = line->state;
-    const sm_function *words = &m->words;
-    sm_view *inputs = (sm_view *)(line->scratch + m->inputs_at);
-    sm_view *outputs = inputs + words->input_count;
-    for (int64_t start = rows.start; start < rows.stop; start += BLOCK, to += BLOCK) {
-        const int64_t count = sm_min(BLOCK, rows.stop - start);
-        const item first = (item)(run * m->row_count + start);
-        const sm_box block = {2, {{run, run + 1}, {start, start + count}}};
-        uint32_t first_words[BLOCK];
-        for (int i = 0; i < words->input_count; i++)
-            inputs[i] = sm_view_crop(&line->operands[i], &block);
-        for (int w = 0; w < m->word_count; w++) {
-            void *data = w == 0   ? (void *)first_words
-                         : w == 1 ? (void *)(line->second_words + first)
-                                  : line->scratch + words->buffer_at[words->input_count + w];
-            outputs[w] = sm_view_dense(SM_U32, &block, data);
-        }
-        if (m->word_count)
-            sm_function_apply(words, inputs, outputs, line->scratch);
-        else
-            memset(first_words, 0, (size_t)count * sizeof *first_words);
-        for (int64_t i = 0; i < count; i++)
-            to[i] = (item)first_words[i] << 32 | (first + (item)i);
+    const sm_function *words = &line->state->words;
+    void **arrays = sm_function_arrays(words, line->scratch);
+    for (int i = 0; i < words->input_count + words->output_count; i++)
+        arrays[i] = line->scratch + words->buffer_at[i];
+    for (int i = 0; i < words->input_count; i++) {
+        const int64_t size = sm_type_size(words->types[i]), stride = line->operands[i].stride[1];
+        const char *first = element_of(line, i, position);
+        if (stride == 1)
+            arrays[i] = (void *)first;
+        for (int64_t k = 0; stride != 1 && k < count; k++)
+            sm_move_bytes((char *)arrays[i] + k * size, first + k * stride * size, size);
     }
+    if (words->output_count > 1)
+        arrays[words->input_count + 1] = line->second_words + position;
+    sm_function_run(words, count, line->scratch);
+    return arrays[words->input_count];
+}
+
+/* Makes the items of a span of one run's window. */
+static void make_items(const merge_line *line, int64_t run, sm_span span, item *to)
+{
+    static const uint32_t no_words[BLOCK];
+    for (int64_t start = span.start; start < span.stop; start += BLOCK, to += BLOCK) {
+        const int64_t count = sm_min(BLOCK, span.stop - start);
+        const item first = (item)((run << line->state->window_bits) + start);
+        const uint32_t *words =
+            line->state->word_count ? compute_words(line, first, count) : no_words;
+        for (int64_t i = 0; i < count; i++)
+            to[i] = (item)words[i] << 32 | (first + (item)i);
+    }
+}
+
+static item item_at(const merge_line *line, int64_t run, int64_t place)
+{
+    item x;
+    make_items(line, run, (sm_span){place, place + 1}, &x);
+    return x;
 }
 
 /* Finds the rows of each run, counted from the start of the box, and gives their elements' ranks.
@@ -189,60 +212,59 @@ static sm_span find_rows(const merge_line *line, const sm_call *call, int64_t gr
     return (sm_span){earlier, earlier + present};
 }
 
-/* Makes a run of items of at most `most` of the rows that are left in run k. */
-static item_run make_run(const merge_line *line, int64_t k, int64_t most, item *to)
+/* Finds how many elements of each run the next round takes, and gives their sum. */
+static int64_t plan_round(const merge_line *line)
 {
-    const sm_span rows = line->rows[k];
-    const int64_t count = sm_min(sm_span_length(rows), most);
-    make_items(line, k, (sm_span){rows.start, rows.start + count}, to);
-    to[count] = end_mark;
-    return (item_run){to, count};
-}
-
-/* Drops the first `count` elements of the merge of two runs from their rows. */
-static void skip_ranks(const merge_line *line, int64_t count)
-{
-    sm_span *a = &line->rows[0], *b = &line->rows[1];
-    int64_t low = sm_max(count - sm_span_length(*b), 0), high = sm_min(count, sm_span_length(*a));
-    while (low < high) {
-        const int64_t middle = (low + high) / 2, i = a->start + middle,
-                      j = b->start + count - middle;
-        item x, y;
-        make_items(line, 0, (sm_span){i, i + 1}, &x);
-        make_items(line, 1, (sm_span){j - 1, j}, &y);
-        if (precedes(line, y, x))
-            high = middle;
-        else
-            low = middle + 1;
+    const merge_state *m = line->state;
+    const int64_t window = (int64_t)1 << m->window_bits;
+    int64_t limiting = -1, total = 0;
+    item limit = end_mark;
+    for (int64_t k = 0; k < m->run_count; k++) {
+        if (sm_span_length(line->rows[k]) <= window)
+            continue;
+        const item last = item_at(line, k, window - 1);
+        if (limiting < 0 || precedes(line, last, limit)) {
+            limiting = k;
+            limit = last;
+        }
     }
-    a->start += low;
-    b->start += count - low;
+    for (int64_t k = 0; k < m->run_count; k++) {
+        int64_t high = sm_min(sm_span_length(line->rows[k]), window);
+        int64_t low = limiting < 0 || k == limiting ? high : 0;
+        /* The first probe settles a run that lies wholly beyond the limit. */
+        for (int64_t middle = 0; low < high; middle = (low + high) / 2) {
+            if (precedes(line, item_at(line, k, middle), limit))
+                low = middle + 1;
+            else
+                high = middle;
+        }
+        line->taken[k] = low;
+        total += low;
+    }
+    return total;
 }
 
-/* Merges the next `count` elements of two runs. Their items are made as they are needed, and so
- * never leave the cache. */
-static void merge_next(const merge_line *line, int64_t count, item *to)
-{
-    item *items = (item *)(line->scratch + line->state->items_at[0]);
-    const item_run a = make_run(line, 0, count, items),
-                   b = make_run(line, 1, count, items + count + 1);
-    merge_pair(line, a, b, (sm_span){0, count}, to);
-    const stream end = stream_at(line, a, b, count);
-    line->rows[0].start += end.a - a.at;
-    line->rows[1].start += end.b - b.at;
-}
-
-/* Makes the items of more than two runs, and merges pairs of them until two are left. */
-static void merge_to_two(const merge_line *line, item_run *runs)
+/* Makes the items of a round, and gives a span of their merged order. */
+static const item *merge_round(const merge_line *line, item_run *runs, sm_span ranks)
 {
     const merge_state *m = line->state;
     const item_run none = {&end_mark, 0};
-    int64_t count = m->run_count;
-    item *made = (item *)(line->scratch + m->items_at[0]);
-    for (int64_t k = 0; k < count; made += runs[k++].count + 1)
-        runs[k] = make_run(line, k, m->row_count, made);
-    for (int side = 1; count > 2; side = !side, count = (count + 1) / 2) {
-        item *next = (item *)(line->scratch + m->items_at[side]);
+    item *next = (item *)(line->scratch + m->items_at[0]);
+    int64_t count = 0;
+    for (int64_t k = 0; k < m->run_count; k++) {
+        if (!line->taken[k])
+            continue;
+        make_items(line, k, (sm_span){0, line->taken[k]}, next);
+        runs[count] = (item_run){next, line->taken[k]};
+        next += runs[count++].count;
+        *next++ = end_mark;
+    }
+    for (int side = 1;; side = !side, count = (count + 1) / 2) {
+        next = (item *)(line->scratch + m->items_at[side]);
+        if (count <= 2) {
+            merge_pair(line, runs[0], count == 2 ? runs[1] : none, ranks, next);
+            return next;
+        }
         for (int64_t k = 0; k < count; k += 2) {
             const item_run a = runs[k], b = k + 1 < count ? runs[k + 1] : none;
             runs[k / 2] = (item_run){next, a.count + b.count};
@@ -257,17 +279,16 @@ static void copy_elements(const merge_line *line, int operand, const item *items
                           char *to, int64_t step)
 {
     const sm_view *from = &line->operands[operand];
-    const int64_t size = sm_type_size(from->type);
-    const char *elements = from->data;
-    if (!sm_view_is_dense(from))
-        for (int64_t i = 0; i < count; i++)
-            sm_move_bytes(to + i * step, element_of(line, operand, items[i]), size);
-    else if (size == 4)
-        for (int64_t i = 0; i < count; i++)
-            memcpy(to + i * step, elements + (int64_t)(uint32_t)items[i] * 4, 4);
-    else
-        for (int64_t i = 0; i < count; i++)
-            sm_move_bytes(to + i * step, elements + (uint32_t)items[i] * size, size);
+    const int bits = line->state->window_bits;
+    const int64_t size = sm_type_size(from->type), gap = from->stride[1] * size;
+    const char **starts = (const char **)(line->scratch + line->state->starts_at);
+    for (int64_t k = 0; k < line->state->run_count; k++)
+        starts[k] = line->taken[k] ? element_of(line, operand, (item)k << bits) : NULL;
+    for (int64_t i = 0; i < count; i++) {
+        const uint32_t position = (uint32_t)items[i];
+        sm_move_bytes(to + i * step,
+                      starts[position >> bits] + (position & ((1U << bits) - 1)) * gap, size);
+    }
 }
 
 /* The last dimensions of a view, at one index of those before them, counted from 0. */
@@ -298,24 +319,22 @@ static void merge_group(const merge_line *line, const sm_call *call, const int64
         const sm_view result = inner_view(&call->results[i], index, last);
         sm_view_fill(&result, (const uint64_t[2]){0});
     }
-    const bool has_two = line->state->run_count == 2;
-    if (has_two)
-        skip_ranks(line, sm_min(places.start - first, sm_span_length(ranks)));
-    else
-        merge_to_two(line, runs);
-    for (int64_t start = places.start; start < places.stop; start += MERGED_BLOCK) {
-        item items[MERGED_BLOCK];
-        const int64_t count = sm_min(MERGED_BLOCK, places.stop - start);
-        if (has_two)
-            merge_next(line, count, items);
-        else
-            merge_pair(line, runs[0], runs[1], (sm_span){start - first, start - first + count},
-                       items);
-        for (int i = 0; i < call->node->result_count; i++) {
-            const sm_view result = inner_view(&call->results[i], index, last);
-            const int64_t step = result.stride[0] * sm_type_size(result.type);
-            copy_elements(line, i, items, count, result.data + (start - box.start) * step, step);
+    for (int64_t place = first; sm_span_length(places) && place < places.stop;) {
+        const sm_span round = {place, place + plan_round(line)};
+        const sm_span wanted = sm_span_intersect(round, places);
+        if (sm_span_length(wanted)) {
+            const item *items =
+                merge_round(line, runs, (sm_span){wanted.start - place, wanted.stop - place});
+            for (int i = 0; i < call->node->result_count; i++) {
+                const sm_view result = inner_view(&call->results[i], index, last);
+                const int64_t step = result.stride[0] * sm_type_size(result.type);
+                copy_elements(line, i, items, sm_span_length(wanted),
+                              result.data + (wanted.start - box.start) * step, step);
+            }
         }
+        for (int64_t k = 0; k < line->state->run_count; k++)
+            line->rows[k].start += line->taken[k];
+        place = round.stop;
     }
 }
 
@@ -330,8 +349,11 @@ static void merge_groups(const void *state, const sm_call *call, sm_span items, 
 {
     const merge_state *m = state;
     const sm_box groups = groups_of(call);
-    const merge_line line = {m, scratch, (sm_view *)(scratch + m->lines_at),
+    const merge_line line = {m,
+                             scratch,
+                             (sm_view *)(scratch + m->lines_at),
                              (sm_span *)(scratch + m->rows_at),
+                             (int64_t *)(scratch + m->taken_at),
                              (uint32_t *)(scratch + m->second_words_at)};
     for (int64_t position = items.start; position < items.stop; position++) {
         int64_t index[SM_MAX_RANK];
@@ -342,24 +364,28 @@ static void merge_groups(const void *state, const sm_call *call, sm_span items, 
     }
 }
 
-static sm_parallel plan_job(merge_state *m, const sm_call *call)
+static sm_parallel plan_job(merge_state *m, const sm_call *call, int64_t row_count)
 {
     const sm_box groups = groups_of(call);
-    const int64_t elements = m->run_count * m->row_count, operands = call->node->operand_count;
-    const int64_t item_bytes = (elements + m->run_count) * (int64_t)sizeof(item);
-    sm_parallel job = {.work = merge_groups, .items = sm_box_elements(&groups)};
+    const int64_t runs = m->run_count;
+    const int64_t window = sm_min(sm_max(ROUND_ITEMS / runs, NARROWEST_WINDOW), row_count);
+    while ((int64_t)1 << m->window_bits < window)
+        m->window_bits++;
+    const int64_t items = runs << m->window_bits;
+    sm_parallel job = {.work = merge_groups,
+                       .items = sm_box_elements(&groups),
+                       .item_bytes = runs * row_count * 16};
     int64_t *total = &job.thread_bytes;
     sm_reserve_scratch(total, m->words.scratch_bytes);
     m->less_at = sm_reserve_scratch(total, m->less.scratch_bytes);
-    m->items_at[0] = sm_reserve_scratch(
-        total, m->run_count > 2 ? item_bytes : 2 * (MERGED_BLOCK + 1) * (int64_t)sizeof(item));
-    m->items_at[1] = sm_reserve_scratch(total, m->run_count > 2 ? item_bytes : 0);
-    m->second_words_at = sm_reserve_scratch(total, m->word_count > 1 ? elements * 4 : 0);
-    m->runs_at = sm_reserve_scratch(total, m->run_count * (int64_t)sizeof(item_run));
-    m->rows_at = sm_reserve_scratch(total, m->run_count * (int64_t)sizeof(sm_span));
-    m->lines_at = sm_reserve_scratch(total, operands * (int64_t)sizeof(sm_view));
-    m->inputs_at = sm_reserve_scratch(total, (operands + m->word_count) * (int64_t)sizeof(sm_view));
-    job.item_bytes = 2 * item_bytes;
+    for (int side = 0; side < 2; side++)
+        m->items_at[side] = sm_reserve_scratch(total, (items + runs) * (int64_t)sizeof(item));
+    m->second_words_at = sm_reserve_scratch(total, m->word_count > 1 ? items * 4 : 0);
+    m->runs_at = sm_reserve_scratch(total, runs * (int64_t)sizeof(item_run));
+    m->rows_at = sm_reserve_scratch(total, runs * (int64_t)sizeof(sm_span));
+    m->taken_at = sm_reserve_scratch(total, runs * (int64_t)sizeof(int64_t));
+    m->starts_at = sm_reserve_scratch(total, runs * (int64_t)sizeof(char *));
+    m->lines_at = sm_reserve_scratch(total, call->node->operand_count * (int64_t)sizeof(sm_view));
     return job;
 }
 
@@ -369,21 +395,17 @@ sm_status sm_prepare_merge(sm_arena *arena, const sm_call *call, sm_kernel *out,
     const sm_box *box = &call->operands->box;
     merge_state *m = SM_NEW(arena, merge_state, 1);
     m->run_count = sm_span_length(box->span[box->rank - 2]);
-    m->row_count = sm_span_length(box->span[box->rank - 1]);
-    if (m->run_count * m->row_count >= UINT32_MAX)
-        return sm_fail_at(err, SM_UNSUPPORTED, node->origin,
-                          "one device cannot merge %" PRId64
-                          " elements of a sort; the most is 2^32-2",
-                          m->run_count * m->row_count);
     const sm_region *words = sm_sort_words(arena, node);
     m->word_count = words ? words->results.count : 0;
     m->tie_breaker = (int)sm_attr_int(node, SM_ATTR_K) - 1;
     m->items_agree = m->word_count == 1 && m->tie_breaker < 0;
-    if (words)
+    if (words) {
         SM_TRY(sm_function_compile(arena, words, call->cpu->isa, BLOCK, &m->words, err));
+        sm_function_generate(arena, &m->words, call, (double)sm_box_elements(box));
+    }
     if (!words || m->word_count > KEPT_WORDS)
         SM_TRY(sm_function_compile(arena, node->regions[0], call->cpu->isa, 2, &m->less, err));
-    const sm_parallel job = plan_job(m, call);
+    const sm_parallel job = plan_job(m, call, sm_span_length(box->span[box->rank - 1]));
     *out = sm_parallel_kernel(arena, &job, m, call->cpu);
     return SM_OK;
 }

@@ -12,8 +12,8 @@
  * goes to place r + g of the results, and places without an element get zeros. Elements in rows
  * before the operands' box count as the first ones, and those after it as the last.
  *
- * If K is not 0, ties go to the element with the lower number in operand K - 1, which is not
- * negative. Any that remain go to the earlier run. The last operand may be one that the comparator
+ * If K is not 0, ties go to the element with the lower number in operand K - 1, which is read as
+ * unsigned. Any that remain go to the earlier run. The last operand may be one that the comparator
  * does not take, and need not have a result. */
 sm_prepare sm_prepare_merge;
 

@@ -248,16 +248,16 @@ bool sm_sort_by_merging(sm_subplan *p, const sm_placement *tiles)
     return true;
 }
 
-/* An operand that holds each element's position, as that of an argsort does, or -1. */
+/* An operand that holds each element's position, as that of an argsort does, or -1. A merge reads
+ * it as unsigned, so it may wrap around to negative numbers. */
 static int position_operand(const sorter *s)
 {
     for (int i = 0; i < s->p->node->operand_count; i++) {
         const sm_value *operand = s->p->node->operands[i];
         const sm_type type = operand->shape.type;
-        const int bits = sm_type_bits(type) - (sm_type_kind(type) == SM_KIND_SIGNED);
         if (operand->node && operand->node->op == SM_OP_IOTA && sm_type_is_integer(type) &&
             sm_attr_int(operand->node, SM_ATTR_DIMENSION) == s->dim &&
-            (double)s->length <= ldexp(1, bits))
+            (double)s->length <= ldexp(1, sm_type_bits(type)))
             return i;
     }
     return -1;

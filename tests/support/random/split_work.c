@@ -73,7 +73,9 @@ void step_split_sort(generator *g)
     static const sm_type types[] = {SM_S32, SM_F32, SM_F64, SM_S64, SM_BF16, SM_S8};
     if (g->nesting)
         return;
-    const int64_t length = 1 + draw(g, one_in(g, 2) ? 40 : 1500),
+    const int64_t length = 1 + draw(g, one_in(g, 2)    ? 40
+                                       : one_in(g, 24) ? 60000
+                                                       : 1500),
                   after = one_in(g, 4) ? 1 + draw(g, 3) : 0;
     sm_value *keys = batched_input(g, types[draw(g, SM_COUNT(types))],
                                    after ? SM_INTS(length, after) : SM_INTS(length));
