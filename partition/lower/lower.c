@@ -67,7 +67,7 @@ static void spare_results(const sm_lowering *l, const sm_node *node, const sm_no
     for (uint32_t spared = sm_matrix_op_spares(&op, unused); spared; spared &= spared - 1) {
         sm_value *result = lowered->results[__builtin_ctz(spared)];
         const int last = op.batch_rank + 1;
-        if (result->shape.rank != last + 1 || op.kind == SM_MATRIX_SOLVE)
+        if (result->shape.rank != last + 1 || op.sides_dim >= 0)
             continue;
         result->shape.dim[last] = 0;
         result->stands_for = 0;

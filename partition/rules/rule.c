@@ -502,9 +502,10 @@ static void matrix_rule(sm_rule *rule, const sm_node *node)
 {
     const sm_matrix_op op = sm_matrix_op_of(node);
     batch_factors(rule, node, op.batch_rank);
-    if (op.kind == SM_MATRIX_SOLVE) {
-        const int sides = op.batch_rank + op.left;
-        rule->operands[1][sides] = same(result_factor(rule, node, sides));
+    if (op.kind && op.sides_dim >= 0) {
+        const int last = node->operand_count - 1;
+        rule->operands[last][op.sides_dim] = rule->results[op.sides_result][op.sides_dim] =
+            same(add_factor(rule, operand_shape(node, last)->dim[op.sides_dim], SM_PARALLEL));
     }
     rule->flops_per_step = op.flops;
 }

@@ -41,7 +41,7 @@ static bool is_called(const sm_node *node, const char *names)
         !strcmp(name + length - 4, "_ffi")) {
         name += 8;
         length -= 12;
-    } else if (length < 6 && name[0] >= 'a') {
+    } else if (length < 6 && name[0] >= 'a') { /* a user's own call may have LAPACK's bare name */
         return false;
     }
     for (const char *word = names; *word; word += strspn(word, " ")) {
@@ -160,7 +160,7 @@ static bool shapes_fit(const sm_matrix_op *op, const sm_node *node)
     return op->kind != SM_MATRIX_SVD || svd_fits(op, node);
 }
 
-static double count_flops(const sm_matrix_op *op, const routine *r, const sm_node *node)
+static double count_flops(const sm_matrix_op *op, const routine *r)
 {
     const double k = (double)sm_min(op->rows, op->columns),
                  l = (double)sm_max(op->rows, op->columns);
@@ -168,14 +168,25 @@ static double count_flops(const sm_matrix_op *op, const routine *r, const sm_nod
         return k * k;
     if (op->mode == 'N')
         return 2 * (l + k) * k * k;
-    if (r->per_long != 0 || r->per_short != 0)
-        return (r->per_long * l + r->per_short * k) * k * k;
-    /* The others apply reflectors or a tridiagonal matrix to their last operand. */
+    /* A routine with no figures applies reflectors, or solves with a tridiagonal matrix. */
+    if (r->per_long == 0 && r->per_short == 0)
+        return r->in_place ? 4 * l * k : 8 * l;
+    return (r->per_long * l + r->per_short * k) * k * k;
+}
+
+/* A routine that applies a matrix to its last operand treats the columns of that alike or, from the
+ * right, the rows. */
+static void find_sides(sm_matrix_op *op, const routine *r, const sm_node *node)
+{
     const sm_shape *last = &node->operands[node->operand_count - 1]->shape;
-    double elements = 1;
-    for (int d = op->batch_rank; d < last->rank; d++)
-        elements *= (double)last->dim[d];
-    return elements * (r->in_place ? 4 * k : 8);
+    const int result = node->result_count == 5 ? 3 : 0; /* gtsv gives its diagonals first */
+    int64_t left = op->left || !r->in_place;
+    if (r->per_long != 0 || r->per_short != 0 || node->operand_count < 2 ||
+        last->rank != op->batch_rank + 2 || !sm_shape_equal(last, &node->results[result]->shape) ||
+        (r->kind == SM_MATRIX_OTHER && r->in_place && !sm_call_option(node, "left", &left)))
+        return;
+    op->sides_result = result;
+    op->sides_dim = op->batch_rank + (left != 0);
 }
 
 static const routine *find_routine(const sm_node *node)
@@ -206,12 +217,14 @@ sm_matrix_op sm_matrix_op_of(const sm_node *node)
                        .batch_rank = batch_rank,
                        .rows = a->dim[batch_rank],
                        .columns = a->dim[a->rank - 1],
+                       .sides_dim = -1,
                        .in_place = r->in_place,
                        .vectors = r->vectors};
     if (node->op == SM_OP_CUSTOM_CALL && is_called(node, "geev") && node->result_count > 3)
         op.vectors = 3U << (node->result_count - 3);
     read_options(&op, node);
-    op.flops = count_flops(&op, r, node);
+    op.flops = count_flops(&op, r);
+    find_sides(&op, r, node);
     if (op.kind != SM_MATRIX_OTHER && !shapes_fit(&op, node))
         op.kind = SM_MATRIX_OTHER;
     return op;

@@ -22,7 +22,10 @@ typedef struct {
     sm_matrix_work work;
     int batch_rank;        /* the leading dimensions that all operands and results share */
     int64_t rows, columns; /* of the first operand */
-    double flops;          /* for one matrix of the batch or, in a solve, one right-hand side */
+    double flops;          /* for one matrix of the batch or one right-hand side */
+    /* The dimension of the last operand, and of one result, that counts independent right-hand
+     * sides; or -1. */
+    int sides_dim, sides_result;
     bool lower, left, unit_diagonal;
     sm_transpose transpose;
     int mode; /* of an SVD: 'N', 'S' or 'A' */

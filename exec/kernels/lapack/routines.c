@@ -100,9 +100,12 @@ int sm_run_gtsv(const sm_problem *x)
 {
     int info = 0;
     sm_gtsv *gtsv = BY_TYPE(x, sgtsv_, dgtsv_, cgtsv_, zgtsv_);
-    if (x->p) /* it writes to a first column even if there is none */
-        gtsv(&x->n, &x->p, element(x, x->in[0], 1), x->in[1], x->in[2], x->in[3], LEADING(x->n),
-             &info);
+    /* It writes to a first column even if there is none. A device with no right-hand sides still
+     * needs the same factors and status as the others. */
+    void *sides =
+        x->p ? x->in[3] : memset(x->work, 0, (size_t)x->n * (size_t)sm_type_size(x->type));
+    gtsv(&x->n, LEADING(x->p), element(x, x->in[0], 1), x->in[1], x->in[2], sides, LEADING(x->n),
+         &info);
     return info;
 }
 

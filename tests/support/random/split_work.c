@@ -273,6 +273,17 @@ static void solve(generator *g, sm_type type, int64_t order)
                              : call(g, "trsm", config, (sm_values){operands, 2, 2}, &b, 1));
 }
 
+static void tridiagonal_solve(generator *g, sm_type type, int64_t order)
+{
+    sm_value *b = split_matrix(g, batched_input(g, type, SM_INTS(order, 1 + draw(g, 20))));
+    const sm_shape line = after_batch(b, type, SM_INTS(order));
+    sm_value *operands[] = {fresh_input(g, &line, -SMALL, SMALL),
+                            sm_emit_splat(&g->emit, &line, 20),
+                            fresh_input(g, &line, -SMALL, SMALL), b};
+    const sm_shape results[] = {line, line, line, b->shape, after_batch(b, SM_S32, (sm_ints){0})};
+    give_all(g, call(g, "gtsv", "", (sm_values){operands, 4, 4}, results, 5));
+}
+
 static void tall_qr(generator *g, sm_type type, int64_t rows)
 {
     const int64_t columns = sm_min(1 + draw(g, 5), rows);
@@ -281,6 +292,13 @@ static void tall_qr(generator *g, sm_type type, int64_t rows)
     const sm_node *qr =
         call(g, one_in(g, 2) ? "Qr" : "geqrf", "", (sm_values){&a, 1, 1}, results, 2);
     give_all(g, qr);
+    const int64_t left = draw(g, 2), sides = 1 + draw(g, 9);
+    const sm_shape c = after_batch(a, type, SM_INTS(left ? rows : sides, left ? sides : rows));
+    sm_value *operands[] = {qr->results[0], qr->results[1], fresh_input(g, &c, -SMALL, SMALL)};
+    if (one_in(g, 3))
+        give_all(g, call(g, sm_type_kind(type) == SM_KIND_COMPLEX ? "unmqr" : "ormqr",
+                         left ? "left = true, transpose = true" : "left = false, transpose = false",
+                         (sm_values){operands, 3, 3}, &c, 1));
     give_all(g, call(g, "ProductOfElementaryHouseholderReflectors", "",
                      (sm_values){qr->results, 2, 2}, results, 1));
 }
@@ -309,8 +327,10 @@ void step_split_matrix(generator *g)
     if (g->nesting)
         return;
     const sm_type type = draw_matrix_type(g);
-    const int64_t kind = draw(g, 6), size = 1 + draw(g, kind < 4 ? 32 : 200);
-    if (kind == 5)
+    const int64_t kind = draw(g, 7), size = 1 + draw(g, kind < 4 ? 32 : 200);
+    if (kind == 6)
+        tridiagonal_solve(g, type, size);
+    else if (kind == 5)
         thin_svd(g, sm_type_kind(type) == SM_KIND_COMPLEX, size);
     else
         (kind == 0 ? cholesky : kind == 1 ? lu : kind == 4 ? tall_qr : solve)(g, type, size);
