@@ -186,7 +186,7 @@ static void make_items(const merge_line *line, int64_t run, sm_span span, item *
 
 static item item_at(const merge_line *line, int64_t run, int64_t place)
 {
-    item x;
+    item x = 0;
     make_items(line, run, (sm_span){place, place + 1}, &x);
     return x;
 }

@@ -6,6 +6,7 @@
  * column its fair share of any range of keys, give or take one element. So what belongs in a tile
  * of the result lies in the same rows of all columns, give or take P rows, and a second merge finds
  * it. No route depends on the keys, and a device sends about two tiles. */
+#include <assert.h>
 #include <math.h>
 
 #include "partition/lower/methods/methods.h"
@@ -69,6 +70,7 @@ static void sort_tiles(sorter *s, int64_t run)
         spans[c] = sm_span_intersect((sm_span){c * run, (c + 1) * run}, (sm_span){0, s->length});
         s->run_lengths[c] = sm_span_length(spans[c]);
     }
+    assert(p->node->operand_count > 0);
     for (int i = 0; i < p->node->operand_count; i++)
         SM_PUSH(p->arena, s->values,
                 sm_subplan_move_dim(p, sm_subplan_operand(p, i), s->dim, s->last));

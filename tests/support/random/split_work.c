@@ -48,12 +48,11 @@ static sm_node *checked(generator *g, sm_node model, const sm_shape *declared)
 /* Sorts */
 
 /* By the first operand, by the first two, or by a difference, in which no key can be seen. */
-static sm_region *draw_comparator(generator *g, sm_value *const *operands, int count)
+static sm_region *draw_comparator(generator *g, const sm_type *types, int count)
 {
     const sm_emitter e = {g->emit.graph, sm_region_create(g->emit.graph), g->emit.origin};
     for (int i = 0; i < 2 * count; i++)
-        sm_region_add_parameter(e.graph, e.region,
-                                &(sm_shape){.type = operands[i / 2]->shape.type});
+        sm_region_add_parameter(e.graph, e.region, &(sm_shape){.type = types[i / 2]});
     sm_value *const *p = e.region->parameters.at;
     const sm_direction direction = one_in(g, 2) ? SM_GT : SM_LT;
     sm_value *less = one_in(g, 4) ? sm_emit_compare(&e, direction,
@@ -81,13 +80,14 @@ void step_split_sort(generator *g)
                                    after ? SM_INTS(length, after) : SM_INTS(length));
     const int dim = keys->shape.rank - 1 - (after > 0), count = 1 + (int)draw(g, 3);
     sm_value *operands[3] = {split_along(g, keys, dim)};
+    sm_type drawn[3] = {keys->shape.type};
     for (int i = 1; i < count; i++) {
         sm_shape shape = keys->shape;
-        shape.type = types[draw(g, SM_COUNT(types))];
+        shape.type = drawn[i] = types[draw(g, SM_COUNT(types))];
         operands[i] = one_in(g, 2) ? fresh_input(g, &shape, -SMALL, SMALL)
                                    : sm_emit_iota(&g->emit, &shape, dim);
     }
-    sm_region *comparator = draw_comparator(g, operands, count);
+    sm_region *comparator = draw_comparator(g, drawn, count);
     const sm_node *sort = checked(g,
                                   (sm_node){.op = SM_OP_SORT,
                                             .operands = operands,
