@@ -181,7 +181,7 @@ static void f32_functions_agree_over_their_whole_range(void **state)
     trials t = {*state, sm_isa_best(), 8, 8 * fixture_rounds(5000), &(uint64_t){2}, {0}};
     for (int i = 0; i < SM_COUNT(ops); i++) {
         add_trial(&t, ops[i], SM_F32, SM_F32);
-        for (int k = 0; k < t.count; k++)
+        for (int k = 0; i < t.trials.count && k < t.count; k++)
             memcpy(t.trials.at[i].data[0] + 4 * k,
                    &(uint32_t){(uint32_t)k * (UINT32_MAX / (uint32_t)t.count)}, 4);
     }

@@ -119,7 +119,8 @@ typedef struct {
     const sm_region *comparator;
     term *terms; /* by value id */
     sm_sort_key keys[MOST_KEYS];
-    int levels[MOST_KEYS], key_count, cases;
+    bool meets_nans[MOST_KEYS]; /* the comparator tests the key for NaN */
+    int key_count, cases;
 } analysis;
 
 static bool is_logic(const sm_value *value)
@@ -150,7 +151,6 @@ static bool find_key(analysis *a, sm_value *value, bool total_order, term *found
     if (a->key_count == MOST_KEYS || !is_key_of(value, value, 0))
         return false;
     found->element = 0;
-    a->levels[a->key_count] = 2;
     a->keys[a->key_count++] = (sm_sort_key){.value = value, .total_order = total_order};
     return true;
 }
@@ -169,7 +169,7 @@ static bool classify(analysis *a, sm_value *value)
         t->role = NAN_TEST;
         known = find_key(a, value->node->operands[0], false, t);
         if (known)
-            a->levels[t->key] = 3;
+            a->meets_nans[t->key] = true;
     } else if (first >= 0) {
         t->role = COMPARISON;
         known = find_key(a, value->node->operands[first], in_total_order(value->node), t);
@@ -196,11 +196,16 @@ static bool classify_all(analysis *a)
     return known;
 }
 
+static int levels_of(const analysis *a, int key)
+{
+    return a->meets_nans[key] ? 3 : 2;
+}
+
 static int level_of(const analysis *a, int which_case, int key)
 {
     for (int k = 0; k < key; k++)
-        which_case /= a->levels[k];
-    return which_case % a->levels[key];
+        which_case /= levels_of(a, k);
+    return which_case % levels_of(a, key);
 }
 
 static bool compares(const sm_node *compare, int left, int right)
@@ -284,11 +289,11 @@ static bool decides(const analysis *a, int k, const signed char *order, bool *op
 static int next_key(analysis *a, const bool *taken, const signed char *order, bool *open)
 {
     for (int k = 0; k < a->key_count; k++)
-        for (int way = 0; !taken[k] && way < (a->levels[k] == 3 ? 4 : 2); way++) {
+        for (int way = 0; !taken[k] && way < (a->meets_nans[k] ? 4 : 2); way++) {
             a->keys[k].descending = way % 2;
-            a->keys[k].nans = a->levels[k] < 3 ? SM_NANS_UNPLACED
-                              : way / 2        ? SM_NANS_FIRST
-                                               : SM_NANS_LAST;
+            a->keys[k].nans = !a->meets_nans[k] ? SM_NANS_UNPLACED
+                              : way / 2         ? SM_NANS_FIRST
+                                                : SM_NANS_LAST;
             if (decides(a, k, order, open))
                 return k;
         }
@@ -325,6 +330,6 @@ sm_sort_keys sm_comparator_keys(sm_arena *arena, const sm_graph *graph, const sm
     if (!classify_all(&a))
         return usual;
     for (int k = 0; k < a.key_count; k++)
-        a.cases *= a.levels[k];
+        a.cases *= levels_of(&a, k);
     return a.cases <= MOST_CASES ? order_keys(arena, &a) : usual;
 }
