@@ -26,6 +26,7 @@ typedef struct {
     const sm_micro *micro;
     sm_unit unit; /* its `multiply` is NULL if there is none for these types */
     sm_type type[SM_SIDE_COUNT];
+    bool has_source; /* for its second operand, whose axes then keep their order */
     sm_isa isa;
     int threads;
     int64_t depth_limit;           /* of a block of register blocks */

@@ -152,12 +152,14 @@ static void use_register_blocks(const sm_gemm_engine *engine, sm_gemm_plan *plan
         register_blocks_cost(engine, plan, &gemm->rows, &gemm->columns, SM_RIGHT))
         swap_operands(plan);
     plan->method = SM_BY_REGISTER_BLOCKS;
-    sm_axes_sort(&gemm->columns,
-                 sm_axes_best_run(&gemm->columns, SM_RESULT) > 1 ? SM_RESULT : SM_RIGHT);
+    bool right_is_source = engine->has_source && !plan->swapped;
+    bool follows_result = !right_is_source && sm_axes_best_run(&gemm->columns, SM_RESULT) > 1;
+    sm_axes_sort(&gemm->columns, follows_result ? SM_RESULT : SM_RIGHT);
     sm_axes_sort(&gemm->rows, SM_LEFT);
     bool right_needs_depth = best_depth_run(gemm, SM_LEFT) < LONG_RUN &&
                              best_depth_run(gemm, SM_RIGHT) > best_depth_run(gemm, SM_LEFT);
-    sort_depth(gemm, right_needs_depth ? SM_RIGHT : SM_LEFT);
+    sort_depth(gemm,
+               (engine->has_source ? right_is_source : right_needs_depth) ? SM_RIGHT : SM_LEFT);
     bool scattered = sm_axes_run(&gemm->depth, SM_LEFT) < sm_min(LONG_RUN, plan->depth);
     plan->pack_left = side_type(engine, plan, SM_LEFT) != engine->micro->type ||
                       (scattered && plan->columns > engine->micro->register_columns) ||
@@ -210,7 +212,8 @@ void sm_gemm_make_plan(const sm_gemm_engine *engine, const sm_gemm *gemm, sm_gem
     assert(plan->batch > 0 && plan->rows > 0 && plan->columns > 0);
     if (plan->rows > plan->columns)
         swap_operands(plan);
-    if (plan->depth == 0 || !(try_lanes(engine, plan) || try_skinny(engine, plan)))
+    if (plan->depth == 0 || engine->has_source ||
+        !(try_lanes(engine, plan) || try_skinny(engine, plan)))
         use_register_blocks(engine, plan);
 
     sm_axes_sort(&plan->gemm.batch, SM_RESULT);

@@ -17,7 +17,7 @@ enum {
     SM_DOT_FACTOR_PITCH = SM_DOT_FACTORS + 3 * SM_DOT_STEP
 };
 
-/* How a kernel gets the values of a line's codes. Products read the kinds before SM_NIBBLE_TABLE.
+/* How a kernel gets the values of a line's codes. Products read all kinds but the last.
  */
 typedef enum {
     SM_DECODED_WEIGHTS, /* the line holds f32 weights, and has no factors */
@@ -26,7 +26,7 @@ typedef enum {
     SM_WORD_FIELDS,
     SM_NIBBLE_PAIRS,         /* both halves of each byte, as two lines with the same factors */
     SM_FLIPPED_NIBBLE_PAIRS, /* the same for codes whose highest bit is flipped */
-    SM_NIBBLE_TABLE,         /* a table of at most 16 values */
+    SM_NIBBLE_TABLE,         /* fields of bytes, with a table of at most 16 values */
     SM_BYTE_FLOATS,          /* a sign, an exponent and a mantissa */
     SM_ANY_CODES
 } sm_code_reading;
@@ -78,6 +78,11 @@ typedef struct {
     const float *activations;
     int64_t pitch;
     int rows, padded_rows;
+    /* Unless NULL, there is one row, and these are its sums over each group. The factors are then
+     * applied to sums and not to weights. A pair's activations l and h must have been replaced by
+     * l - h / 16 and h / 16, which go with the low half and with the whole byte. */
+    const float *group_sums;
+    bool rounds; /* the weights to bf16, which needs a single row and no `group_sums` */
     float *sums[SM_CODE_LINES]; /* by stream, line and padded row. They are added to */
 } sm_code_dots;
 
@@ -87,6 +92,7 @@ typedef struct {
     sm_code_line lines[SM_CODE_LINES];
     int count;
     int64_t ahead;
+    bool rounds;              /* the weights to bf16 */
     const float *activations; /* SM_CODE_LINES for each row */
     int rows;
     float *sums; /* the rows are `pitch` apart, and are padded to SM_CODE_PADDING */

@@ -47,7 +47,8 @@ static void choose_table_reading(sm_arena *arena, sm_ints table, sm_decoder *d)
     for (int code = 0; code < table.count; code++)
         memcpy(&values[code], &(uint32_t){(uint32_t)table.at[code]}, sizeof(float));
     d->format.values = values;
-    d->format.reading = table.count <= NIBBLES ? SM_NIBBLE_TABLE : SM_ANY_CODES;
+    d->format.reading =
+        table.count <= NIBBLES && d->format.element_size == 1 ? SM_NIBBLE_TABLE : SM_ANY_CODES;
     d->least = -INFINITY;
     d->greatest = INFINITY;
     bool whole_bytes = table.count == 1 << SM_MAX_CODE_BITS && d->format.element_size == 1;
@@ -86,6 +87,7 @@ static void choose_folding(const sm_node *node, sm_decoder *d)
     int exponent;
     bool exact = d->step_count == 1 && last->op == SM_OP_MULTIPLY &&
                  (d->bias == 0 || fabsf(frexpf(d->bias, &exponent)) == 0.5F);
+    d->may_scale_sums = relaxed;
     d->may_fold = relaxed || exact || !last;
     for (int i = 0; i < d->step_count - 1; i++)
         d->may_fold &= need_not_round(node, d->steps[i].type);
@@ -173,8 +175,9 @@ sm_decoding sm_decoding_start(const sm_decoder *decoder, const sm_call *call)
 
 bool sm_decodes_in_registers(const sm_decoding *d)
 {
-    return d->folds && d->decoder->final_type == SM_F32 &&
-           d->decoder->format.reading < SM_NIBBLE_TABLE;
+    sm_type type = d->decoder->final_type;
+    return d->folds && (type == SM_F32 || type == SM_BF16) &&
+           d->decoder->format.reading != SM_ANY_CODES;
 }
 
 /* Factors */

@@ -29,8 +29,9 @@ typedef struct {
     float least, greatest; /* of the codes' values */
     sm_decoding_step steps[SM_MAX_STEPS];
     int step_count;
-    bool may_fold;      /* as long as no step on integers wraps around */
-    sm_type final_type; /* that the weights are rounded to after folded steps */
+    bool may_fold;       /* as long as no step on integers wraps around */
+    bool may_scale_sums; /* folded factors may be applied to sums of products with codes */
+    sm_type final_type;  /* that the weights are rounded to after folded steps */
 } sm_decoder;
 
 /* Gives false if the depth is empty. */

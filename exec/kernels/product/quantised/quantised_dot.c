@@ -105,6 +105,7 @@ static void plan_gemm(quantised_dot *d, const sm_call *call)
     d->engine = sm_gemm_engine_create(&(sm_call){call->node, operands, call->results, call->cpu},
                                       &layout->gemm);
     d->engine.type[SM_RIGHT] = SM_SOURCE_TYPE;
+    d->engine.has_source = true;
     sm_gemm_make_plan(&d->engine, &layout->gemm, &d->plan);
     d->plan.fetch[d->plan.swapped ? SM_LEFT : SM_RIGHT] = false;
 }

@@ -2,6 +2,7 @@
  * the batch. Only the blocks depend on the number of threads, and no sum depends on them. */
 #include "exec/kernels/product/quantised/thin.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "exec/kernels/product/convert.h"
@@ -249,6 +250,33 @@ static void add_decoded_dots(task *t, sm_line_part part, sm_weight_cursor *strea
     t->product->decoder->kernels->dots(&t->product->decoder->format, SM_DECODED_WEIGHTS, dots);
 }
 
+/* Readies a single row for the kernel that applies factors to sums, and gives the sums of its
+ * groups. Gives NULL if the activations are so large or so small that this might overflow or
+ * underflow. */
+static const float *prepare_single_row(task *t, int count, int groups)
+{
+    float *low = t->packed, *high = low + (t->product->fields == 2 ? count : 0), *sums = t->line;
+    float magnitude = 0;
+    for (int g = 0, k = 0; g < groups; g++) {
+        float parts[4] = {0}, sizes[4] = {0};
+        for (int stop = k + count / groups; k < stop; k += 4) {
+            for (int i = 0; i < 4; i++) {
+                parts[i] += low[k + i] + high[k + i];
+                sizes[i] += fabsf(low[k + i]) + fabsf(high[k + i]);
+            }
+        }
+        sums[g] = (parts[0] + parts[1] + parts[2] + parts[3]) * (high == low ? 0.5F : 1);
+        magnitude += sizes[0] + sizes[1] + sizes[2] + sizes[3];
+    }
+    if (!(magnitude < 0x1p100F && magnitude > 0x1p-80F))
+        return NULL;
+    for (int k = 0; high != low && k < count; k++) {
+        high[k] *= 0x1p-4F;
+        low[k] -= high[k];
+    }
+    return sums;
+}
+
 /* Takes as many lines of each stream as are evenly spaced and have room for their factors, and
  * moves the cursors to the last of them. */
 static void add_coded_dots(task *t, sm_line_part part, sm_weight_cursor *streams,
@@ -258,10 +286,6 @@ static void add_coded_dots(task *t, sm_line_part part, sm_weight_cursor *streams
     const sm_weight_axes *columns = &t->layout->columns;
     int last = (int)sm_max(columns->count - 1, 0);
     const sm_weight_axis *axis = &columns->at[last];
-    bool several_groups = t->layout->group < part.count;
-    dots->groups = several_groups ? part.count / (int)t->layout->group : 1;
-    dots->group_shift =
-        __builtin_ctzll(several_groups ? (uint64_t)t->layout->group : SM_LONGEST_PART);
     int64_t lines = sm_min(most_lines, SM_DOT_FACTORS / dots->groups);
     for (int j = 0; j < SM_CODE_LINES; j++)
         lines = sm_min(lines, axis->size - streams[j].index[last]);
@@ -290,8 +314,11 @@ static void add_dots(task *t, sm_line_part part, sm_span columns)
 {
     const sm_thin_product *p = t->product;
     const sm_weight_axes *axes = &t->layout->columns;
-    bool in_registers = sm_decodes_in_registers(t->decoding) && p->rows <= MOST_ROWS_IN_REGISTERS &&
-                        has_plain_groups(p);
+    bool rounds = p->decoder->final_type == SM_BF16;
+    bool in_registers = sm_decodes_in_registers(t->decoding) && has_plain_groups(p) &&
+                        p->rows <= (rounds                      ? 1
+                                    : p->decoder->format.values ? DOT_ROW_PADDING
+                                                                : MOST_ROWS_IN_REGISTERS);
     int64_t apart = sm_ceil_div(sm_span_length(columns), SM_CODE_LINES);
     sm_code_dots dots = {.lines = 1,
                          .count = part.count,
@@ -300,7 +327,14 @@ static void add_dots(task *t, sm_line_part part, sm_span columns)
                          .activations = t->packed,
                          .pitch = p->part_floats,
                          .rows = p->rows,
+                         .rounds = rounds,
                          .padded_rows = (int)sm_round_up(p->rows, DOT_ROW_PADDING)};
+    bool several_groups = in_registers && t->layout->group < part.count;
+    dots.groups = several_groups ? part.count / (int)t->layout->group : 1;
+    dots.group_shift =
+        __builtin_ctzll(several_groups ? (uint64_t)t->layout->group : SM_LONGEST_PART);
+    if (in_registers && p->rows == 1 && !rounds && p->decoder->may_scale_sums)
+        dots.group_sums = prepare_single_row(t, part.count, dots.groups);
     sm_weight_cursor streams[SM_CODE_LINES];
     for (int j = 0; j < SM_CODE_LINES; j++)
         streams[j] = sm_weight_cursor_at(part.line, axes, columns.start + j * apart);
@@ -343,7 +377,7 @@ static void make_dots(task *t, int64_t block)
         for (int64_t start = 0; start < layout->length; start += p->part) {
             int count = (int)sm_min(p->part, layout->length - start);
             int padded = (int)sm_round_up(count, SM_DOT_STEP);
-            if (padded > count || p->rows > 2)
+            if (padded > count || p->rows % DOT_ROW_PADDING)
                 memset(t->packed, 0, (size_t)p->activation_floats * sizeof(float));
             for (int64_t field = 0; field < p->fields; field++)
                 pack_activations(t, t->packed + place_of_field(p, field) * padded, p->part_floats,
@@ -369,7 +403,7 @@ static int take_lines(const task *t, sm_weight_cursor *cursor, int limit, sm_wei
 }
 
 /* Adds the terms of `count` lines in one field. The rest of the sweep repeats the first line, or is
- * zeros if the weights may not be finite, and has zeros for its activations. */
+ * zeros, and has zeros for its activations. */
 static void sweep_field(task *t, sm_code_sweep *sweep, const sm_weight_offsets *lines, int count,
                         int64_t start, int field)
 {
@@ -403,6 +437,7 @@ static void add_sweeps(task *t, sm_weight_cursor *cursor, int depth, sm_span par
     sm_code_sweep sweep = {.count = (int)sm_span_length(part),
                            .ahead = sm_weight_fetch_distance(t->layout, &t->layout->depth,
                                                              SM_CODE_LINES, sm_span_length(part)),
+                           .rounds = p->decoder->final_type == SM_BF16,
                            .activations = activations[0],
                            .rows = p->rows,
                            .pitch = p->part_floats};

@@ -36,7 +36,7 @@ SPECIALISED vector real_of(words integers)
 
 SPECIALISED int64_t element_size(sm_code_reading reading, const sm_code_format *format)
 {
-    if (reading == SM_NIBBLE_TABLE || reading == SM_ANY_CODES)
+    if (reading == SM_ANY_CODES)
         return format->element_size;
     return reading == SM_WORD_FIELDS || reading == SM_DECODED_WEIGHTS ? 4 : 1;
 }
@@ -44,6 +44,11 @@ SPECIALISED int64_t element_size(sm_code_reading reading, const sm_code_format *
 SPECIALISED bool is_in_pairs(sm_code_reading reading)
 {
     return reading == SM_NIBBLE_PAIRS || reading == SM_FLIPPED_NIBBLE_PAIRS;
+}
+
+SPECIALISED words read_pairs(sm_code_reading reading, const char *from)
+{
+    return (words)widen_u8(from) ^ (reading == SM_FLIPPED_NIBBLE_PAIRS ? 0x88 : 0);
 }
 
 SPECIALISED words read_elements(int64_t size, const char *from)
@@ -85,19 +90,20 @@ SPECIALISED vector read_values(sm_code_reading reading, const sm_code_format *fo
         return load(from);
     if (reading == SM_SIGNED_BYTES)
         return real_of((words)widen_s8(from));
+    if (is_in_pairs(reading))
+        return real_of(shift ? read_pairs(reading, from) >> 4 : read_pairs(reading, from) & 15);
     words elements = read_elements(element_size(reading, format), from);
     if (reading == SM_BYTE_FLOATS)
         return byte_floats(format, elements);
-    if (reading == SM_FLIPPED_NIBBLE_PAIRS)
-        elements ^= 0x88;
-    if (is_in_pairs(reading))
-        return real_of(shift ? elements >> 4 : elements & 15);
     /* With a count for each lane, x86 shifts in one step. */
     words codes = elements >> ((words){0} + shift) & format->mask;
     if (reading == SM_NIBBLE_TABLE)
         return look_up_16(format->values, codes);
-    return reading == SM_ANY_CODES && format->values ? look_up(format->values, codes)
-                                                     : real_of(codes ^ format->flip);
+    if (reading != SM_ANY_CODES || !format->values)
+        return real_of(codes ^ format->flip);
+    if (format->mask < 16)
+        return look_up_16(format->values, codes);
+    return look_up(format->values, codes);
 }
 
 /* Decoding */
