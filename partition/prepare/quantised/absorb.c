@@ -361,7 +361,8 @@ static void remove_unused(sm_region *region, bool *used)
     int first = region->nodes.count;
     for (int n = region->nodes.count - 1; n >= 0; n--) {
         sm_node *node = region->nodes.at[n];
-        if (node->result_count == 1 && !used[node->results[0]->id] && !sm_node_has_effect(node))
+        if (node->result_count == 1 && !used[node->results[0]->id] && node->op != SM_OP_HOST &&
+            !sm_node_has_effect(node))
             continue;
         for (int r = 0; sm_op_is_control(node->op) && r < node->region_count; r++)
             remove_unused(node->regions[r], used);

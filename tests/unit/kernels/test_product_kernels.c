@@ -13,7 +13,9 @@
 #include <stdlib.h>
 
 #include "exec/kernels/product/gemm.h"
+#include "tests/support/fixture.h"
 #include "tests/support/products.h"
+#include "tests/support/quantised/check.h"
 
 extern const sm_micro model_sm_micro_f32_avx512, model_sm_micro_f64_avx512;
 sm_unit_maker model_sm_unit_s8_vnni, model_sm_unit_bf16_avx512;
@@ -147,6 +149,20 @@ static void modelled_units_equal_the_portable_kernels(void **state)
     }
 }
 
+static void modelled_kernels_multiply_quantised_weights(void **state)
+{
+    (void)state;
+    hooks.micro = &model_sm_micro_f32_avx512;
+    const sm_cpu cpu = sm_cpu_plain(host_for(SM_ISA_AMX));
+    check_quantised_products(&cpu, 150, 4000);
+    hooks.micro = NULL;
+    hooks.unit = model_sm_unit_bf16_amx;
+    hooks.register_blocks = 0;
+    check_quantised_products(&cpu, 150, 4000);
+    assert_true(hooks.register_blocks > 0 || fixture_rounds(150) < 150 ||
+                cpu.isa == SM_ISA_PORTABLE);
+}
+
 static int64_t tiles_at(sm_type type, sm_precision precision)
 {
     hooks.register_blocks = 0;
@@ -196,6 +212,7 @@ int main(void)
         cmocka_unit_test(native_kernels_equal_the_portable_ones),
         cmocka_unit_test_teardown(modelled_micro_kernels_equal_the_portable_ones, remove_hooks),
         cmocka_unit_test_teardown(modelled_units_equal_the_portable_kernels, remove_hooks),
+        cmocka_unit_test_teardown(modelled_kernels_multiply_quantised_weights, remove_hooks),
         cmocka_unit_test_teardown(only_bf16_at_the_default_precision_goes_to_a_bf16_unit,
                                   remove_hooks),
         cmocka_unit_test(every_instruction_set_has_every_sum_type),

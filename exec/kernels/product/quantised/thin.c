@@ -402,26 +402,24 @@ static int take_lines(const task *t, sm_weight_cursor *cursor, int limit, sm_wei
     return count;
 }
 
-/* Adds the terms of `count` lines in one field. The rest of the sweep repeats the first line, or is
- * zeros, and has zeros for its activations. */
+/* Adds the terms of `count` lines in one field. The sweep's other lines and activations are zeros.
+ */
 static void sweep_field(task *t, sm_code_sweep *sweep, const sm_weight_offsets *lines, int count,
                         int64_t start, int field)
 {
     const sm_thin_product *p = t->product;
     bool in_registers = sm_decodes_in_registers(t->decoding);
     for (int k = 0; k < SM_CODE_LINES; k++) {
-        sm_line_part part = {&lines[k < count ? k : 0], start, sweep->count};
+        sm_line_part part = {&lines[k], start, sweep->count};
         float *weights = t->weights + k * p->part_floats;
-        if (in_registers) {
-            sweep->lines[k] = k ? sm_codes_of(t->decoding, part)
-                                : sm_line_of(t->decoding, part, &t->factors[field]);
-            continue;
-        }
-        if (k < count)
+        sweep->lines[k] = (sm_code_line){(const char *)weights, 0, weights, weights};
+        if (k >= count)
+            memset(weights, 0, (size_t)sweep->count * sizeof(float));
+        else if (!in_registers)
             sm_decode_part(t->decoding, part, &t->factors[field], sweep->ahead, weights);
         else
-            memset(weights, 0, (size_t)sweep->count * sizeof(float));
-        sweep->lines[k] = (sm_code_line){(const char *)weights, 0, weights, weights};
+            sweep->lines[k] = k ? sm_codes_of(t->decoding, part)
+                                : sm_line_of(t->decoding, part, &t->factors[field]);
     }
     sweep->sums = t->sums + (int64_t)field * p->rows * p->part_floats;
     p->decoder->kernels->sweep(
