@@ -117,6 +117,9 @@ sm_product_part sm_largest_product_part(const sm_plan *plan, const sm_node *node
                    *result = node->results[0];
     sm_product_part part = {.rows = flops / 2 / fmax((double)right->placement->largest, 1),
                             .columns = flops / 2 / fmax((double)left->placement->largest, 1)};
+    if (node->op == SM_OP_QUANTISED_DOT) /* whose codes hold several weights each */
+        *(sm_attr_int(node, SM_ATTR_CODES_OPERAND) ? &part.rows : &part.columns) /=
+            sm_attr_list(node, SM_ATTR_FIELD_SHIFTS).count;
     if (node->op != SM_OP_CONVOLUTION)
         return part;
     const sm_split *outputs =

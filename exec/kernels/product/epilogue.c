@@ -66,10 +66,3 @@ void sm_gemm_epilogue_run(const sm_gemm_epilogue *e, const sm_span *part, int th
     sm_box box = e->box;
     run_boxes(e, part, 0, &box, thread);
 }
-
-void sm_product_run(const sm_kernel *kernel, const sm_call *call, void *scratch,
-                    const sm_epilogue *epilogue)
-{
-    (call->node->op == SM_OP_DOT ? sm_dot_run : sm_convolution_run)(kernel, call, scratch,
-                                                                    epilogue);
-}

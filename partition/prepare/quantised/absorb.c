@@ -5,6 +5,7 @@
 
 #include "ir/emit.h"
 #include "partition/prepare/quantised/recipe.h"
+#include "partition/prepare/quantised/slices.h"
 #include "partition/uses.h"
 
 enum { SHORTEST_LINE = 8 }; /* adjacent codes, below which unpacking them first is quicker */
@@ -307,13 +308,25 @@ static bool is_narrow_real(sm_type type)
     return sm_type_kind(type) == SM_KIND_REAL && type != SM_F64;
 }
 
+static bool has_recipe(absorber *a, sm_value *weights, sm_evaluator evaluate)
+{
+    return weights && sm_find_weight_recipe(a->arena, weights, evaluate, &a->recipe) &&
+           has_long_lines(a) && activation_sizes(a).count <= SM_MAX_RANK &&
+           result_sizes(a).count <= SM_MAX_RANK;
+}
+
 static bool can_absorb(absorber *a, sm_evaluator evaluate)
 {
     sm_value *weights = a->dot->operands[a->side];
-    return is_narrow_real(a->dot->operands[!a->side]->shape.type) &&
-           (is_narrow_real(weights->shape.type) || sm_type_is_integer(weights->shape.type)) &&
-           sm_find_weight_recipe(a->arena, weights, evaluate, &a->recipe) && has_long_lines(a) &&
-           activation_sizes(a).count <= SM_MAX_RANK && result_sizes(a).count <= SM_MAX_RANK;
+    if (!is_narrow_real(a->dot->operands[!a->side]->shape.type) ||
+        !(is_narrow_real(weights->shape.type) || sm_type_is_integer(weights->shape.type)))
+        return false;
+    int node_count = a->emitter.region->nodes.count;
+    if (has_recipe(a, weights, evaluate) ||
+        has_recipe(a, sm_slice_sources(a->arena, &a->emitter, weights), evaluate))
+        return true;
+    a->emitter.region->nodes.count = node_count; /* which drops the slices */
+    return false;
 }
 
 /* Tries the larger operand first, and appends what replaces the dot to its region. */

@@ -193,6 +193,35 @@ static void fields_may_be_reordered_and_scales_may_divide(void **state)
                  "field_shifts=0,16,4,20,8,24,12,28");
 }
 
+static void a_slice_of_dequantised_weights_is_absorbed(void **state)
+{
+    static const char *const slices[] = {
+        "f32[1,8,32] slice(all), slice={[2:3], [0:8], [0:32]}",
+        "f32[1,8,32] dynamic-slice(all, i, zero, zero), dynamic_slice_sizes={1,8,32}",
+        "f32[4,2,32] slice(all), slice={[0:4], [5:7], [0:32]}"};
+    for (int i = 0; i < SM_COUNT(slices); i++) {
+        const program p =
+            read_program(*state, sm_format(*state,
+                                           "  x = f32[3,32] parameter(0)\n"
+                                           "  q = u8[4,8,16] parameter(1)\n"
+                                           "  s = f32[4,8] parameter(2)\n"
+                                           "  i = s32[] parameter(3)\n"
+                                           "  zero = s32[] constant(0)\n"
+                                           "  n = s4[4,8,16,2] bitcast-convert(q)\n"
+                                           "  r = s4[4,8,32] reshape(n)\n"
+                                           "  c = f32[4,8,32] convert(r)\n"
+                                           "  b = f32[4,8,32] broadcast(s), dimensions={0,1}\n"
+                                           "  all = f32[4,8,32] multiply(c, b)\n"
+                                           "  part = %s\n"
+                                           "  w = f32[8,32] reshape(part)\n"
+                                           "  ROOT y = f32[3,8] dot(x, w), "
+                                           "lhs_contracting_dims={1}, rhs_contracting_dims={1}\n",
+                                           slices[i]));
+        *(int32_t *)p.inputs[3] = 1;
+        check_program(&p, 1e-5);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -204,6 +233,7 @@ int main(void)
         arena_test(every_8_bit_float_has_its_value),
         arena_test(a_codebook_is_looked_up),
         arena_test(fields_may_be_reordered_and_scales_may_divide),
+        arena_test(a_slice_of_dequantised_weights_is_absorbed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
