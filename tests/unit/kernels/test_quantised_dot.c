@@ -217,7 +217,7 @@ static void a_slice_of_dequantised_weights_is_absorbed(void **state)
                                            "  ROOT y = f32[3,8] dot(x, w), "
                                            "lhs_contracting_dims={1}, rhs_contracting_dims={1}\n",
                                            slices[i]));
-        *(int32_t *)p.inputs[3] = 1;
+        sm_scalar_set_integer(SM_S32, p.inputs[3], 1);
         check_program(&p, 1e-5);
     }
 }

@@ -2,7 +2,7 @@
 #include "exec/kernels/product/dot.h"
 
 #include "exec/kernels/product/deep_dot.h"
-#include "exec/kernels/product/direct.h"
+#include "exec/kernels/product/dot/direct.h"
 #include "exec/kernels/product/epilogue.h"
 
 typedef struct {

@@ -1,7 +1,7 @@
 /* Products that take one call of a micro-kernel, with all their offsets worked out ahead. The
  * driver's loops would take longer than the sums of a small one. */
-#ifndef SM_EXEC_KERNELS_PRODUCT_DIRECT_H
-#define SM_EXEC_KERNELS_PRODUCT_DIRECT_H
+#ifndef SM_EXEC_KERNELS_PRODUCT_DOT_DIRECT_H
+#define SM_EXEC_KERNELS_PRODUCT_DOT_DIRECT_H
 
 #include "exec/kernels/product/gemm.h"
 

@@ -1,5 +1,5 @@
 /* Products that take one call of a micro-kernel. */
-#include "exec/kernels/product/direct.h"
+#include "exec/kernels/product/dot/direct.h"
 
 enum {
     LONGEST_SIDE = 256
