@@ -180,12 +180,15 @@ static sm_status move_scans(sm_arena *arena, sm_prepared_program *program,
         sm_preferred_placements preferred = {0};
         SM_TRY(analyse_again(&moved, err));
         sm_lowered candidate = partition(arena, &moved, &preferred);
-        candidate.cost += sm_scan_memory_price(candidate.graph);
-        best->cost += round ? 0 : sm_scan_memory_price(best->graph);
-        if (!improves(best, candidate)) {
+        double saving = best->cost + sm_scan_memory_price(best->graph) - candidate.cost -
+                        sm_scan_memory_price(candidate.graph);
+        if (saving <= 0 && !program->always_routes) {
+            sm_arena_destroy(candidate.graph->arena);
             sm_undo_scan_rewrite(rewrite);
             break;
         }
+        sm_arena_destroy(best->graph->arena);
+        *best = candidate;
         *program = moved;
         *chosen = preferred;
     }
@@ -310,6 +313,7 @@ static sm_status start(sm_arena *arena, const sm_graph *program, const sm_plan_o
     sm_prepared_program ready = {.arena = sm_arena_child(arena),
                                  .devices = plan->devices,
                                  .evaluate = options->evaluate,
+                                 .always_routes = options->always_routes,
                                  .partitions = count.devices / count.replicas};
     SM_TRY(sm_simplify(arena, program, options->evaluate, &ready.graph, err));
     SM_TRY(sm_rewrite_masked_products(arena, options->evaluate, &ready.graph, err));

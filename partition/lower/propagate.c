@@ -9,6 +9,7 @@
 
 #include "partition/lower/flattened.h"
 #include "partition/lower/policies.h"
+#include "partition/routed/permutations.h"
 #include "partition/rules/fft_stages.h"
 #include "partition/rules/reshape.h"
 
@@ -331,6 +332,23 @@ static bool has_nothing_to_pass(const propagator *p, const sm_node *node)
     return agree || node->op == SM_OP_HOST;
 }
 
+/* A look-up at constant indices that takes about each row once is a permutation, which can be
+ * routed. So its rows are split as the table's are, and the other way round, unless they have been
+ * by now. */
+static void step_permutation(propagator *p, const sm_node *node)
+{
+    sm_permuted_rows rows;
+    if (!sm_find_permuted_rows(node, &rows) || !slot_of(p, node->operands[1])->adaptable)
+        return;
+    for (int from = 0; from < 2; from++) {
+        p->source = slot_of(p, rows.tensor[from]);
+        if (!p->source->adaptable)
+            offer_dim(p, slot_of(p, rows.tensor[!from]), rows.dim[!from],
+                      sm_split_even(p->devices, p->source->placement->dim[rows.dim[from]]->axis,
+                                    rows.tensor[!from]->shape.dim[rows.dim[!from]]));
+    }
+}
+
 static void step(propagator *p, link *l, stage s)
 {
     const sm_node *node = l->node;
@@ -350,6 +368,8 @@ static void step(propagator *p, link *l, stage s)
         step_rule(p, node, s >= OUT_OF_BROADCASTS, s >= BACKWARDS);
     else
         step_rule(p, node, true, s != FORWARDS);
+    if (node && s == OUT_OF_BROADCASTS)
+        step_permutation(p, node);
 }
 
 static void drain(propagator *p)

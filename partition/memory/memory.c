@@ -7,6 +7,7 @@
 #include "partition/nests/node.h"
 
 #include "partition/memory/stacks.h"
+#include "partition/scans/scans.h"
 
 typedef struct {
     sm_arena *arena;
@@ -233,6 +234,7 @@ static void plan_stacks(const planner *p, const sm_node *loop)
 {
     for (int i = 0; i < loop->result_count; i++) {
         sm_stack stack;
+        p->memory->is_needless[loop->operands[i]->node->id] = sm_pipeline_overwrites(loop, i);
         if (!sm_find_stack(p->uses, loop, i, &stack))
             continue;
         p->memory->is_needless[loop->operands[i]->node->id] = stack.is_overwritten;

@@ -121,6 +121,11 @@ test_planned_bytes_equal_counted_bytes() {
         launch 0 plan "$folder/program.hlo" "${options[@]}" --json - >"$work/plan.json"
         jq -e .summary.counts_known "$work/plan.json" || continue
         launch 0 run "$folder/program.hlo" "${options[@]}" "${inputs[@]}" --stats - >"$work/stats.json"
+        # For routes that depend on data, the plan gives the worst case.
+        if jq -e 'any(.collectives[].kind; test("^(routed|ragged)"))' "$work/plan.json"; then
+            (($(number "$work/stats.json" bytes_sent_per_device) <= $(number "$work/plan.json" bytes_sent_per_device)))
+            continue
+        fi
         same "$folder $(number "$work/plan.json" bytes_sent_per_device)" \
             "$folder $(number "$work/stats.json" bytes_sent_per_device)"
         compared=$((compared + 1))

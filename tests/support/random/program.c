@@ -1,6 +1,7 @@
 /* Turns a recipe into a program, one step for each row. */
 #include "tests/support/fixture.h"
 #include "tests/support/random/generator.h"
+#include "tests/support/random/routes.h"
 
 recipe recipe_from_seed(uint64_t seed, int least_devices)
 {
@@ -123,6 +124,10 @@ static generator_step *const nests[] = {
     step_binary,    step_broadcast, step_reduce,  step_argmax,        step_dot,
     step_gather,    step_scatter,   step_cast,    step_transcendental};
 
+static generator_step *const routes[] = {step_split_table, step_split_table, step_split_table,
+                                         step_roll,        step_layers,      step_layers,
+                                         step_manual,      step_conditional, step_transpose};
+
 static generator_step *const moves[] = {
     step_gather,  step_gather,    step_dynamic_slice, step_dynamic_update, step_slice,  step_pad,
     step_reshape, step_transpose, step_concatenate,   step_broadcast,      step_reverse};
@@ -135,7 +140,8 @@ static const struct {
               {windows, SM_COUNT(windows)}, {updates, SM_COUNT(updates)},
               {regions, SM_COUNT(regions)}, {fusions, SM_COUNT(fusions)},
               {masks, SM_COUNT(masks)},     {split_work, SM_COUNT(split_work)},
-              {moves, SM_COUNT(moves)},     {nests, SM_COUNT(nests)}};
+              {moves, SM_COUNT(moves)},     {nests, SM_COUNT(nests)},
+              {routes, SM_COUNT(routes)}};
 
 static void take_step(generator *g)
 {

@@ -1,6 +1,8 @@
 /* Steps that hold other steps: loops, conditionals, and manual regions with their collectives. */
 #include "tests/support/random/regions.h"
 
+#include "tests/support/random/routes.h"
+
 enum { MAX_CARRIED = 3 };
 
 outside enter_region(generator *g, sm_region *region)
@@ -375,9 +377,14 @@ static void draw_collective(generator *g, grouping groups)
 {
     sm_op op = (sm_op)draw_between(g, SM_OP_ALL_REDUCE, SM_OP_COLLECTIVE_BROADCAST);
     bool splits = op == SM_OP_REDUCE_SCATTER || op == SM_OP_ALL_TO_ALL;
-    sm_value *x = pick(g, SM_ON_ANY, splits || op == SM_OP_ALL_GATHER);
+    sm_value *x =
+        pick(g, SM_ON_ANY, splits || op == SM_OP_ALL_GATHER || op == SM_OP_RAGGED_ALL_TO_ALL);
     sketch node = start_collective(g, op, x, &groups);
     int size = groups.size;
+    if (op == SM_OP_RAGGED_ALL_TO_ALL) {
+        draw_ragged_all_to_all(g, node, size);
+        return;
+    }
     int64_t d = draw(g, x->shape.rank);
     if (splits && x->shape.dim[d] % size) {
         sm_shape divisible = x->shape;
