@@ -207,7 +207,7 @@ def ask() -> str | None:
     return line.decode(errors="replace").strip() if line else None
 
 
-def answer(conversation: Conversation, tokenizer: Tokenizer, question: str, most: int) -> None:
+def answer(conversation: Conversation, tokenizer: Any, question: str, most: int) -> None:
     before = "" if conversation.length else f"<|im_start|>system\n{SYSTEM}"
     prompt = f"{before}<|im_end|>\n<|im_start|>user\n{question}<|im_end|>\n<|im_start|>assistant\n"
     tokens, times, shown = [], [], 0
@@ -231,7 +231,7 @@ def main() -> None:
     parser.add_argument("--tokens", type=int, default=256, help="the most in one reply")
     parser.add_argument("--context", type=int, default=1024, help="the most tokens in all")
     options = parser.parse_args()
-    tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
+    tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json")).compile()
     conversation = Conversation(options.precision, options.context)
     try:
         for question in options.questions or iter(ask, None):

@@ -198,7 +198,7 @@ const char *sm_placement_text(sm_arena *arena, const sm_placement *placement)
     if (!placement->exact)
         text = sm_format(arena, "%s in windows", text);
     if (placement->partial)
-        text = sm_format(arena, "%s, owing a %s over %d", text,
+        text = sm_format(arena, "%s, a partial %s over %d", text,
                          sm_monoid_name(placement->reduction), placement->partial->size);
     if (placement->manual)
         text = sm_format(arena, "%s, in %d instances", text, placement->manual->size);

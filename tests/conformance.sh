@@ -30,4 +30,7 @@ check traffic "$shared/cases" --forms '*.mlir'
 check stablehlo "$shared/stablehlo/testdata.tar.xz"
 check cases "$shared/cases/tensorflow" --ranks 0,2,3
 check cases "$shared"/gaps/{results,inputs} --ranks 0,3
+check cases "$shared/gaps/placement" --ranks 0,3
+check traffic "$shared/gaps/placement"
+tests/remedies.sh "$shardmill" "$shared"/cases/models/*/shardy.mlir || status=1
 exit "$status"

@@ -1,4 +1,4 @@
-/* Looks at all of a program's annotations, or drops them. */
+/* Looks at all of a program's annotations, drops them, or writes one for a spec. */
 #include "partition/prepare/annotations.h"
 
 #include "partition/prepare/directives.h"
@@ -71,4 +71,34 @@ void sm_drop_annotations(sm_graph *graph)
 {
     int64_t devices = visit_graph(graph, true).devices;
     graph->partition_count = devices ? (int)devices : graph->partition_count;
+}
+
+bool sm_is_partition_spec(const sm_sharding *sharding)
+{
+    const sm_named_sharding *named = sharding->named;
+    bool is_plain =
+        named && !sharding->open_dims && !sharding->in_group && !changes_meaning(sharding);
+    for (int d = 0; is_plain && d < sharding->rank; d++) {
+        is_plain = !sharding->priority[d];
+        for (int i = 0; i < named->dim[d].count; i++)
+            is_plain &=
+                named->dim[d].at[i].size == named->mesh->axes[named->dim[d].at[i].axis].size;
+    }
+    return is_plain;
+}
+
+json_t *sm_axis_list_json(const sm_named_sharding *named, int rank)
+{
+    json_t *list = json_array();
+    for (int d = 0; d < rank; d++) {
+        const sm_axis_refs *refs = &named->dim[d];
+        json_t *names = json_array();
+        for (int i = 0; i < refs->count; i++)
+            json_array_append_new(names, json_string(named->mesh->axes[refs->at[i].axis].name));
+        json_array_append(list, refs->count > 1 ? names
+                                : refs->count   ? json_array_get(names, 0)
+                                                : json_null());
+        json_decref(names);
+    }
+    return list;
 }

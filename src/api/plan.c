@@ -68,8 +68,8 @@ static sm_status partition(void *context, sm_error *err)
     if (!asked->machine)
         SM_TRY(sm_machine_load(arena, SM_DEFAULT_CLUSTER, &searched, err));
     SM_TRY(sm_search_if_wanted(&planning, p->program, &p->plugins, ranks, &searched, err));
-    sm_plan_options options = sm_planning_options(&planning, &p->plugins, ranks);
-    SM_TRY(sm_plan_create(arena, p->program, &options, &p->plan, err));
+    p->options = sm_planning_options(&planning, &p->plugins, ranks);
+    SM_TRY(sm_plan_create(arena, p->program, &p->options, &p->plan, err));
     p->program->replica_count = p->plan->replica_count;
     return SM_OK;
 }
@@ -147,7 +147,12 @@ static sm_status print_report(void *context, FILE *stream, sm_error *err)
 {
     const report_request *r = context;
     SM_TRY(analyse(r->plan, err));
-    const sm_analysis *analysis = r->plan->analysis;
+    sm_api_plan *p = r->plan;
+    if (r->kind != SM_REPORT_WARNINGS && !p->has_remedies)
+        sm_plan_remedies(p->analysis, p->program, &p->options, 0,
+                         sm_usual_remedy_trials(p->program, p->plan->device_count));
+    p->has_remedies |= r->kind != SM_REPORT_WARNINGS;
+    const sm_analysis *analysis = p->analysis;
     const sm_graph *graph = analysis->plan->graph;
     switch (r->kind) {
     case SM_REPORT_TEXT:

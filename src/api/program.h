@@ -17,10 +17,12 @@ typedef struct {
     void (*on_message)(sm_message_t kind, const char *text, void *context);
     void *message_context;
     sm_plugins plugins;
+    sm_plan_options options;
     sm_plan *plan;
     sm_machine machine;
     /* These are made when they are first asked for. */
-    const sm_analysis *analysis;
+    sm_analysis *analysis;
+    bool has_remedies;
     char *reports[SM_REPORT_WARNINGS + 1];
 } sm_api_plan;
 

@@ -1,5 +1,6 @@
 /* shardmill plan: partitions a program and reports on it, with neither MPI nor data. */
 #include <malloc.h>
+#include <math.h>
 
 #include "base/text/strbuf.h"
 #include "cli/commands.h"
@@ -17,6 +18,7 @@ typedef struct {
     sm_planning planning;
     const char *machine, *json, *html, *why, *mesh, *written_spec;
     bool sweep;
+    double remedy_trials;
     double max_memory, max_bytes, max_seconds;
 } request;
 
@@ -170,13 +172,21 @@ static sm_status perform(sm_arena *arena, const request *r, sm_error *err)
     if (r->written_spec)
         SM_TRY(write_spec(arena, r, program, err));
     sm_analysis analysis = sm_analyse(arena, plan, &machine);
+    const sm_plan_options options = sm_planning_options(&r->planning, &plugins, 1);
+    int trials = r->remedy_trials >= 0 ? (int)fmin(r->remedy_trials, 1e6)
+                                       : sm_usual_remedy_trials(program, plan->device_count);
+    sm_plan_remedies(&analysis, program, &options, r->max_memory,
+                     r->why && !r->json && !r->html ? 0 : trials);
     return report(r, &analysis, err);
 }
 
 sm_status sm_command_plan(int argc, char **argv, sm_arena *arena, sm_error *err)
 {
-    request r = {
-        .machine = SM_DEFAULT_MACHINE, .max_memory = -1, .max_bytes = -1, .max_seconds = -1};
+    request r = {.machine = SM_DEFAULT_MACHINE,
+                 .remedy_trials = -1,
+                 .max_memory = -1,
+                 .max_bytes = -1,
+                 .max_seconds = -1};
     const sm_option options[] = {
         sm_devices_option(&r.planning),
         sm_spec_option(&r.planning),
@@ -198,6 +208,8 @@ sm_status sm_command_plan(int argc, char **argv, sm_arena *arena, sm_error *err)
         {"--html", "FILE", "write it as a page with charts and tile grids", .path = &r.html},
         {"--why", "NAME", "trace the sharding of an input, output or op to its origin",
          .text = &r.why},
+        {"--remedies", "N", "how many changes of sharding to try (default: up to 12, by size)",
+         .real = &r.remedy_trials},
         {"--mesh", "AXIS=N,...", "give the mesh's axes other sizes", .text = &r.mesh},
         {"--sweep", NULL, "rank all mesh shapes for the device count", .flag = &r.sweep},
         {"--max-memory", "SIZE",

@@ -61,27 +61,8 @@ sm_status sm_search_if_wanted(const sm_planning *planning, sm_graph *program,
 /* A sharding as a list of axes, or NULL if such a list cannot say it. */
 static json_t *axis_list_of(const sm_sharding *sharding, const sm_mesh *mesh)
 {
-    if (!sharding || !sharding->named || sharding->named->mesh != mesh || sharding->open_dims ||
-        sharding->in_group || sharding->manual > 1 || sharding->unreduced > 1)
-        return NULL;
-    json_t *list = json_array();
-    bool is_plain = true;
-    for (int d = 0; d < sharding->rank; d++) {
-        const sm_axis_refs *refs = &sharding->named->dim[d];
-        json_t *names = json_array();
-        for (int i = 0; i < refs->count; i++) {
-            json_array_append_new(names, json_string(mesh->axes[refs->at[i].axis].name));
-            is_plain &= refs->at[i].size == mesh->axes[refs->at[i].axis].size;
-        }
-        is_plain &= !sharding->priority[d];
-        json_array_append(list, refs->count > 1 ? names
-                                : refs->count   ? json_array_get(names, 0)
-                                                : json_null());
-        json_decref(names);
-    }
-    if (!is_plain)
-        json_decref(list);
-    return is_plain ? list : NULL;
+    bool can_be_said = sharding && sm_is_partition_spec(sharding) && sharding->named->mesh == mesh;
+    return can_be_said ? sm_axis_list_json(sharding->named, sharding->rank) : NULL;
 }
 
 /* The lists name the axes of the program's own mesh, so the spec needs none. */

@@ -294,13 +294,13 @@ test_machine_files_of_the_first_release_open() {
 }
 
 # The weights are cut for memory's sake, and each layer gathers its own.
-test_remedy_names_the_dimension_that_is_gathered() {
+test_remedy_names_the_input_that_is_gathered() {
     echo 'HloModule m ENTRY main { x = f32[512,8] parameter(0), sharding={devices=[2,1]0,1}
         layers = f32[3,8,8] parameter(1), sharding={devices=[1,2,1]0,1} i = s32[] parameter(2)
         zero = s32[] constant(0) one = f32[1,8,8] dynamic-slice(layers, i, zero, zero), dynamic_slice_sizes={1,8,8}
         w = f32[8,8] reshape(one)
         ROOT y = f32[512,8] dot(x, w), lhs_contracting_dims={1}, rhs_contracting_dims={0} }' >"$work/program.hlo"
-    plan_has '[.collectives[].remedy] == ["stop tiling dimension 1 of input layers"]' "$work/program.hlo"
+    plan_has '[.collectives[].remedy] == ["shard input layers as replicated"]' "$work/program.hlo"
     sed -i 's/{devices=\[1,2,1\]0,1}/{replicated}/' "$work/program.hlo"
     plan_has '.collectives == []' "$work/program.hlo"
 }

@@ -59,3 +59,47 @@ test_search_writes_the_annotations_if_it_does_not_run() {
     jq -e '.inputs | length > 0' "$work/spec.json"
     same "$(jq .summary "$work/own.json")" "$("${plan[@]}" --spec "$work/spec.json" --json - | jq .summary)"
 }
+
+test_remedies_give_the_figures_that_they_promise() {
+    tests/remedies.sh "${shardmill[*]}" examples/tutorial/step.mlir tests/cli/gather.hlo "$mlp/step.hlo"
+}
+
+# Gathering the input takes no time here, but with no tiling each device would do all the work.
+test_remedies_that_are_slower_are_not_offered() {
+    echo 'HloModule m ENTRY main { x = f32[512,512] parameter(0), sharding={devices=[2,1]0,1}
+        ROOT y = f32[512,512] dot(x, x), lhs_contracting_dims={1}, rhs_contracting_dims={0} }' \
+        >"$work/program.hlo"
+    jq '.link_bytes_per_second = 1e18 | .link_latency_seconds = 0' configs/machines/tpu-v4.json >"$work/quick.json"
+    plan_has '[.collectives[].remedy] == [null]' "$work/program.hlo" --machine "$work/quick.json"
+    plan_has '[.collectives[].remedy] == ["shard input x as replicated"]' "$work/program.hlo"
+    plan_has '[.collectives[].remedy] == [null]' "$work/program.hlo" --remedies 0
+}
+
+# A whole copy of the stack would be quicker than gathering a matrix from it.
+test_remedies_that_do_not_fit_are_not_offered() {
+    echo 'HloModule m ENTRY main { x = f32[4096,256] parameter(0), sharding={devices=[2,1]0,1}
+        layers = f32[64,256,256] parameter(1), sharding={devices=[1,2,1]0,1} i = s32[] parameter(2)
+        zero = s32[] constant(0)
+        one = f32[1,256,256] dynamic-slice(layers, i, zero, zero), dynamic_slice_sizes={1,256,256}
+        w = f32[256,256] reshape(one)
+        ROOT y = f32[4096,256] dot(x, w), lhs_contracting_dims={1}, rhs_contracting_dims={0} }' \
+        >"$work/program.hlo"
+    local whole='[.collectives[].remedy] | index("shard input layers as replicated")'
+    plan_has "$whole" "$work/program.hlo"
+    plan_has "$whole | not" "$work/program.hlo" --max-memory 16MiB
+}
+
+test_reports_name_an_uneven_split() {
+    echo 'HloModule m ENTRY main { x = f32[64,576] parameter(0)
+        ROOT y = f32[64,9,64] reshape(x) }' >"$work/program.hlo"
+    echo '{"mesh": {"m": 2}, "inputs": {"x": [null, "m"]}, "outputs": {"0": [null, "m"]}}' >"$work/spec.json"
+    plan_has '(.collectives[0].uneven | test("size 576, is split unevenly over 2"))
+        and .inputs[0].partition_spec == "P(None, \"m\")"' "$work/program.hlo" --spec "$work/spec.json"
+}
+
+test_why_lists_every_value() {
+    launch 0 plan examples/tutorial/step.mlir --why '*' >"$work/why.txt"
+    grep -F 'input x is P("data", None)' "$work/why.txt"
+    grep -F 'tanh.1 (export.py:13) is P("data", "model")' "$work/why.txt"
+    (($(grep -c '^[a-z].* is ' "$work/why.txt") > 25))
+}

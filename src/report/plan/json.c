@@ -6,6 +6,7 @@
 #include "report/plan/charts.h"
 #include "report/plan/host_report.h"
 #include "report/plan/pipelines.h"
+#include "report/plan/spelling.h"
 #include "report/search.h"
 
 /* The state of one report. Many ports and collectives share few placements and annotations, so the
@@ -83,13 +84,14 @@ static json_t *ports_json(writer *w, const sm_port *ports, sm_values values)
         const sm_value *value = values.at[i];
         bool is_output = ports == w->plan->graph->outputs.at;
         /* clang-format off */
-        list = sm_json_append(list, json_pack("{si so ss so so ss si so sb}",
+        list = sm_json_append(list, json_pack("{si so ss so so ss so si so sb}",
             "index", i,
             "name", sm_json_string(w->arena, ports[i].name),
             "type", sm_type_name(value->shape.type),
             "shape", sm_json_sizes(is_output ? sm_plan_output_shape(w->plan, i) : &value->shape),
             "annotation", sharding_json(w, ports[i].sharding),
             "placement", placement_text(w, value->placement),
+            "partition_spec", sm_json_string(w->arena, sm_partition_spec_text(w->plan, value->placement)),
             "grid", grid_number(w, value->placement),
             "bytes_per_device", sm_json_count(sm_tile_bytes(value)),
             "donated", ports[i].donated));
@@ -112,11 +114,26 @@ static json_t *sites_json(writer *w, const sm_sites *sites)
     return list;
 }
 
+static json_t *remedy_json(const sm_remedy *remedy)
+{
+    if (!remedy)
+        return json_null();
+    /* clang-format off */
+    return json_pack("{so sf sI sI}",
+        "spec", json_loads(remedy->spec, 0, NULL),
+        "step_seconds", remedy->step_seconds,
+        "peak_bytes_per_device", (json_int_t)remedy->peak_bytes,
+        "bytes_sent_per_device", (json_int_t)remedy->bytes_sent);
+    /* clang-format on */
+}
+
 static json_t *collective_json(writer *w, const sm_collective *c, const sm_explanation *x)
 {
     const sm_cost *cost = &w->analysis->cost;
+    const sm_remedy *remedy = w->analysis->groups.at[x->group].remedy;
+    bool is_first = c == &w->plan->collectives.at[w->analysis->groups.at[x->group].first];
     /* clang-format off */
-    return json_pack("{ss sI si sI sb so so so so ss so ss ss so so so sf sb si}",
+    return json_pack("{ss sI si sI sb so so so so ss so ss ss so so so so so so so sf sb si}",
         "kind", c->kind,
         "bytes", (json_int_t)c->bytes,
         "group_size", c->group_size,
@@ -130,9 +147,13 @@ static json_t *collective_json(writer *w, const sm_collective *c, const sm_expla
         "shape", sm_json_sizes(&c->shape),
         "from", c->from,
         "to", c->to,
+        "from_spelling", sm_json_string(w->arena, sm_collective_side_text(w->plan, c, false)),
+        "to_spelling", sm_json_string(w->arena, sm_collective_side_text(w->plan, c, true)),
+        "uneven", sm_json_string(w->arena, x->uneven),
         "from_annotations", sites_json(w, &x->from),
         "to_annotations", sites_json(w, &x->to),
-        "remedy", sm_json_string(w->arena, x->remedy),
+        "remedy", sm_json_string(w->arena, remedy ? remedy->change : NULL),
+        "remedy_plan", remedy_json(is_first ? remedy : NULL),
         "seconds", cost->node_seconds[c->node->id],
         "crosses_network", cost->crosses_network[c->node->id],
         "collective_group", x->group);

@@ -1,5 +1,8 @@
-/* Follows each collective's two placements back to the annotations that they came from. */
+/* Follows each collective's two placements back to the annotations that they came from, and lists
+ * the changes to those that might remove it. */
 #include "report/plan/analysis.h"
+
+#include <inttypes.h>
 
 #include "partition/uses.h"
 #include "report/labels.h"
@@ -8,7 +11,8 @@ typedef struct {
     sm_analysis *analysis;
     const sm_plan *plan;
     const sm_uses *uses;
-    sm_map sites; /* origin -> the latest annotation on an op or output that has it */
+    sm_map sites;      /* origin -> the latest annotation on an op or output that has it */
+    sm_map placements; /* site -> the placement of its value */
 } explainer;
 
 static const sm_cause *causes_of(const sm_plan *plan, const sm_value *value)
@@ -156,15 +160,6 @@ static sm_sites sites_of_user(const explainer *e, const sm_node *node, const sm_
     return sites;
 }
 
-static const char *names_of(const explainer *e, const sm_sites *sites)
-{
-    sm_arena *arena = e->analysis->arena;
-    const char *names = sm_site_name(arena, e->plan, sites->at[0]);
-    for (int i = 1; i < sites->count; i++)
-        names = sm_format(arena, "%s and %s", names, sm_site_name(arena, e->plan, sites->at[i]));
-    return names;
-}
-
 /* Whether the program asks for the collective explicitly, in a manual region. */
 static bool is_explicit(const sm_node *node, const sm_use *use)
 {
@@ -173,56 +168,78 @@ static bool is_explicit(const sm_node *node, const sm_use *use)
            (use && use->node && use->node->op == SM_OP_RELABEL);
 }
 
-/* If an all-gather undoes just one cut that an annotation made, the remedy is not to make it. */
-static const char *undone_cut(const explainer *e, const sm_node *node)
+static void add_change(const explainer *e, sm_explanation *x, const sm_site *site,
+                       const sm_placement *placement)
 {
-    sm_devices *devices = e->plan->devices;
-    const sm_placement *from = node->operands[0]->placement, *to = node->results[0]->placement;
-    if (!sm_placement_covers(devices, to, from))
-        return NULL;
-    for (const sm_cause *c = inherited_causes(e->plan, node->operands[0]); c; c = c->next) {
-        if (!c->axis || !c->site || sm_axes_independent(devices, c->axis, from->tiles) ||
-            !sm_axes_independent(devices, c->axis, to->tiles) ||
-            c->axis->size * sm_axis_size(to->tiles) != sm_axis_size(from->tiles))
-            continue;
-        while (c->from)
-            c = c->from;
-        return sm_format(e->analysis->arena, "stop tiling dimension %d of %s", c->dim,
-                         sm_site_name(e->analysis->arena, e->plan, c->site));
-    }
-    return NULL;
+    bool is_new = site && placement->exact && !placement->partial &&
+                  placement != sm_map_get(&e->placements, &site, sizeof(sm_site *));
+    for (int i = 0; is_new && i < x->changes.count; i++)
+        is_new = x->changes.at[i].site != site || x->changes.at[i].placement != placement;
+    if (is_new)
+        SM_PUSH(e->analysis->arena, x->changes, (sm_change){site, placement});
 }
 
-static const char *remedy_for(const explainer *e, const sm_collective *c, const sm_explanation *x,
-                              const sm_site *demand)
+/* The devices between which the exchange moves data. */
+static const sm_axis *axis_of_exchange(sm_devices *devices, const sm_node *node)
 {
-    sm_arena *arena = e->analysis->arena;
-    const sm_value *source = c->node->operands[0];
-    if (c->node->op == SM_OP_SETTLE)
-        return x->from.count ? sm_format(arena, "stop tiling the reduced dimension, in %s",
-                                         names_of(e, &x->from))
-                             : NULL;
-    if (!c->node->results[0]->placement->exact)
-        return x->from.count
-                   ? sm_format(arena, "tile a dimension that the op does not move along, in %s",
-                               names_of(e, &x->from))
-                   : NULL;
-    if (demand)
-        return sm_format(arena, "shard %s as %s", sm_site_name(arena, e->plan, demand),
-                         sm_placement_text_for(e->plan, demand, source->placement));
-    const sm_site *own = own_site(e->plan, source);
-    if (x->from_is_chosen)
-        return NULL;
-    if (own)
-        return sm_format(arena, "shard %s as %s", sm_site_name(arena, e->plan, own),
-                         sm_placement_text_for(e->plan, own, c->node->results[0]->placement));
-    const char *uncut = undone_cut(e, c->node);
-    if (uncut)
-        return uncut;
-    if (x->from.count && x->to.count && x->from.at[0] != x->to.at[0])
-        return sm_format(arena, "make the shardings of %s and %s agree",
-                         sm_site_name(arena, e->plan, x->from.at[0]),
-                         sm_site_name(arena, e->plan, x->to.at[0]));
+    const sm_placement *from = node->operands[0]->placement, *to = node->results[0]->placement;
+    const sm_axis *axis = from->partial;
+    for (int d = 0; !from->partial && d < from->rank; d++)
+        if (from->dim[d] != to->dim[d])
+            axis = sm_axis_join(devices, axis, from->dim[d]->axis);
+    return axis;
+}
+
+/* An annotation might stop tiling over those devices, or tile its longest other dimension there. */
+static void add_changes_away_from(const explainer *e, sm_explanation *x, const sm_site *site,
+                                  const sm_axis *axis)
+{
+    sm_devices *devices = e->plan->devices;
+    const sm_placement *now = sm_map_get(&e->placements, &site, sizeof(sm_site *));
+    const sm_placement *without = now ? sm_placement_avoiding(devices, now, axis) : NULL;
+    if (without == now)
+        return;
+    const sm_axis *freed = sm_axis_free_part(devices, now->tiles, without->tiles);
+    int longest = -1;
+    for (int d = 0; d < now->rank; d++)
+        if (without->dim[d] == now->dim[d] && now->dim[d]->longest >= sm_axis_size(freed) &&
+            (longest < 0 || now->dim[d]->longest > now->dim[longest]->longest))
+            longest = d;
+    if (freed && longest >= 0)
+        add_change(e, x, site,
+                   sm_placement_with_dim(devices, without, longest,
+                                         sm_split_subdivide(devices, now->dim[longest], freed)));
+    add_change(e, x, site, without);
+}
+
+static void find_changes(const explainer *e, const sm_node *node, const sm_site *demand,
+                         sm_explanation *x)
+{
+    const sm_value *source = node->operands[0];
+    add_change(e, x, demand, source->placement);
+    if (node->op != SM_OP_SETTLE && !x->from_is_chosen)
+        add_change(e, x, own_site(e->plan, source), node->results[0]->placement);
+    const sm_axis *axis = axis_of_exchange(e->plan->devices, node);
+    for (int i = 0; i < x->from.count + x->to.count; i++)
+        add_changes_away_from(e, x, i < x->from.count ? x->from.at[i] : x->to.at[i - x->from.count],
+                              axis);
+}
+
+/* Says so if data moves only because the tiles of a dimension end at different places on the two
+ * sides, as after a reshape of a size that the devices do not divide. */
+static const char *uneven_cause(sm_arena *arena, const sm_node *node)
+{
+    const sm_placement *from = node->operands[0]->placement, *to = node->results[0]->placement;
+    for (int d = 0; from->exact && to->exact && d < from->rank; d++) {
+        const sm_split *a = from->dim[d], *b = to->dim[d];
+        const sm_split *longer = a->longest > b->longest ? a : b;
+        if (a != b && a->axis == b->axis && longer->longest * sm_axis_size(a->axis) != a->extent)
+            return sm_format(arena,
+                             "dimension %d, of size %" PRId64
+                             ", is split unevenly over %d devices: its tiles have up to %" PRId64
+                             " elements on one side, and up to %" PRId64 " on the other",
+                             d, a->extent, sm_axis_size(a->axis), a->longest, b->longest);
+    }
     return NULL;
 }
 
@@ -237,18 +254,25 @@ static sm_explanation explain(const explainer *e, const sm_collective *c)
         add_site(&x.to, demand);
     else if (use && use->node)
         x.to = sites_of_user(e, node, use->node);
-    if (!is_explicit(node, use) && sm_node_is_exchange(node))
-        x.remedy = remedy_for(e, c, &x, demand);
+    if (is_explicit(node, use) || !sm_node_is_exchange(node))
+        return x;
+    x.uneven = uneven_cause(e->analysis->arena, node);
+    find_changes(e, node, demand, &x);
     return x;
 }
 
 static void index_sites(explainer *e)
 {
     for (int v = 0; v < e->plan->provenance_count; v++)
-        for (const sm_cause *cause = e->plan->provenance[v].causes; cause; cause = cause->next)
-            if (!cause->axis && cause->site->kind == SM_ON_OP)
+        for (const sm_cause *cause = e->plan->provenance[v].causes; cause; cause = cause->next) {
+            if (cause->axis)
+                continue;
+            *sm_map_slot(&e->placements, &cause->site, sizeof(sm_site *)) =
+                (void *)e->plan->provenance[v].preferred;
+            if (cause->site->kind == SM_ON_OP)
                 *sm_map_slot(&e->sites, &cause->site->origin, sizeof(sm_origin *)) =
                     (void *)cause->site;
+        }
 }
 
 static int join_group(sm_analysis *a, sm_map *repeats, int index)
@@ -272,7 +296,8 @@ void sm_explain_collectives(sm_analysis *analysis)
 {
     const sm_plan *plan = analysis->plan;
     sm_arena *scratch = sm_arena_child(analysis->arena);
-    explainer e = {analysis, plan, sm_find_uses(scratch, plan->graph), {.arena = scratch}};
+    explainer e = {
+        analysis, plan, sm_find_uses(scratch, plan->graph), {.arena = scratch}, {.arena = scratch}};
     sm_map repeats = {.arena = scratch};
     index_sites(&e);
     analysis->explanations = SM_NEW(analysis->arena, sm_explanation, plan->collectives.count);

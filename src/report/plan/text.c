@@ -9,6 +9,7 @@
 #include "report/labels.h"
 #include "report/plan/host_report.h"
 #include "report/plan/pipelines.h"
+#include "report/plan/spelling.h"
 #include "report/search.h"
 #include "report/table.h"
 #include "report/units.h"
@@ -52,7 +53,7 @@ static void print_ports(sm_arena *arena, FILE *stream, const sm_plan *plan, cons
                      sm_shape_text(ports == plan->graph->outputs.at ? sm_plan_output_shape(plan, i)
                                                                     : &values.at[i]->shape)
                          .text);
-        sm_table_add(&table, "%s", sm_placement_text(arena, values.at[i]->placement));
+        sm_table_add(&table, "%s", sm_placement_spelling(plan, values.at[i]->placement));
         sm_table_add(&table, "%s", ports[i].donated ? "donated" : "");
     }
     sm_table_print(stream, &table);
@@ -86,7 +87,7 @@ static void print_sites(FILE *stream, const sm_analysis *a, const char *lead, co
         sm_print_line(
             stream, "    %s %s, %s %s: %s%s", lead, placement,
             chosen ? "chosen for its cost after" : "by", sm_site_name(a->arena, a->plan, site),
-            sm_sharding_text(a->arena, site->sharding), sites->count > 1 ? ", and more" : "");
+            sm_annotation_spelling(a->arena, site->sharding), sites->count > 1 ? ", and more" : "");
 }
 
 static void print_reasons(FILE *stream, const sm_analysis *a, const sm_collective_group *group)
@@ -95,28 +96,35 @@ static void print_reasons(FILE *stream, const sm_analysis *a, const sm_collectiv
     const sm_explanation *x = &a->explanations[group->first];
     sm_print_line(stream, "  The %s of %s for %s", c->kind, sm_shape_text(&c->shape).text,
                   sm_short_origin_text(c->origin).text);
-    print_sites(stream, a, "from", c->from, &x->from, x->from_is_chosen);
-    print_sites(stream, a, "to  ", c->to, &x->to, false);
+    print_sites(stream, a, "from", sm_collective_side_text(a->plan, c, false), &x->from,
+                x->from_is_chosen);
+    print_sites(stream, a, "to  ", sm_collective_side_text(a->plan, c, true), &x->to, false);
     if (!sm_node_is_exchange(c->node))
         sm_print_line(stream, "    Note that %s", c->reason);
-    if (x->remedy)
-        sm_print_line(stream, "    To remove it, %s", x->remedy);
+    if (x->uneven)
+        sm_print_line(stream, "    Note that %s", x->uneven);
+    if (!group->remedy)
+        return;
+    sm_print_line(stream, "    Remedy: %s", group->remedy->change);
+    sm_print_line(stream, "      A step then %s", sm_remedy_effect(a, group->remedy));
 }
 
-/* Explains the largest collective, and the largest other one that changing an annotation would
- * remove. Reductions can seldom be removed, since they are the price of dividing a sum. */
+/* Explains the largest collective, and the largest of those whose remedy gains most. */
 static void print_main_reasons(FILE *stream, const sm_analysis *a, sm_ranked *order, int count)
 {
+    if (!count)
+        return;
     sm_sort_heaviest_first(order, count);
-    for (int row = 0; row < count; row++) {
+    const sm_collective_group *largest = &a->groups.at[order[0].index], *best = largest;
+    for (int row = 1; row < count; row++) {
         const sm_collective_group *group = &a->groups.at[order[row].index];
-        bool avoidable = a->explanations[group->first].remedy &&
-                         a->plan->collectives.at[group->first].node->op != SM_OP_SETTLE;
-        if (row == 0 || avoidable)
-            print_reasons(stream, a, group);
-        if (row > 0 && avoidable)
-            return;
+        if (group->remedy &&
+            (!best->remedy || group->remedy->step_seconds < best->remedy->step_seconds))
+            best = group;
     }
+    print_reasons(stream, a, largest);
+    if (best != largest)
+        print_reasons(stream, a, best);
 }
 
 static void print_collectives(FILE *stream, const sm_analysis *a)

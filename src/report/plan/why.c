@@ -1,23 +1,26 @@
 /* `plan --why`: traces how a value got its sharding. */
 #include "report/plan/analysis.h"
 
+#include <string.h>
+
 #include "base/text/names.h"
 #include "report/labels.h"
+#include "report/plan/spelling.h"
 #include "report/table.h"
 
 typedef struct {
     sm_arena *arena;
     FILE *stream;
     const sm_plan *plan;
-    int id;                             /* in the simplified program */
-    SM_LIST(const sm_placement *) held; /* the placements in which the plan has the value */
+    /* By value of the simplified program: the plan's values that hold it in other placements. */
+    sm_values *forms;
 } tracer;
 
 static void print_site(const tracer *t, const char *lead, const sm_site *site)
 {
     sm_print_line(t->stream, "%s the annotation on %s: %s", lead,
                   sm_site_name(t->arena, t->plan, site),
-                  sm_sharding_text(t->arena, site->sharding));
+                  sm_annotation_spelling(t->arena, site->sharding));
 }
 
 static void print_chain(const tracer *t, const sm_cause *cause)
@@ -42,28 +45,23 @@ static void print_chain(const tracer *t, const sm_cause *cause)
 static sm_status note_forms(void *context, sm_node *node, sm_error *err)
 {
     (void)err;
-    tracer *t = context;
+    const tracer *t = context;
     for (int i = 0; i < node->result_count; i++) {
-        const sm_placement *placement = node->results[i]->placement;
-        bool is_new = node->results[i]->stands_for == t->id + 1 &&
-                      placement != t->plan->provenance[t->id].preferred;
-        for (int k = 0; is_new && k < t->held.count; k++)
-            is_new = t->held.at[k] != placement;
-        if (is_new) {
-            SM_PUSH(t->arena, t->held, placement);
-            sm_print_line(t->stream, "  the plan %s it as %s, for %s",
-                          sm_node_is_exchange(node) ? "moves" : "has",
-                          sm_placement_text(t->arena, placement),
-                          sm_short_origin_text(node->origin).text);
-        }
+        sm_value *result = node->results[i];
+        int id = result->stands_for - 1;
+        bool is_new = id >= 0 && result->placement != t->plan->provenance[id].preferred;
+        for (int k = 0; is_new && k < t->forms[id].count; k++)
+            is_new = t->forms[id].at[k]->placement != result->placement;
+        if (is_new)
+            SM_PUSH(t->arena, t->forms[id], result);
     }
     return SM_OK;
 }
 
-static void trace(tracer *t, const char *name)
+static void trace(const tracer *t, int id, const char *name)
 {
-    const sm_provenance *value = &t->plan->provenance[t->id];
-    sm_print_line(t->stream, "%s is %s", name, sm_placement_text(t->arena, value->preferred));
+    const sm_provenance *value = &t->plan->provenance[id];
+    sm_print_line(t->stream, "%s is %s", name, sm_placement_spelling(t->plan, value->preferred));
     bool explained = false;
     for (int d = 0; d < value->preferred->rank; d++)
         for (const sm_cause *cause = value->causes; cause; cause = cause->next)
@@ -73,9 +71,18 @@ static void trace(tracer *t, const char *name)
             }
     if (!explained && value->causes)
         print_site(t, "  by", value->causes->site);
+    else if (!explained &&
+             sm_axis_size(value->preferred->tiles) > sm_axis_size(value->preferred->manual))
+        sm_print_line(t->stream, "  by the \"dimensions\" of the spec");
     else if (!explained)
         sm_print_line(t->stream, "  as no annotation that tiles a dimension reaches it");
-    sm_region_walk(t->plan->graph->body, note_forms, t, NULL);
+    for (int k = 0; k < t->forms[id].count; k++) {
+        const sm_value *form = t->forms[id].at[k];
+        sm_print_line(t->stream, "  the plan %s it as %s, for %s",
+                      sm_node_is_exchange(form->node) ? "moves" : "has",
+                      sm_placement_spelling(t->plan, form->placement),
+                      sm_short_origin_text(form->node->origin).text);
+    }
 }
 
 typedef struct {
@@ -87,7 +94,7 @@ typedef SM_LIST(match) matches;
 
 static bool is_named(sm_arena *arena, const char *pattern, const char *name)
 {
-    return name && sm_name_matches(arena, pattern, name);
+    return !strcmp(pattern, "*") || (name && sm_name_matches(arena, pattern, name));
 }
 
 static matches find_matches(sm_arena *arena, const sm_plan *plan, const char *pattern)
@@ -108,11 +115,14 @@ static matches find_matches(sm_arena *arena, const sm_plan *plan, const char *pa
                         (match){value->stands_for - 1, sm_site_name(arena, plan, &site)});
         }
     }
-    if (found.count)
+    if (found.count && strcmp(pattern, "*") != 0)
         return found;
+    bool *is_listed = SM_NEW(arena, bool, plan->provenance_count);
+    for (int i = 0; i < found.count; i++)
+        is_listed[found.at[i].id] = true;
     for (int id = 0; id < plan->provenance_count; id++) {
         const sm_origin *origin = plan->provenance[id].origin;
-        if (origin &&
+        if (origin && !is_listed[id] &&
             (is_named(arena, pattern, origin->name) || is_named(arena, pattern, origin->scope)))
             SM_PUSH(arena, found,
                     (match){id, sm_format(arena, "%s", sm_short_origin_text(origin).text)});
@@ -123,19 +133,18 @@ static matches find_matches(sm_arena *arena, const sm_plan *plan, const char *pa
 sm_status sm_why_report(sm_arena *arena, FILE *stream, const sm_plan *plan, const char *pattern,
                         sm_error *err)
 {
-    enum { MAX_MATCHES = 8 };
     matches found = find_matches(arena, plan, pattern);
     if (!found.count)
         return sm_fail(err, SM_BAD_INPUT, (sm_loc){.file = plan->graph->file},
                        "--why: no input, output or op is named '%s'; an op may have been "
                        "simplified away, and --dump shows those that are left",
                        pattern);
-    for (int i = 0; i < found.count && i < MAX_MATCHES; i++) {
-        tracer t = {arena, stream, plan, .id = found.at[i].id};
+    tracer t = {arena, stream, sm_plan_view(arena, plan),
+                SM_NEW(arena, sm_values, plan->provenance_count)};
+    sm_region_walk(plan->graph->body, note_forms, &t, NULL);
+    for (int i = 0; i < found.count; i++) {
         fputs(i ? "\n" : "", stream);
-        trace(&t, found.at[i].name);
+        trace(&t, found.at[i].id, found.at[i].name);
     }
-    if (found.count > MAX_MATCHES)
-        fprintf(stream, "\n%d more values match\n", found.count - MAX_MATCHES);
     return SM_OK;
 }
