@@ -71,16 +71,10 @@ static sm_status bind_program(const sm_binder *b, sm_error *err)
     return SM_OK;
 }
 
-sm_status sm_executable_bind(sm_arena *arena, sm_runtime *runtime, const sm_plan *plan,
-                             sm_device_map map, const sm_plugins *plugins, sm_executable **out,
-                             sm_error *err)
-{
-    return sm_executable_bind_among(arena, runtime, runtime->world, plan, map, plugins, out, err);
-}
-
-sm_status sm_executable_bind_among(sm_arena *arena, sm_runtime *runtime, sm_world *world,
-                                   const sm_plan *plan, sm_device_map map,
-                                   const sm_plugins *plugins, sm_executable **out, sm_error *err)
+/* Leaves the generated code to be compiled, and the work memory to be reserved. */
+static sm_status prepare(sm_arena *arena, sm_runtime *runtime, sm_world *world, const sm_plan *plan,
+                         sm_device_map map, const sm_plugins *plugins, sm_executable **out,
+                         sm_error *err)
 {
     const int rank = sm_world_rank(world), count = sm_local_device_count(map, rank);
     sm_executable *x = SM_NEW(arena, sm_executable, 1);
@@ -104,10 +98,39 @@ sm_status sm_executable_bind_among(sm_arena *arena, sm_runtime *runtime, sm_worl
     x->cpu.compiler = sm_compiler_create(arena, sm_compile_mode_for(&x->cpu, plan->graph));
     SM_TRY(bind_program(&b, err));
     sm_arena_destroy(b.temporary);
+    *out = x;
+    return SM_OK;
+}
+
+sm_status sm_executable_bind_among(sm_arena *arena, sm_runtime *runtime, sm_world *world,
+                                   const sm_plan *plan, sm_device_map map,
+                                   const sm_plugins *plugins, sm_executable **out, sm_error *err)
+{
+    sm_executable *x;
+    SM_TRY(prepare(arena, runtime, world, plan, map, plugins, &x, err));
     SM_TRY(sm_compiler_finish(x->cpu.compiler, x->cpu.pool, err));
     x->cpu.compiler = NULL;
     *out = x;
     return reserve_work_memory(x, err);
+}
+
+sm_status sm_executable_bind(sm_arena *arena, sm_runtime *runtime, const sm_plan *plan,
+                             sm_device_map map, const sm_plugins *plugins, sm_executable **out,
+                             sm_error *err)
+{
+    return sm_executable_bind_among(arena, runtime, runtime->world, plan, map, plugins, out, err);
+}
+
+sm_status sm_generate_code(sm_arena *arena, sm_cpu cpu, const sm_plan *plan,
+                           const sm_plugins *plugins, const sm_compiler **out, sm_error *err)
+{
+    sm_runtime *runtime = sm_runtime_on_cpu(arena, sm_world_alone(arena), cpu);
+    sm_device_map map;
+    sm_executable *x;
+    SM_TRY(sm_device_map_create(plan->device_count, 1, &map, err));
+    SM_TRY(prepare(arena, runtime, runtime->world, plan, map, plugins, &x, err));
+    *out = x->cpu.compiler;
+    return SM_OK;
 }
 
 /* Inputs and outputs */

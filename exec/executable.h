@@ -22,6 +22,11 @@ sm_status sm_executable_bind_among(sm_arena *arena, sm_runtime *runtime, sm_worl
                                    const sm_plan *plan, sm_device_map map,
                                    const sm_plugins *plugins, sm_executable **out, sm_error *err);
 
+/* Writes the code that binding all devices would compile, but neither loads LLVM nor takes memory
+ * for tensors. *out is NULL if nothing would be compiled. */
+sm_status sm_generate_code(sm_arena *arena, sm_cpu cpu, const sm_plan *plan,
+                           const sm_plugins *plugins, const sm_compiler **out, sm_error *err);
+
 const sm_plan *sm_executable_plan(const sm_executable *executable);
 
 /* How the buffer of an input or output must lie. An output whose sizes depend on data has an empty

@@ -127,10 +127,10 @@ sm_status sm_runtime_create(sm_arena *arena, sm_world *world, const char *isa, i
     sm_topology topology;
     SM_TRY(sm_topology_discover(arena, world, &topology, err));
     sm_isa chosen = sm_isa_best();
-    if (isa)
-        SM_TRY(sm_isa_from_name(isa, &chosen, err));
+    const sm_status named = isa ? sm_isa_from_name(isa, &chosen, err) : SM_OK;
     sm_cpu cpu = sm_cpu_plain(chosen);
-    SM_TRY(sm_compile_mode_from_environment(&cpu.compile, err));
+    SM_TRY(sm_compile_mode_agree(world, chosen == SM_ISA_PORTABLE, &cpu.compile, err));
+    SM_TRY(named);
     cpu.l1_bytes = topology.l1_bytes ? topology.l1_bytes : cpu.l1_bytes;
     cpu.l2_bytes = topology.l2_bytes ? topology.l2_bytes : cpu.l2_bytes;
     cpu.l3_bytes = topology.l3_bytes ? topology.l3_bytes : cpu.l3_bytes;

@@ -217,7 +217,8 @@ sm_status sm_command_plan(int argc, char **argv, sm_arena *arena, sm_error *err)
          .bytes = &r.max_memory},
         {"--max-bytes", "SIZE", "fail if a device sends more in a step", .bytes = &r.max_bytes},
         {"--max-seconds", "X", "fail if a step takes longer", .real = &r.max_seconds},
-        {"--dump", "DIR", "write the graph after each pass", .path = &r.planning.dump},
+        {"--dump", "DIR", "write the graph after each pass, and the generated code",
+         .path = &r.planning.dump},
     };
     const char *about =
         sm_format(arena,

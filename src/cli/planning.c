@@ -6,6 +6,9 @@
 #include <sys/stat.h>
 
 #include "cli/console.h"
+#include "exec/codegen/compiler.h"
+#include "exec/executable.h"
+#include "exec/runtime/compile_mode.h"
 #include "job/files/destination.h"
 
 sm_option sm_devices_option(sm_planning *planning)
@@ -130,6 +133,31 @@ static sm_status dump_pass(void *context, const char *pass, const sm_graph *grap
     return sm_destination_close(file, err);
 }
 
+/* A program that can be planned but not run still gets its other dumps. */
+static sm_status dump_code(dumper *d, const sm_plan *plan, const sm_plugins *plugins, sm_error *err)
+{
+    enum { MOST_DEVICES = 256 }; /* one process binds them all */
+    sm_cpu cpu = sm_cpu_plain(sm_isa_best());
+    SM_TRY(sm_compile_mode_from_environment(&cpu.compile, err));
+    if (sm_compile_mode_for(&cpu, plan->graph) == SM_COMPILE_NEVER)
+        return SM_OK;
+    const sm_compiler *compiler = NULL;
+    sm_error cause;
+    const sm_status status =
+        plan->device_count > MOST_DEVICES
+            ? sm_fail(&cause, SM_UNSUPPORTED, SM_NOWHERE, "the plan has more than %d devices",
+                      MOST_DEVICES)
+            : sm_generate_code(d->arena, cpu, plan, plugins, &compiler, &cause);
+    sm_destination *file = NULL;
+    SM_TRY(open_dump(d, "code", &file, err));
+    if (status != SM_OK)
+        fprintf(file->stream, "; No code is shown: %s\n", cause.text);
+    else if (!sm_compiler_count(compiler))
+        fprintf(file->stream, "; No code is generated, since none would pay.\n");
+    sm_compiler_print(file->stream, compiler);
+    return sm_destination_close(file, err);
+}
+
 sm_status sm_planning_plan(sm_arena *arena, const sm_planning *planning, const sm_graph *program,
                            const sm_plugins *plugins, int ranks, sm_plan **out, sm_error *err)
 {
@@ -140,7 +168,8 @@ sm_status sm_planning_plan(sm_arena *arena, const sm_planning *planning, const s
     options.dump_memory = planning->dump ? dump_memory : NULL;
     options.verify = planning->dump != NULL;
     options.dump_context = &dumping;
-    return sm_plan_create(arena, program, &options, out, err);
+    SM_TRY(sm_plan_create(arena, program, &options, out, err));
+    return planning->dump ? dump_code(&dumping, *out, plugins, err) : SM_OK;
 }
 
 void sm_planning_warn(const sm_plan *plan)

@@ -20,9 +20,21 @@ test_only_compiling_needs_llvm() {
         launch 2 run "$orbit"
     SHARDMILL_COMPILE=never launch 0 run "$orbit"
     launch 0 run tests/errors/scale.hlo --inputs tests/data/tensors/scale.npz
+    launch 0 plan "$orbit" --dump "$work/passes"
+    grep -q '^; while loop' "$work"/passes/*-code.txt
+    grep -q 'fmul <2 x float>' "$work"/passes/*-code.txt
 }
 
 test_an_unknown_mode_of_compiling_is_refused() {
     SHARDMILL_COMPILE=yes ends_with 2 "SHARDMILL_COMPILE is 'yes', but must be never, auto or always" \
         launch 0 run "$orbit"
+}
+
+# The fifth step's loop never ends, and only ranks that run it in the same way can stop it together.
+test_ranks_compile_alike_whatever_their_own_settings() {
+    local endless
+    start_endless_loop
+    SHARDMILL_COMPILE=always ends_with 1 'a loop in step 5 ran for the timeout of 1 s' \
+        launch 1 "${endless[@]}" --timeout 1 : -n 1 env SHARDMILL_COMPILE=never \
+        "${shardmill[@]}" "${endless[@]}" --timeout 1
 }
