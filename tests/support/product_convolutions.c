@@ -72,7 +72,9 @@ static void draw_features(product_case *c, geometry *g, int64_t groups, int64_t 
     g->size[0][d] *= groups;
 }
 
-static void build(product_case *c, const geometry *g, bool features_last)
+typedef enum { ANY_ORDER, FEATURES_LAST, SPATIAL_LAST } dimension_order;
+
+static void build(product_case *c, const geometry *g, dimension_order order)
 {
     for (int i = 0; i < WINDOW_ATTR_COUNT; i++)
         product_set_attr(c, window_keys[i], g->window[i], g->rank - 2);
@@ -83,7 +85,9 @@ static void build(product_case *c, const geometry *g, bool features_last)
         sm_box box = {.rank = g->rank};
         shapes[side] = (sm_shape){.type = c->type[side], .rank = g->rank};
         for (int i = 0; i < g->rank; i++) {
-            if (features_last)
+            if (order == SPATIAL_LAST)
+                labels[i] = i;
+            else if (order == FEATURES_LAST)
                 labels[i] = side == 1 ? (i < 2 ? g->rank - 1 - i : i - 2)
                                       : (i == 1 ? g->rank - 1 : sm_max(i - 1, 0));
             shapes[side].dim[labels[i]] = g->size[side][i];
@@ -108,7 +112,7 @@ void make_convolution(product_case *c)
     draw_features(c, &g, groups, inputs, outputs);
     for (int d = 2; d < g.rank; d++)
         draw_spatial(c, &g, d, longest[spatial], false);
-    build(c, &g, product_draw(c, 0, 1));
+    build(c, &g, product_draw(c, 0, 1) ? FEATURES_LAST : ANY_ORDER);
 }
 
 void make_image_convolution(product_case *c)
@@ -120,7 +124,7 @@ void make_image_convolution(product_case *c)
     draw_features(c, &g, 1, inputs, outputs);
     for (int d = 2; d < g.rank; d++)
         draw_spatial(c, &g, d, 9, true);
-    build(c, &g, true);
+    build(c, &g, FEATURES_LAST);
 
     const sm_view *input = &c->operands[0];
     if (input->data && product_draw(c, 0, 3) == 0)
@@ -128,25 +132,49 @@ void make_image_convolution(product_case *c)
 }
 
 /* As for the gradient of a kernel, the window is about as long as the input. */
+static void draw_long_window(product_case *c, geometry *g, int d, int64_t longest)
+{
+    int64_t stride = often_one(c, 2), dilation = often_one(c, 2),
+            taps = product_draw(c, 8, longest);
+    int64_t positions = product_draw(c, 1, 5), low = product_draw(c, -1, 4);
+    int64_t high = product_draw(c, -1, 3), reversed = product_draw(c, 0, 7) == 0;
+    const int64_t window[] = {stride, low, high, 1, dilation, reversed};
+    for (int i = 0; i < WINDOW_ATTR_COUNT; i++)
+        g->window[i][d - 2] = window[i];
+    g->size[0][d] = (positions - 1) * stride + (taps - 1) * dilation + 1 - low - high;
+    g->size[1][d] = taps;
+    g->size[2][d] = positions;
+    for (int side = 0; side < 3; side++)
+        g->span[side][d] = side ? product_part(c, g->size[side][d]) : (sm_span){0, g->size[0][d]};
+}
+
 void make_long_convolution(product_case *c)
 {
     geometry g = {.rank = 2 + (int)product_draw(c, 1, 2)};
     int64_t groups = often_one(c, 5);
     draw_features(c, &g, groups, often_one(c, 3), often_one(c, 20 / groups));
+    for (int d = 2; d < g.rank; d++)
+        draw_long_window(c, &g, d, 24);
+    build(c, &g, product_draw(c, 0, 1) ? FEATURES_LAST : ANY_ORDER);
+}
+
+/* Some cases are large enough for several strips, and some have an infinity in a corner. */
+void make_depthwise_convolution(product_case *c)
+{
+    geometry g = {.rank = 2 + (int)sm_min(product_draw(c, 1, 4), 2)};
+    const int64_t longest = product_draw(c, 0, 5) ? 14 : 70;
+    c->row_major = true;
+    draw_features(c, &g, product_draw(c, 2, 5), often_one(c, 3), often_one(c, 2));
     for (int d = 2; d < g.rank; d++) {
-        int64_t stride = often_one(c, 2), dilation = often_one(c, 2), taps = product_draw(c, 8, 24);
-        int64_t positions = product_draw(c, 1, 5), low = product_draw(c, -1, 4);
-        int64_t high = product_draw(c, -1, 3), reversed = product_draw(c, 0, 7) == 0;
-        const int64_t window[] = {stride, low, high, 1, dilation, reversed};
-        for (int i = 0; i < WINDOW_ATTR_COUNT; i++)
-            g.window[i][d - 2] = window[i];
-        g.size[0][d] = (positions - 1) * stride + (taps - 1) * dilation + 1 - low - high;
-        g.size[1][d] = taps;
-        g.size[2][d] = positions;
-        for (int side = 0; side < 3; side++)
-            g.span[side][d] = side ? product_part(c, g.size[side][d]) : (sm_span){0, g.size[0][d]};
+        if (c->attrs[0].key == SM_ATTR_BATCH_GROUPS)
+            draw_long_window(c, &g, d, longest);
+        else
+            draw_spatial(c, &g, d, longest, false);
     }
-    build(c, &g, product_draw(c, 0, 1));
+    build(c, &g, SPATIAL_LAST);
+    const sm_view *operand = &c->operands[product_draw(c, 0, 1)];
+    if (operand->data && product_draw(c, 0, 3) == 0)
+        sm_scalar_set_real(operand->type, operand->data, INFINITY);
 }
 
 product_sum convolution_element(const product_case *c, const int64_t *index)

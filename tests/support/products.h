@@ -21,9 +21,10 @@ typedef struct {
 /* Each makes up a node with its boxes and data. */
 typedef void product_maker(product_case *c);
 product_maker make_dot, make_ragged_dot, make_convolution;
-product_maker make_matrix_dot;        /* of two matrices, several tiles large */
-product_maker make_long_convolution;  /* with few positions and many taps */
-product_maker make_image_convolution; /* 3 x 3, with enough features for Winograd's method */
+product_maker make_matrix_dot;            /* of two matrices, several tiles large */
+product_maker make_long_convolution;      /* with few positions and many taps */
+product_maker make_depthwise_convolution; /* or its filter's gradient, with rows adjacent */
+product_maker make_image_convolution;     /* 3 x 3, with enough features for Winograd's method */
 
 /* Checks `count` cases, scaled by $SM_TEST_SCALE. With `types` NULL each case draws its own. */
 void check_products(product_maker *make, sm_isa isa, const sm_type *types, int count);

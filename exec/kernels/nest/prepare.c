@@ -60,7 +60,7 @@ static sm_nest_kernel *create_kernel(sm_arena *arena, const sm_nest_schedule *sc
     }
     divide_work(k, a, sm_pool_threads(call->cpu->pool));
     k->data_bytes = sm_round_up(k->stream_count * (int64_t)sizeof(char *), LINE);
-    k->thread_bytes = k->data_bytes + schedule->buffer_bytes;
+    k->thread_bytes = sm_scratch_pitch(k->data_bytes + schedule->buffer_bytes);
     return k;
 }
 

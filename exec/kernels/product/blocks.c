@@ -116,6 +116,8 @@ static void share_out(const sm_gemm_engine *engine, sm_gemm_plan *plan)
             plan->batch_block = halve(plan->batch_block, 1);
         else if (plan->method == SM_BY_ROWS && block_count(plan) >= engine->threads)
             break; /* memory delivers narrow strips of a matrix slowly */
+        else if (block_count(plan) % engine->threads == 0)
+            break; /* each further cut would pack one matrix again */
         else if (rows < plan->row_block && (rows >= columns || columns == plan->column_block))
             plan->row_block = rows;
         else if (columns < plan->column_block)

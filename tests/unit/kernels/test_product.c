@@ -50,6 +50,7 @@ static void convolutions_match_their_definition(void **state)
     (void)state;
     check_every_way(make_convolution, 120);
     check_products(make_long_convolution, sm_isa_best(), NULL, 200);
+    check_products(make_depthwise_convolution, sm_isa_best(), tuned_types[0], 300);
 }
 
 static void image_convolutions_match_their_definition(void **state)
@@ -106,6 +107,7 @@ static void threads_change_no_bit(void **state)
     check_products_on_threads(make_ragged_dot, sm_isa_best(), SM_F32, 50);
     check_products_on_threads(make_convolution, sm_isa_best(), SM_F32, 50);
     check_products_on_threads(make_long_convolution, sm_isa_best(), SM_F32, 20);
+    check_products_on_threads(make_depthwise_convolution, sm_isa_best(), SM_F32, 30);
     check_products_on_threads(make_image_convolution, sm_isa_best(), SM_F32, 20);
 }
 

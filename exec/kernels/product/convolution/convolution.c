@@ -9,6 +9,7 @@
 
 #include <string.h>
 
+#include "exec/kernels/product/convolution/depthwise.h"
 #include "exec/kernels/product/convolution/winograd.h"
 #include "exec/kernels/product/epilogue.h"
 
@@ -361,6 +362,8 @@ void sm_convolution_run(const sm_kernel *kernel, const sm_call *call, void *scra
         run_positions(kernel->state, call, scratch, epilogue);
         return;
     }
+    if (sm_try_running_planes(kernel, call, scratch, epilogue))
+        return;
     kernel->run(kernel->state, call, scratch);
     if (epilogue) /* a sum over intervals of taps is finished only at the end, and is small */
         epilogue->run(epilogue->context, &call->results[0].box, 0);
@@ -388,7 +391,9 @@ sm_status sm_prepare_convolution(sm_arena *arena, const sm_call *call, sm_kernel
                                  sm_error *err)
 {
     (void)err;
-    *out = sm_convolution_by_taps(arena, call);
+    *out = sm_convolution_by_planes(arena, call);
+    if (!out->run)
+        *out = sm_convolution_by_taps(arena, call);
     if (!out->run)
         *out = sm_convolution_by_positions(arena, call);
     return SM_OK;
