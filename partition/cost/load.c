@@ -167,9 +167,9 @@ static void count_nest(const sm_node *nest, sm_load *load)
             load->flops_in[arithmetic_of(node->op)] += elements;
         else if (sm_is_table(node, 0))
             *(node->op == SM_OP_GATHER ? &load->look_ups : &load->updates) += count_look_ups(node);
-        else if (node->op == SM_OP_REDUCE || node->op == SM_OP_DOT)
+        else if (node->op == SM_OP_REDUCE || sm_node_is_product(node))
             load->flops_in[SM_IN_REDUCTIONS] += elements;
-        load->flops += node->op == SM_OP_DOT ? elements : 0;
+        load->flops += sm_node_is_product(node) ? elements : 0;
         if (factors.count > factors.kept &&
             sm_attr_list(node, SM_ATTR_LOOPS).at[factors.count - 1] >= 0)
             load->rows = fmax(load->rows, sm_factor_elements(&factors, 0, factors.kept));

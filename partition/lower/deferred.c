@@ -79,6 +79,29 @@ static const sm_placement *placed_home(const sm_lowering *l, const sm_node *node
                          &work);
 }
 
+/* Whether a slice takes part of a value that has another user too, perhaps behind a pad. */
+static bool is_read_in_windows(const sm_lowering *l, const sm_value *value)
+{
+    const sm_uses *uses = &l->program->uses[value->id];
+    for (int u = 0; u < uses->count; u++) {
+        const sm_node *user = uses->at[u].node;
+        if (user && (user->op == SM_OP_SLICE ? uses->count > 1
+                                             : user->op == SM_OP_PAD && uses->at[u].index == 0 &&
+                                                   is_read_in_windows(l, user->results[0])))
+            return true;
+    }
+    return false;
+}
+
+/* Arithmetic that is deferred is done again for each window of a stencil or a roll, which gains
+ * nothing if every device wants all of it. */
+static bool is_better_whole(const sm_lowering *l, const sm_value *value)
+{
+    const sm_placement *preferred = l->preferred->values[value->id];
+    return sm_axis_size(preferred->tiles) == sm_axis_size(preferred->manual) &&
+           is_read_in_windows(l, value);
+}
+
 bool sm_defer(sm_lowering *l, const sm_node *node)
 {
     if (node->result_count != 1)
@@ -104,7 +127,8 @@ bool sm_defer(sm_lowering *l, const sm_node *node)
     bool elementwise = sm_op_describe(node->op)->elementwise;
     if (only_rearranges(node->op))
         tensor.home = rearranged_home(l, node);
-    else if (only_places(node->op) || widens(node) || (elementwise && tensor.anywhere))
+    else if (only_places(node->op) || widens(node) ||
+             (elementwise && tensor.anywhere && !is_better_whole(l, result)))
         tensor.home = placed_home(l, node);
     else
         return false;

@@ -205,6 +205,20 @@ static void a_stack_of_rolls_is_copied_once(void **state)
           0, 2048);
 }
 
+/* With no annotation, the values could also be computed anew for each window. */
+static void a_stencil_reads_a_nests_result(void **state)
+{
+    check(*state,
+          "x = f32[200,300] parameter(0)\nzero = f32[] constant(0)\n"
+          "total = f32[200] reduce(x, zero), dimensions={1}, to_apply=add\n"
+          "totals = f32[200,300] broadcast(total), dimensions={0}\n"
+          "scaled = f32[200,300] multiply(x, totals)\ny = f32[200,300] tanh(scaled)\n"
+          "up = f32[198,300] slice(y), slice={[0:198],[0:300]}\n"
+          "down = f32[198,300] slice(y), slice={[2:200],[0:300]}\n"
+          "ROOT slope = f32[198,300] subtract(down, up)\n",
+          1, 200 * 300 * 4 + 256);
+}
+
 static void a_sum_down_columns_goes_in_parts(void **state)
 {
     check(*state,
@@ -225,6 +239,7 @@ int main(void)
         arena_test(a_general_reducer_takes_a_nests_totals),
         arena_test(short_dots_with_a_constant_join_their_neighbours),
         arena_test(a_stack_of_rolls_is_copied_once),
+        arena_test(a_stencil_reads_a_nests_result),
         arena_test(a_sum_down_columns_goes_in_parts),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
