@@ -8,7 +8,6 @@ enum {
     MOST_VALUES = 512,
     CHEAP_OPS = 24,   /* of a mask that each head and each fusion may compute again */
     COSTLY_OPS = 300, /* of one that differs for each head, such as dropout's */
-    LONG_ROW = 1024,  /* from which a costly mask is computed again instead of stored */
     FAILED = -1
 };
 
@@ -58,33 +57,32 @@ static bool is_elementwise(const sm_value *value)
     return value->node && sm_op_describe(value->node->op)->elementwise;
 }
 
-/* The elementwise ops behind x that have both rows and columns. If they read a temporary as large
- * as the scores, the count is past all limits: keeping that instead of x would save nothing. */
-static int count_ops(const sm_block_draft *d, sm_labelled x, int search)
+/* Adds to `counted` the elementwise ops behind x that have both rows and columns. If they read a
+ * temporary as large as the scores, the count is past all limits: keeping that instead of x would
+ * save nothing. */
+static int count_ops(const sm_block_draft *d, sm_labelled x, int search, int counted)
 {
     x = sm_uncropped_source(x);
     sm_score_facts *facts = sm_score_facts_of(d->blocker, x.value);
     if (!sm_has_rows_and_columns(&x) || facts->visited == search)
-        return 0;
+        return counted;
     facts->visited = search;
     if (!is_elementwise(x.value))
-        return x.value->node && sm_labels_of(&x) == sm_all_loops(d->scores) ? MOST_VALUES : 0;
-    int count = 1;
-    for (int i = 0; i < x.value->node->operand_count && count <= COSTLY_OPS; i++)
-        count += count_ops(d, sm_labelled_operand(&x, i), search);
-    return count;
+        return x.value->node && sm_labels_of(&x) == sm_all_loops(d->scores) ? MOST_VALUES : counted;
+    counted++;
+    for (int i = 0; i < x.value->node->operand_count && counted <= COSTLY_OPS; i++)
+        counted = count_ops(d, sm_labelled_operand(&x, i), search, counted);
+    return counted;
 }
 
 /* UNDECIDED here means that x is read from memory. */
 static treatment choose_treatment(const sm_block_draft *d, const sm_labelled *x)
 {
-    const int ops = count_ops(d, *x, ++d->blocker->last_number);
+    const int ops = count_ops(d, *x, ++d->blocker->last_number, 0);
     if (ops <= CHEAP_OPS)
         return REPEAT;
-    return ops <= COSTLY_OPS && sm_labels_of(x) == sm_all_loops(d->scores) &&
-                   (d->blocker->side || d->op->longest[SM_COLUMN_LOOP] >= LONG_ROW)
-               ? COMPUTE_ONCE
-               : UNDECIDED;
+    return ops <= COSTLY_OPS && sm_labels_of(x) == sm_all_loops(d->scores) ? COMPUTE_ONCE
+                                                                           : UNDECIDED;
 }
 
 static int trace(sm_block_draft *d, sm_labelled x, treatment how);

@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "base/scalar.h"
+
 /* A guess takes the values of rows to be 1, and products to be within this. It is generous, since a
  * bias that only just outweighs the products would make proofs fail. */
 enum { TYPICAL_PRODUCT = 4096 };
@@ -77,11 +79,34 @@ typedef struct {
     sm_span span[SM_FIRST_BATCH_LOOP];
 } sample;
 
+/* Takes the corners of a constant's part to stand for all of it, at the first batch index. */
+static sm_range corner_range(const sample *s, const sm_labelled *x)
+{
+    const sm_shape *shape = &x->value->shape;
+    sm_range range = {INFINITY, -INFINITY};
+    for (int corner = 0; corner <= SM_ROWS_AND_COLUMNS; corner++) {
+        int64_t index = 0;
+        for (int d = 0; d < shape->rank; d++) {
+            const sm_label_set loop = sm_label_bit(x->label[d]) & SM_ROWS_AND_COLUMNS;
+            const sm_span span = loop ? s->span[x->label[d]] : (sm_span){0, 1};
+            index = index * shape->dim[d] +
+                    sm_clamp(loop & (sm_label_set)corner ? span.stop - 1 : span.start, 0,
+                             shape->dim[d] - 1);
+        }
+        const double element = sm_scalar_real(shape->type, (const char *)x->value->node->literal +
+                                                               index * sm_type_size(shape->type));
+        range = (sm_range){fmin(range.low, element), fmax(range.high, element)};
+    }
+    return range;
+}
+
 static sm_range assume_range(const void *context, int v)
 {
     const sample *s = context;
     const sm_block_value *value = &s->op->values.at[v];
     const sm_labelled *x = &s->op->tensors.at[value->inputs[0]];
+    if (x->value->node && x->value->node->op == SM_OP_CONSTANT && x->value->node->literal)
+        return corner_range(s, x);
     if (x->value->node && x->value->node->op == SM_OP_IOTA) {
         const int loop = x->label[sm_attr_int(x->value->node, SM_ATTR_DIMENSION)];
         if (sm_label_bit(loop) & SM_ROWS_AND_COLUMNS)

@@ -24,7 +24,8 @@ typedef struct {
 /* The caller checks that the zeros are multiplied by finite numbers only. */
 bool sm_hides_scores(const sm_hiding_test *test);
 
-/* The share of the busiest device's scores that masks made of indices leave to be computed. */
+/* The share of the busiest device's scores that masks made of indices or constants leave to be
+ * computed. */
 double sm_estimate_visible_share(sm_arena *temporary, const sm_blockwise *op);
 
 #endif

@@ -10,6 +10,7 @@ enum {
     DEEPEST = 1024,
     SHORTEST_SIDE = 128,
     MOST_PRODUCTS = 4,
+    MOST_MEMBERS = 400,     /* which also bounds the depth of searches */
     LEAST_SCORES = 1 << 18, /* on one device. Fewer stay in its caches anyway */
     /* If rows are split between devices, each reduction needs an exchange, after which the scores
      * are made again. That pays only in memory, and so only for this many. */
@@ -84,6 +85,26 @@ bool sm_scores_are_large(int64_t shortest, int64_t elements)
     return shortest >= SHORTEST_SIDE && elements >= LEAST_SCORES;
 }
 
+static int64_t size_of(const sm_value *value, sm_ints dimensions)
+{
+    int64_t size = 1;
+    for (int i = 0; i < dimensions.count; i++)
+        size *= value->shape.dim[dimensions.at[i]];
+    return sm_max(size, 1);
+}
+
+bool sm_may_be_keys(const sm_node *dot, int side)
+{
+    const sm_ints batch = sm_attr_list(dot, SM_ATTR_LHS_BATCH);
+    const int64_t heads = size_of(dot->operands[0], batch);
+    const int64_t summed = size_of(dot->operands[0], sm_attr_list(dot, SM_ATTR_LHS_CONTRACTING));
+    const int64_t kept = sm_shape_elements(&dot->operands[side]->shape) / heads / summed;
+    const int64_t queries = sm_shape_elements(&dot->operands[!side]->shape) / heads / summed;
+    const int64_t shortest = sm_min(queries, sm_max(summed, kept));
+    return batch.count && shortest >= SHORTEST_SIDE &&
+           sm_product_is_shallow(sm_min(summed, kept), shortest, true);
+}
+
 static int64_t shortest_side(const sm_scores *scores)
 {
     return sm_min(scores->longest[SM_ROW_LOOP], scores->longest[SM_COLUMN_LOOP]);
@@ -126,21 +147,21 @@ static bool is_elementwise(const sm_node *node)
 }
 
 /* Looks for further products, and for masks, behind an operand of scores. */
-static void look_behind(search *s, sm_labelled x)
+static void look_behind(search *s, sm_labelled x, int reach)
 {
     x = sm_labelled_source(x);
     sm_score_facts *facts = sm_score_facts_of(s->blocker, x.value);
     s->has_row_operand |=
         (sm_labels_of(&x) | sm_label_bit(SM_COLUMN_LOOP)) == sm_all_loops(s->scores) &&
         !sm_has_rows_and_columns(&x);
-    if (!sm_has_rows_and_columns(&x) || facts->scores || facts->visited == s->number)
+    if (!sm_has_rows_and_columns(&x) || facts->scores || facts->visited == s->number || !reach)
         return;
     facts->visited = s->number;
     s->has_mask |= sm_labels_of(&x) != sm_all_loops(s->scores);
     if (makes_scores(s, &x))
         add_member(s, &x);
     for (int i = 0; is_elementwise(x.value->node) && i < x.value->node->operand_count; i++)
-        look_behind(s, sm_labelled_operand(&x, i));
+        look_behind(s, sm_labelled_operand(&x, i), reach - 1);
 }
 
 /* Whether a use of x gives scores again. The user may since have become a view of something else.
@@ -161,7 +182,7 @@ static void spread(search *s)
         const sm_labelled *x = s->members.at[next];
         const sm_node *node = x->value->node;
         for (int i = 0; is_elementwise(node) && i < node->operand_count; i++)
-            look_behind(s, sm_labelled_operand(x, i));
+            look_behind(s, sm_labelled_operand(x, i), MOST_MEMBERS);
         const sm_uses *uses = &s->blocker->uses[x->value->id];
         for (const sm_use *use = uses->at; use < uses->at + uses->count; use++)
             if (continues(s, x, use)) {
@@ -338,7 +359,7 @@ sm_scores *sm_find_scores(sm_blocker *b, const sm_node *node)
         return NULL;
     add_member(&s, &first);
     spread(&s);
-    if (s.conflicts || s.products > MOST_PRODUCTS)
+    if (s.conflicts || s.products > MOST_PRODUCTS || s.members.count > MOST_MEMBERS)
         return NULL;
     if (lean_of_reductions(&s) > 0)
         swap_rows_and_columns(&s);

@@ -59,6 +59,9 @@ static inline bool sm_has_rows_and_columns(const sm_labelled *x)
 bool sm_product_is_shallow(int64_t depth, int64_t shortest, bool has_heads);
 bool sm_scores_are_large(int64_t shortest, int64_t elements);
 
+/* Whether a DOT's operand has the shape of keys or values that many queries attend to. */
+bool sm_may_be_keys(const sm_node *dot, int side);
+
 /* The scores that start at a node, or NULL if it makes none that are worth keeping in blocks. */
 sm_scores *sm_find_scores(sm_blocker *b, const sm_node *node);
 

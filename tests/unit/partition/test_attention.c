@@ -14,7 +14,17 @@
 
 enum { SIDE = 8 };
 
-typedef enum { NO_MASK, SELECTED, ADDED, ADDED_INFINITY, WINDOW, PADDED, GIVEN, MASKS } mask_form;
+typedef enum {
+    NO_MASK,
+    SELECTED,
+    CONSTANT,
+    ADDED,
+    ADDED_INFINITY,
+    WINDOW,
+    PADDED,
+    GIVEN,
+    MASKS
+} mask_form;
 
 typedef struct {
     mask_form mask;
@@ -52,11 +62,13 @@ static lettered visibility(const attention *a)
             einsum_compare(e, SM_LT, einsum_with(e, SM_OP_SUBTRACT, query, 11), key));
     if (a->form.mask == PADDED)
         return einsum_compare(e, SM_LT, key, a->lengths);
-    if (a->form.mask != GIVEN)
+    if (a->form.mask != GIVEN && a->form.mask != CONSTANT)
         return causal;
-    const lettered given = whole_input(a->p, SM_PRED, "qk", 0, 0);
+    lettered given = whole_input(a->p, SM_PRED, "qk", 0, 0);
     for (int64_t i = 0; i < e->size['q'] * e->size['k']; i++)
         ((bool *)whole_elements(a->p, given))[i] = i % e->size['k'] <= i / e->size['k'];
+    if (a->form.mask == CONSTANT)
+        given.value = sm_emit_constant(&e->emit, &given.value->shape, whole_elements(a->p, given));
     return given;
 }
 
@@ -71,6 +83,23 @@ static lettered masked(const attention *a, lettered scores)
     return einsum_binary(
         e, SM_OP_ADD, scores,
         einsum_where(e, visibility(a), zero, a->form.mask == ADDED_INFINITY ? -INFINITY : -1e9));
+}
+
+/* A hash of each score's index. Like a generator of random bits, it is too long to repeat freely.
+ */
+static lettered kept_by_dropout(const einsum *e)
+{
+    static const char *const loops[] = {"b", "h", "g", "q", "k"};
+    lettered bits = einsum_number(e, SM_S32, 1);
+    for (int i = 0; i < SM_COUNT(loops); i++)
+        bits = einsum_binary(e, SM_OP_ADD, einsum_with(e, SM_OP_MULTIPLY, bits, 7919),
+                             einsum_iota(e, loops[i]));
+    for (int round = 0; round < 10; round++) {
+        bits = einsum_with(e, SM_OP_MULTIPLY, bits, 1103515245);
+        bits =
+            einsum_binary(e, SM_OP_XOR, bits, einsum_with(e, SM_OP_SHIFT_RIGHT_LOGICAL, bits, 15));
+    }
+    return einsum_compare(e, SM_GT, bits, einsum_number(e, SM_S32, -1e9));
 }
 
 static lettered weights_of(const attention *a, lettered q)
@@ -89,8 +118,7 @@ static lettered weights_of(const attention *a, lettered q)
     lettered weights =
         einsum_binary(e, SM_OP_DIVIDE, raised, einsum_reduce(e, raised, "k", SM_SUM));
     weights = a->form.has_sinks ? einsum_drop_column(e, weights) : weights;
-    return a->form.dropped ? einsum_where(e, whole_input(a->p, SM_PRED, "bhgqk", 0, 1), weights, 0)
-                           : weights;
+    return a->form.dropped ? einsum_where(e, kept_by_dropout(e), weights, 0) : weights;
 }
 
 static lettered mix(const attention *a, lettered weights)
@@ -156,6 +184,7 @@ static void the_plan_holds_no_scores(void **state)
         const form f = {.mask = *split == 'h' ? ADDED : SELECTED,
                         .type = SM_F32,
                         .capped = *split == 'b',
+                        .dropped = *split == 'h',
                         .has_sinks = *split == 'q'};
         const attention a = start(state, f, (int64_t[]){2, 2, 1, LENGTH, LENGTH, 4});
         whole_split(a.p, a.q, *split, DEVICES);
@@ -193,12 +222,12 @@ static void short_rows_and_decoding_keep_their_products(void **state)
 
 static void short_gradients_repeat_products_only_if_they_skip_more(void **state)
 {
-    for (mask_form mask = NO_MASK; mask <= SELECTED; mask++) {
+    for (mask_form mask = NO_MASK; mask <= ADDED; mask++) {
         const attention a =
             start(state, (form){.mask = mask, .type = SM_F32}, (int64_t[]){2, 4, 1, 256, 256, 8});
         add_both_ways(&a);
         assert_int_equal(whole_count(whole_plan(a.p, (sm_plan_options){0}), SM_OP_BLOCKWISE),
-                         mask == SELECTED ? 2 : 0);
+                         mask == NO_MASK ? 0 : 2);
     }
 }
 
@@ -220,6 +249,21 @@ static void a_loop_between_two_users_does_not_part_them(void **state)
     assert_int_equal(whole_count(plan, SM_OP_WHILE), 1);
     assert_int_equal(whole_count(plan, SM_OP_BLOCKWISE), 1);
     whole_check(a.p, whole_run(a.p, plan, 1), 1e-5);
+}
+
+static void a_quantised_cache_is_read_in_blocks(void **state)
+{
+    attention a =
+        start(state, (form){.mask = SELECTED, .type = SM_F32}, (int64_t[]){1, 2, 1, 512, 512, 64});
+    const einsum *e = &a.p->e;
+    for (int i = 0; i < 2; i++) {
+        const lettered codes =
+            einsum_convert(e, whole_input(a.p, SM_S8, "bkhd", -127, 127), SM_F32);
+        *(i ? &a.v : &a.k) =
+            einsum_binary(e, SM_OP_MULTIPLY, codes, whole_input(a.p, SM_F32, "bkh", 0, 1));
+    }
+    whole_output(a.p, mix(&a, weights_of(&a, a.q)));
+    assert_int_equal(whole_count(plan_in_blocks(&a, 0), SM_OP_BLOCKWISE), 1);
 }
 
 /* PyTorch's softmax gives zeros for a row that sees no key. */
@@ -369,6 +413,7 @@ int main(void)
         arena_test(rows_of_predicates_are_reduced_in_blocks),
         arena_test(scores_cross_from_one_manual_region_to_the_next),
         arena_test(a_loop_between_two_users_does_not_part_them),
+        arena_test(a_quantised_cache_is_read_in_blocks),
         arena_test(threads_change_no_bit),
         arena_test(hidden_columns_are_not_computed),
         arena_test(hidden_columns_that_matter_are_computed),
