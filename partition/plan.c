@@ -21,6 +21,7 @@
 #include "partition/prepare/outside/outside.h"
 #include "partition/prepare/quantised/quantised.h"
 #include "partition/prepared.h"
+#include "partition/recompute/recompute.h"
 #include "partition/routed/tables.h"
 #include "partition/scans/scans.h"
 #include "partition/schedule/assemble.h"
@@ -319,6 +320,7 @@ static sm_status start(sm_arena *arena, const sm_graph *program, const sm_plan_o
     SM_TRY(sm_rewrite_masked_products(arena, options->evaluate, &ready.graph, err));
     SM_TRY(sm_separate_sinks(arena, options, &ready.graph, err));
     SM_TRY(sm_recompute_stacked_scores(arena, options, &ready.graph, err));
+    SM_TRY(sm_recompute(arena, options->evaluate, &ready.graph, err));
     SM_TRY(end_pass(options, "simplify", ready.graph, err));
     plan->has_instances = count.replicas > 1;
     SM_TRY(sm_region_walk(ready.graph->body, note_instances, plan, err));

@@ -526,6 +526,17 @@ static sm_status read_ignore_annotations(spec *s, json_t *flag, sm_error *err)
     return SM_OK;
 }
 
+static sm_status read_recompute(spec *s, json_t *level, sm_error *err)
+{
+    const json_int_t number = json_is_integer(level) ? json_integer_value(level) : -1;
+    if (number < SM_RECOMPUTE_NOTHING || number > SM_RECOMPUTE_PRODUCTS)
+        return sm_fail(err, SM_BAD_INPUT, s->at,
+                       "\"recompute\" is 0 for nothing, 1 for cheap values, or 2 for products too");
+    s->directives->recompute = (sm_recompute_level)number;
+    s->directives->fixes_recompute = true;
+    return SM_OK;
+}
+
 /* The sections of a spec file, in the order in which they are applied. */
 static const struct {
     const char *key;
@@ -536,7 +547,8 @@ static const struct {
                 {"inputs", read_inputs},
                 {"outputs", read_outputs},
                 {"ops", read_ops},
-                {"host", read_host}};
+                {"host", read_host},
+                {"recompute", read_recompute}};
 
 static sm_status check_keys(const spec *s, json_t *root, sm_error *err)
 {
@@ -552,7 +564,7 @@ static sm_status check_keys(const spec *s, json_t *root, sm_error *err)
         if (!known)
             return sm_fail(err, SM_BAD_INPUT, s->at,
                            "unknown key \"%s\"; a spec has mesh, dimensions, inputs, outputs, ops, "
-                           "host and ignore_annotations",
+                           "host, recompute and ignore_annotations",
                            key);
     }
     return SM_OK;

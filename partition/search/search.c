@@ -17,6 +17,7 @@ typedef struct {
     const sm_mesh *kept_mesh;            /* the program's or the spec's, or NULL */
     int mesh_axes[SM_MAX_STRATEGY_AXES]; /* of that mesh, for each of a strategy's axes */
     const sm_class_name *names;
+    sm_recompute_level recompute; /* that the program's directives give */
 } searcher;
 
 static const char *const axis_names[SM_MAX_STRATEGY_AXES] = {"x", "y", "z", "w", "v"};
@@ -51,7 +52,7 @@ static sm_directives directives_of(const searcher *s, sm_arena *arena,
                                          s->names[sm_max(entry.unless - 1, 0)].dimension,
                                          entry.unless > 0});
         }
-    return (sm_directives){.mesh = mesh, .dimensions = dimensions};
+    return (sm_directives){.mesh = mesh, .dimensions = dimensions, .recompute = s->recompute};
 }
 
 /* Plans the strategy or, if that is NULL, the program as it stands. */
@@ -82,10 +83,10 @@ static json_t *text_of(const searcher *s, sm_strategy_entry entry)
                         : json_string(name);
 }
 
-static const char *spec_of(const searcher *s, sm_arena *arena, const sm_sharding_strategy *strategy)
+static void add_strategy(const searcher *s, const sm_sharding_strategy *strategy, json_t *spec)
 {
-    const sm_mesh *mesh = mesh_of(s, arena, strategy);
-    json_t *spec = json_object(), *sizes = json_object(), *dimensions = json_object();
+    const sm_mesh *mesh = mesh_of(s, s->arena, strategy);
+    json_t *sizes = json_object(), *dimensions = json_object();
     for (int a = 0; a < strategy->axis_count; a++) {
         const sm_strategy_axis *axis = &strategy->axes[a];
         const char *name = mesh->axes[mesh_axis_of(s, a)].name;
@@ -98,8 +99,18 @@ static const char *spec_of(const searcher *s, sm_arena *arena, const sm_sharding
     if (!s->kept_mesh)
         json_object_set(spec, "mesh", sizes);
     json_object_set_new(spec, "dimensions", dimensions);
-    const char *text = sm_json_text(arena, spec).data;
     json_decref(sizes);
+}
+
+/* `strategy` is NULL to leave the sharding as it is. */
+static const char *spec_of(const searcher *s, sm_arena *arena, const sm_sharding_strategy *strategy)
+{
+    json_t *spec = json_object();
+    if (strategy)
+        add_strategy(s, strategy, spec);
+    if (s->recompute)
+        json_object_set_new(spec, "recompute", json_integer(s->recompute));
+    const char *text = sm_json_text(arena, spec).data;
     json_decref(spec);
     return text;
 }
@@ -149,26 +160,46 @@ static sm_status explore(searcher *s, const sm_prepared_program *prepared,
     return sm_explore(s->arena, &exploration, best, cost, err);
 }
 
-static sm_status search(searcher *s, sm_arena *arena, const char **spec, sm_error *err)
+/* The best that has been found at any level of recomputation. */
+typedef struct {
+    const char *spec;
+    sm_strategy_cost cost;
+    int node_count; /* of the program at the last level */
+} finding;
+
+static void offer(const searcher *s, sm_arena *arena, const sm_sharding_strategy *strategy,
+                  sm_strategy_cost cost, finding *best)
+{
+    const double limit = s->machine->memory_bytes;
+    if (best->spec && sm_strategy_score(cost, limit) >= sm_strategy_score(best->cost, limit))
+        return;
+    best->spec = spec_of(s, arena, strategy);
+    best->cost = cost;
+}
+
+static sm_status search(searcher *s, sm_arena *arena, finding *best, sm_error *err)
 {
     sm_prepared_program prepared;
     SM_TRY(sm_plan_prepare(s->arena, s->program, &s->options, &prepared, err));
-    *spec = "{}";
-    if (prepared.partitions == 1)
-        return SM_OK;
+    if (best->spec && prepared.graph->node_count == best->node_count)
+        return SM_OK; /* this level finds nothing more to compute again */
+    best->node_count = prepared.graph->node_count;
     s->options.device_count = prepared.devices->count;
+    sm_strategy_cost cost = {0};
+    const bool is_single = prepared.partitions == 1;
+    if (is_single || sm_is_annotated(s->program)) {
+        if (!is_single || s->machine->memory_bytes > 0)
+            SM_TRY(plan_strategy(s, NULL, &cost, err));
+        offer(s, arena, NULL, cost, best);
+    }
+    if (is_single)
+        return SM_OK;
     s->kept_mesh = sm_find_mesh(s->program);
     if (s->kept_mesh && sm_mesh_size(s->kept_mesh) != prepared.partitions)
         s->kept_mesh = NULL;
-    sm_sharding_strategy best = {0};
-    sm_strategy_cost cost = {0}, unaided = {0};
-    SM_TRY(explore(s, &prepared, &best, &cost, err));
-    bool is_annotated = sm_is_annotated(s->program);
-    if (is_annotated)
-        SM_TRY(plan_strategy(s, NULL, &unaided, err));
-    double limit = s->machine->memory_bytes;
-    if (!is_annotated || sm_strategy_score(cost, limit) < sm_strategy_score(unaided, limit))
-        *spec = spec_of(s, arena, &best);
+    sm_sharding_strategy strategy = {0};
+    SM_TRY(explore(s, &prepared, &strategy, &cost, err));
+    offer(s, arena, &strategy, cost, best);
     return SM_OK;
 }
 
@@ -176,8 +207,19 @@ sm_status sm_search_sharding(sm_arena *arena, const sm_graph *program,
                              const sm_plan_options *options, const sm_machine *machine,
                              const char **spec, sm_error *err)
 {
-    searcher s = {sm_arena_child(arena), program, *options, .machine = machine};
-    sm_status status = search(&s, arena, spec, err);
-    sm_arena_destroy(s.arena);
-    return status;
+    sm_graph levelled = *program;
+    sm_directives directives = program->directives ? *program->directives : (sm_directives){0};
+    levelled.directives = &directives;
+    finding best = {0};
+    for (;; directives.recompute++) {
+        searcher s = {sm_arena_child(arena), &levelled, *options, .machine = machine,
+                      .recompute = directives.recompute};
+        const sm_status status = search(&s, arena, &best, err);
+        sm_arena_destroy(s.arena);
+        *spec = best.spec;
+        const bool fits = machine->memory_bytes <= 0 || best.cost.bytes <= machine->memory_bytes;
+        if (status != SM_OK || fits || directives.fixes_recompute ||
+            directives.recompute == SM_RECOMPUTE_PRODUCTS)
+            return status;
+    }
 }

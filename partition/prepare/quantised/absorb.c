@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "ir/emit.h"
+#include "partition/blockwise/scores.h"
 #include "partition/prepare/quantised/recipe.h"
 #include "partition/prepare/quantised/slices.h"
 #include "partition/uses.h"
@@ -341,7 +342,8 @@ static bool replace_dot(sm_graph *graph, const sm_node *dot, sm_evaluator evalua
     bool absorbs = false;
     for (int attempt = 0; attempt < 2 && left > 0 && right > 0 && !absorbs; attempt++) {
         a.side = (right >= left) != attempt;
-        absorbs = can_absorb(&a, evaluate);
+        /* Attention in blocks reads its keys many times, so they are better made once. */
+        absorbs = !sm_may_be_keys(dot, a.side) && can_absorb(&a, evaluate);
     }
     if (absorbs)
         emit_quantised_dot(&a);

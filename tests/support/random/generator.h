@@ -119,7 +119,8 @@ sm_region *draw_reducer(generator *g, sm_type type);
 generator_step step_split_sort, step_split_fft, step_split_matrix, step_flatten;
 
 /* masked.c */
-generator_step step_grouped_dot, step_one_hot, step_attention, step_scanned_attention;
+generator_step step_grouped_dot, step_one_hot, step_attention, step_scanned_attention,
+    step_layers_and_back;
 /* nests.c */
 generator_step step_normalise, step_restack;
 

@@ -204,3 +204,26 @@ void step_scanned_attention(generator *g)
     }
     offer_bounded(g, x, BOUND);
 }
+
+/* Unrolled layers, and then a pass that needs each layer's inner values in reverse. */
+void step_layers_and_back(generator *g)
+{
+    enum { MOST_LAYERS = 8 };
+    einsum e = {.emit = g->emit};
+    for (const char *letter = "bmh"; *letter; letter++)
+        e.size[(int)*letter] = draw_between(g, 2, *letter == 'h' ? 20 : 4);
+    lettered x = input(g, &e, SM_S32, "bm", -9, 9), inner[MOST_LAYERS];
+    const lettered w = input(g, &e, SM_S32, "mh", -9, 9);
+    const int layers = (int)draw_between(g, 2, MOST_LAYERS);
+    for (int i = 0; i < layers; i++) {
+        inner[i] = einsum_with(&e, SM_OP_MAXIMUM, einsum_dot(&e, x, w, "m"), i);
+        if (one_in(g, 3))
+            inner[i] = einsum_binary(&e, SM_OP_SUBTRACT, inner[i],
+                                     einsum_reduce(&e, inner[i], "h", SM_MAX));
+        x = einsum_binary(&e, SM_OP_ADD, x, einsum_dot(&e, inner[i], w, "h"));
+    }
+    for (int i = layers - 1; i >= 0; i--)
+        x = einsum_dot(&e, einsum_binary(&e, SM_OP_XOR, inner[i], einsum_dot(&e, x, w, "m")), w,
+                       "h");
+    offer_bounded(g, x, 0);
+}

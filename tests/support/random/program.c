@@ -116,9 +116,9 @@ static generator_step *const fusions[] = {step_binary, step_binary,    step_unar
 
 static generator_step *const split_work[] = {step_split_sort, step_split_fft, step_split_matrix,
                                              step_split_matrix, step_flatten};
-static generator_step *const masks[] = {step_grouped_dot, step_one_hot,           step_attention,
-                                        step_attention,   step_scanned_attention, step_while,
-                                        step_manual};
+static generator_step *const masks[] = {
+    step_grouped_dot,       step_one_hot,         step_attention, step_attention,
+    step_scanned_attention, step_layers_and_back, step_while,     step_manual};
 static generator_step *const nests[] = {
     step_normalise, step_normalise, step_restack, step_restack,       step_binary,
     step_binary,    step_broadcast, step_reduce,  step_argmax,        step_dot,

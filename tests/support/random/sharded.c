@@ -3,11 +3,13 @@
 #include <string.h>
 
 #include "base/map.h"
+#include "base/text/scanner.h"
 #include "exec/arguments.h"
 #include "exec/kernels/kernel.h"
 #include "exec/runtime/compile_mode.h"
 #include "job/ports.h"
 #include "job/search.h"
+#include "partition/prepare/spec.h"
 #include "partition/search/search.h"
 #include "tests/support/plans.h"
 #include "tests/support/random/check.h"
@@ -58,6 +60,10 @@ static sm_status prepare(sm_arena *arena, trial *t, sm_error *err)
     options.always_routes = program->graph->node_count % 7 > 1;
     options.small_nests = program->graph->node_count % 3 != 0;
     sm_graph *graph = sm_ports_copy(arena, program->graph);
+    if (graph->value_count % 3 == 1) {
+        const char *spec = sm_format(arena, "{\"recompute\": %d}", 1 + graph->node_count % 2);
+        SM_TRY(sm_spec_apply(graph, "spec", sm_bytes_of(spec), err));
+    }
     if (graph->value_count % 16 == 0)
         SM_TRY(apply_search(graph, &options, err));
     SM_TRY(sm_plan_create(arena, graph, &options, &t->plan, err));
