@@ -25,10 +25,13 @@ static sm_status find_layouts(const sm_binder *b, sm_port_side side, const sm_va
     x->layouts[side] = SM_NEW(b->arena, sm_layout *, values->count);
     for (int i = 0; i < values->count; i++) {
         const sm_value *value = values->at[i];
-        const intptr_t key[] = {(intptr_t)value->placement, value->shape.type};
+        const sm_port *port =
+            (side == SM_INPUT_SIDE ? x->plan->graph->inputs.at : x->plan->graph->outputs.at) + i;
+        const sm_shape *shape = port->unpacked ? port->unpacked : &value->shape;
+        const intptr_t key[] = {(intptr_t)value->placement, shape->type};
         void **layout = sm_map_slot(known, key, sizeof key);
         if (!*layout) {
-            *layout = sm_layout_create(&value->shape, value->placement, x->map, x->rank);
+            *layout = sm_layout_create(shape, value->placement, x->map, x->rank);
             if (!*layout)
                 return sm_fail(err, SM_NO_MEMORY, SM_NOWHERE, "out of memory");
             sm_arena_defer(b->arena, release_layout, *layout);
@@ -200,8 +203,11 @@ static sm_status deliver_open_output(const sm_executable *x, const sm_host_tenso
     sm_status status = sm_buffers_create(&layout, 1, &buffer, err);
     sm_layout_release(layout);
     SM_TRY(status);
-    if (sm_owns_device(x, 0) && sm_shape_bytes(&tensor->shape))
-        memcpy(buffer->data, tensor->data, (size_t)sm_shape_bytes(&tensor->shape));
+    if (sm_owns_device(x, 0) && sm_shape_bytes(&tensor->shape)) {
+        const sm_view to = sm_buffer_view(buffer, 0),
+                      from = sm_view_dense(to.type, &to.box, (void *)tensor->data);
+        sm_view_copy(&to, &from);
+    }
     sm_buffer_release(*place);
     *place = buffer;
     return SM_OK;

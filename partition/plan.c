@@ -19,6 +19,7 @@
 #include "partition/prepare/directives.h"
 #include "partition/prepare/masked/masked.h"
 #include "partition/prepare/outside/outside.h"
+#include "partition/prepare/quantised/packing.h"
 #include "partition/prepare/quantised/quantised.h"
 #include "partition/prepared.h"
 #include "partition/recompute/recompute.h"
@@ -83,14 +84,15 @@ static sm_status prepare(const sm_plan *plan, sm_prepared_program *program,
                          const sm_plan_options *options, sm_error *err)
 {
     sm_fold_dot_transposes(program);
-    if (!options->unsharded)
-        sm_absorb_dequantisation(program->graph, options->evaluate);
+    sm_pack_narrow_tensors(program->graph, !options->unpacked_ports);
     SM_TRY(sm_resolve_boundaries(program, err));
     SM_TRY(find_instances(plan, program, err));
     SM_TRY(sm_expand(program, err));
     SM_TRY(find_instances(plan, program, err));
     SM_TRY(end_pass(options, "expand", program->graph, err));
     SM_TRY(sm_extract_host_clusters(program, options, err));
+    if (!options->unsharded)
+        sm_absorb_dequantisation(program->graph, options->evaluate);
     SM_TRY(find_instances(plan, program, err));
     SM_TRY(find_uses_and_rules(program, err));
     if (!options->unsharded && sm_split_large_tables(program))
@@ -233,12 +235,19 @@ static void find_open_outputs(sm_arena *arena, const sm_graph *graph, sm_plan *p
             SM_PUSH(arena, plan->open_outputs, (sm_open_output){i, graph->body->results.at[i]});
 }
 
+const sm_shape *sm_plan_input_shape(const sm_plan *plan, int input)
+{
+    const sm_shape *unpacked = plan->graph->inputs.at[input].unpacked;
+    return unpacked ? unpacked : &plan->graph->body->parameters.at[input]->shape;
+}
+
 const sm_shape *sm_plan_output_shape(const sm_plan *plan, int output)
 {
     for (int i = 0; i < plan->open_outputs.count; i++)
         if (plan->open_outputs.at[i].output == output)
             return &plan->open_outputs.at[i].value->shape;
-    return &plan->graph->body->results.at[output]->shape;
+    const sm_shape *unpacked = plan->graph->outputs.at[output].unpacked;
+    return unpacked ? unpacked : &plan->graph->body->results.at[output]->shape;
 }
 
 /* Memoises what sm_node_load asks of the devices, so that it needs no view of the plan. */

@@ -19,6 +19,7 @@ typedef struct {
      * still need their devices. */
     bool unsharded;
     int replica_count;     /* of an unsharded plan; 0 for the program's own */
+    bool unpacked_ports;   /* inputs and outputs take a whole byte for each 4-bit element */
     bool no_overlap;       /* every exchange ends before the next node, which can save memory */
     int64_t small_bytes;   /* exchanges that send no more are joined; 0 for the usual limit */
     bool small_nests;      /* for tests: makes loop nests however little work they have */
@@ -133,7 +134,10 @@ sm_status sm_plan_create(sm_arena *arena, const sm_graph *program, const sm_plan
  * so that threads can share the plan. The plan must outlive the view. */
 const sm_plan *sm_plan_view(sm_arena *arena, const sm_plan *plan);
 
-/* An output's shape, with SM_DYNAMIC for the sizes that depend on data. */
+/* An input's shape as the program has it. The plan's graph may hold its elements packed. */
+const sm_shape *sm_plan_input_shape(const sm_plan *plan, int input);
+
+/* The same for an output, with SM_DYNAMIC for the sizes that depend on data. */
 const sm_shape *sm_plan_output_shape(const sm_plan *plan, int output);
 
 /* Prints a graph from any pass, with the placements that it has so far. */

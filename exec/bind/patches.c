@@ -141,7 +141,7 @@ static void add_with_other_units(const sm_binder *b, sm_patches *out, const sm_p
 {
     const sm_shape *from = &node->operands[0]->shape, *to = &node->results[0]->shape;
     for (const sm_patch *old = operand->at; old && old < operand->at + operand->count; old++) {
-        sm_patch patch = {{old->view.type, sm_box_whole(to), old->view.data, {0}}, old->slot};
+        sm_patch patch = {{old->view.type, sm_box_whole(to), .data = old->view.data}, old->slot};
         for (int d = 0, at = 0; d < to->rank; d++) {
             if (to->dim[d] == 1)
                 continue;

@@ -62,6 +62,7 @@ typedef struct {
 static void copy_layout(sm_view *to, const sm_view *from)
 {
     to->type = from->type;
+    to->packed = to->starts_high = false;
     to->box.rank = from->box.rank;
     for (int d = 0; d < from->box.rank; d++) {
         to->box.span[d] = from->box.span[d];

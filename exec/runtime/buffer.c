@@ -20,7 +20,7 @@ static sm_status make_buffer(sm_buffer_memory *memory, char *data, int64_t strid
     if (!buffer)
         return sm_fail(err, SM_NO_MEMORY, SM_NOWHERE, "out of memory");
     sm_buffer_memory_retain(memory);
-    *buffer = (sm_buffer){1, sm_layout_retain(layout), data, stride, memory, false};
+    *buffer = (sm_buffer){1, sm_layout_retain(layout), data, stride, memory, false, NULL};
     return SM_OK;
 }
 
@@ -88,20 +88,26 @@ void sm_buffer_release(sm_buffer *buffer)
         return;
     sm_layout_release(buffer->layout);
     sm_buffer_memory_release(buffer->memory);
+    free(buffer->unpacked);
     free(buffer);
 }
 
 sm_view sm_buffer_view(const sm_buffer *buffer, int index)
 {
     const sm_box box = sm_layout_box(buffer->layout, index);
-    return sm_view_dense(buffer->layout->shape.type, &box, buffer->data + index * buffer->stride);
+    sm_view view =
+        sm_view_dense(buffer->layout->shape.type, &box, buffer->data + index * buffer->stride);
+    view.packed = buffer->layout->packed;
+    return view;
 }
 
 int64_t sm_buffer_tile_bytes(const sm_buffer *buffer, int index)
 {
     const sm_layout *layout = buffer->layout;
     const sm_box box = sm_layout_box(layout, index);
-    return layout->tiles[index].held ? sm_box_elements(&box) * sm_type_size(layout->shape.type) : 0;
+    const int64_t bytes =
+        sm_box_elements(&box) * sm_type_size(layout->shape.type) >> layout->packed;
+    return layout->tiles[index].held ? bytes : 0;
 }
 
 void sm_commit_memory(char *start, int64_t bytes)

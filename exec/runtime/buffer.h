@@ -14,6 +14,9 @@ typedef struct {
     int64_t stride; /* from one tile to the next, which is room for the largest */
     sm_buffer_memory *memory;
     bool is_unchecked; /* a user may have written bytes that are no elements of its type */
+    /* Unless NULL, the tiles of a packed buffer with a byte for each element, twice `stride` apart.
+     * A user has their addresses, and they are freed with the buffer. */
+    char *unpacked;
 } sm_buffer;
 
 /* Makes a zeroed buffer, with one reference, for each layout. They lie in one block, so that small
@@ -35,7 +38,7 @@ void sm_buffer_release(sm_buffer *buffer); /* it may be NULL */
 /* The dense view of the tile at a position in the layout. */
 sm_view sm_buffer_view(const sm_buffer *buffer, int index);
 
-/* The bytes of that tile, which are 0 if the device holds nothing. */
+/* The bytes that the tile takes, which are 0 if the device holds nothing. */
 int64_t sm_buffer_tile_bytes(const sm_buffer *buffer, int index);
 
 /* Has the system back memory with pages now, and not in the middle of the first run. It writes

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/map.h"
+#include "partition/prepare/quantised/packing.h"
 
 static sm_layout *allocate(const sm_shape *shape, int tile_count)
 {
@@ -47,11 +48,15 @@ sm_layout *sm_layout_create(const sm_shape *shape, const sm_placement *placement
     sm_layout *layout = allocate(shape, sm_local_device_count(map, rank));
     if (!layout)
         return NULL;
+    const int last = shape->rank - 1;
+    layout->packed = last >= 0 && placement->dim[last]->extent < shape->dim[last];
     layout->tile_bytes = sm_placement_bytes(placement, shape->type);
     const sm_axis *tiles = placement->tiles;
     for (int device = 0; device < map.devices; device++) {
         const bool held = sm_placement_elements(placement, device) > 0;
-        const sm_box box = sm_placement_box(placement, device);
+        sm_box box = sm_placement_box(placement, device);
+        if (layout->packed)
+            box.span[last] = (sm_span){2 * box.span[last].start, 2 * box.span[last].stop};
         const sm_layout_tile tile = {
             device, sm_axis_coord(placement->manual, device), held,
             held && device == sm_axis_first_member(tiles, sm_axis_coord(tiles, device))};
@@ -65,7 +70,8 @@ sm_layout *sm_layout_on_first_device(const sm_shape *shape, sm_device_map map, i
     sm_layout *layout = allocate(shape, sm_local_device_count(map, rank));
     if (!layout)
         return NULL;
-    layout->tile_bytes = sm_shape_bytes(shape);
+    layout->packed = sm_can_pack(shape);
+    layout->tile_bytes = sm_shape_bytes(shape) >> layout->packed;
     const sm_box box = sm_box_whole(shape);
     for (int device = 0; device < map.devices; device++) {
         const bool held = device == 0 && layout->tile_bytes > 0;
@@ -112,5 +118,6 @@ sm_box sm_layout_box(const sm_layout *layout, int index)
 bool sm_layout_serves(const sm_layout *have, const sm_layout *need)
 {
     return sm_shape_equal(&have->shape, &need->shape) && have->boxes_hash == need->boxes_hash &&
+           have->packed == need->packed &&
            (!have->instances_hash || have->instances_hash == need->instances_hash);
 }

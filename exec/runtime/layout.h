@@ -18,6 +18,7 @@ typedef struct {
 typedef struct {
     atomic_int references;
     sm_shape shape;
+    bool packed;        /* its tiles hold two 4-bit elements in a byte */
     int64_t tile_bytes; /* of the largest tile on any rank */
     /* Hashes over all devices, so that every rank gives the same answer to sm_layout_serves. */
     uint64_t boxes_hash, instances_hash;
@@ -26,7 +27,8 @@ typedef struct {
     sm_span *spans; /* by tile, then dimension */
 } sm_layout;
 
-/* These two give one reference, or NULL if there is no memory. */
+/* These two give one reference, or NULL if there is no memory. The tensor is packed if the
+ * placement's last dimension is half as long as the shape's. */
 sm_layout *sm_layout_create(const sm_shape *shape, const sm_placement *placement, sm_device_map map,
                             int rank);
 

@@ -1,6 +1,8 @@
 /* shardmill.h: buffers, and running an executable on them. */
 #include "api/buffer.h"
 
+#include <stdlib.h>
+
 #include "api/runtime.h"
 
 typedef struct {
@@ -123,11 +125,32 @@ sm_status sm_api_find_tile(const sm_layout *layout, int device, int *index, sm_e
     return sm_api_refuse(err, "device %d is not this rank's", device);
 }
 
+int64_t sm_api_tile_bytes(const sm_buffer *buffer, int index)
+{
+    return sm_buffer_tile_bytes(buffer, index) << buffer->layout->packed;
+}
+
+void sm_api_write_tile(const sm_buffer *buffer, int index, const void *elements)
+{
+    const sm_view to = sm_buffer_view(buffer, index),
+                  from = sm_view_dense(to.type, &to.box, (void *)elements);
+    if (buffer->layout->tiles[index].held)
+        sm_view_copy(&to, &from);
+}
+
+void sm_api_read_tile(const sm_buffer *buffer, int index, void *elements)
+{
+    const sm_view from = sm_buffer_view(buffer, index),
+                  to = sm_view_dense(from.type, &from.box, elements);
+    if (buffer->layout->tiles[index].held)
+        sm_view_copy(&to, &from);
+}
+
 sm_status sm_api_give_tile(const sm_buffer *buffer, int index, sm_tile_t *out, sm_error *err)
 {
     const sm_layout_tile *tile = &buffer->layout->tiles[index];
     const sm_box box = sm_layout_box(buffer->layout, index);
-    sm_tile_t answer = {.bytes = (size_t)sm_buffer_tile_bytes(buffer, index),
+    sm_tile_t answer = {.bytes = (size_t)sm_api_tile_bytes(buffer, index),
                         .rank = box.rank,
                         .primary = tile->primary && tile->instance == 0};
     for (int d = 0; d < box.rank; d++) {
@@ -164,6 +187,24 @@ sm_status_t sm_buffer_tile(const sm_buffer_t *buffer, int device, sm_tile_t *til
     return sm_api_return(describe_tile(buffer, device, tile, &err), &err);
 }
 
+/* Where a caller reads and writes a tile in place. */
+static char *shown_tile(const sm_buffer *buffer, int index)
+{
+    return buffer->unpacked ? buffer->unpacked + 2 * buffer->stride * index
+                            : sm_buffer_view(buffer, index).data;
+}
+
+static sm_status unpack(sm_buffer *buffer, sm_error *err)
+{
+    const int count = buffer->layout->tile_count;
+    buffer->unpacked = aligned_alloc(64, (size_t)(2 * buffer->stride * count));
+    if (!buffer->unpacked)
+        return sm_fail(err, SM_NO_MEMORY, SM_NOWHERE, "out of memory");
+    for (int i = 0; i < count; i++)
+        sm_api_read_tile(buffer, i, shown_tile(buffer, i));
+    return SM_OK;
+}
+
 static sm_status find_data(const sm_buffer_t *token, int device, void **data, sm_error *err)
 {
     SM_NEED(data, err);
@@ -172,8 +213,10 @@ static sm_status find_data(const sm_buffer_t *token, int device, void **data, sm
     int index;
     SM_TRY(find_buffer(token, &buffer, err));
     SM_TRY(sm_api_find_tile(buffer->layout, device, &index, err));
+    if (buffer->layout->packed && !buffer->unpacked)
+        SM_TRY(unpack(buffer, err));
     buffer->is_unchecked = true;
-    *data = sm_buffer_view(buffer, index).data;
+    *data = shown_tile(buffer, index);
     return SM_OK;
 }
 
@@ -192,13 +235,16 @@ typedef struct {
     int input_count, output_count;
 } run_request;
 
-/* Looks at the spare bits of narrow elements once after the caller has asked for their address. */
+/* Looks at the spare bits of narrow elements once after the caller has asked for their address.
+ * A packed buffer takes its elements from that address before each run. */
 static sm_status check_elements(sm_buffer *buffer, sm_error *err)
 {
     for (int i = 0; buffer->is_unchecked && i < buffer->layout->tile_count; i++)
-        SM_TRY(sm_api_check_narrow(buffer->layout->shape.type, sm_buffer_view(buffer, i).data,
-                                   (size_t)sm_buffer_tile_bytes(buffer, i), err));
+        SM_TRY(sm_api_check_narrow(buffer->layout->shape.type, shown_tile(buffer, i),
+                                   (size_t)sm_api_tile_bytes(buffer, i), err));
     buffer->is_unchecked = false;
+    for (int i = 0; buffer->unpacked && i < buffer->layout->tile_count; i++)
+        sm_api_write_tile(buffer, i, shown_tile(buffer, i));
     return SM_OK;
 }
 

@@ -10,4 +10,9 @@ sm_status sm_api_find_tile(const sm_layout *layout, int device, int *index, sm_e
 
 sm_status sm_api_give_tile(const sm_buffer *buffer, int index, sm_tile_t *out, sm_error *err);
 
+/* Callers see a whole byte for each 4-bit element, even of a packed buffer. */
+int64_t sm_api_tile_bytes(const sm_buffer *buffer, int index);
+void sm_api_write_tile(const sm_buffer *buffer, int index, const void *elements);
+void sm_api_read_tile(const sm_buffer *buffer, int index, void *elements);
+
 #endif

@@ -54,7 +54,7 @@ static sm_status check_memory(const found_tile *t, const void *elements, size_t 
                               sm_error *err)
 {
     const sm_type type = t->buffer->layout->shape.type;
-    return sm_api_check_buffer(type, sm_buffer_tile_bytes(t->buffer, t->index) / sm_type_size(type),
+    return sm_api_check_buffer(type, sm_api_tile_bytes(t->buffer, t->index) / sm_type_size(type),
                                elements, bytes, err);
 }
 
@@ -106,8 +106,7 @@ static sm_status write_tile(const sm_session_t *token, int input, int device, co
     if (check_memory(&t, elements, bytes, err) != SM_OK ||
         sm_api_check_narrow(t.buffer->layout->shape.type, elements, bytes, err) != SM_OK)
         return sm_error_wrap(err, SM_NOWHERE, "the tile of input %d on device %d", input, device);
-    if (bytes)
-        memcpy(sm_buffer_view(t.buffer, t.index).data, elements, bytes);
+    sm_api_write_tile(t.buffer, t.index, elements);
     written_flags(s, input)[t.index] = true;
     if ((is_carried || sm_executable_consumes(s->job->executable, input)) && !s->no_outputs)
         s->no_outputs = "a donated input has been written since the last run";
@@ -131,8 +130,7 @@ static sm_status read_tile(const sm_session_t *token, sm_side_t side, int port, 
     if (check_memory(&t, elements, bytes, err) != SM_OK)
         return sm_error_wrap(err, SM_NOWHERE, "the tile of %s %d on device %d",
                              side == SM_INPUT ? "input" : "output", port, device);
-    if (bytes)
-        memcpy(elements, sm_buffer_view(t.buffer, t.index).data, bytes);
+    sm_api_read_tile(t.buffer, t.index, elements);
     return SM_OK;
 }
 

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/nibbles.h"
+
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 
 sm_view sm_view_dense(sm_type type, const sm_box *box, void *data)
@@ -49,8 +51,11 @@ sm_view sm_view_crop(const sm_view *view, const sm_box *box)
     sm_view part = *view;
     part.box = *box;
     int64_t start[SM_MAX_RANK] = {0};
-    if (view->data && sm_box_first(box, start))
-        part.data += sm_view_offset(view, start);
+    if (!view->data || !sm_box_first(box, start))
+        return part;
+    int64_t offset = sm_view_offset(view, start) + view->starts_high;
+    part.data += view->packed ? sm_floor_div(offset, 2) : offset;
+    part.starts_high = view->packed && offset & 1;
     return part;
 }
 
@@ -282,7 +287,14 @@ void sm_view_copy(const sm_view *to, const sm_view *from)
 
     int64_t index[SM_MAX_RANK] = {0}, to_offset = 0, from_offset = 0;
     for (;;) {
-        copy_plane(to->data + to_offset, from->data + from_offset, axes[0], axes[1], size);
+        if (!to->packed && !from->packed)
+            copy_plane(to->data + to_offset, from->data + from_offset, axes[0], axes[1], size);
+        else
+            for (int64_t i = 0; i < axes[1].length; i++)
+                sm_copy_nibbles(
+                    (sm_nibble_line){to, to_offset + i * axes[1].to, axes[0].to},
+                    (sm_nibble_line){from, from_offset + i * axes[1].from, axes[0].from},
+                    axes[0].length);
         int d = 2;
         for (; d < count && index[d] + 1 == axes[d].length; d++) {
             to_offset -= index[d] * axes[d].to;
@@ -295,6 +307,16 @@ void sm_view_copy(const sm_view *to, const sm_view *from)
         to_offset += axes[d].to;
         from_offset += axes[d].from;
     }
+}
+
+sm_view sm_view_unpacked(sm_arena *arena, const sm_view *view)
+{
+    if (!view->packed)
+        return *view;
+    sm_view copy =
+        sm_view_dense(view->type, &view->box, SM_NEW(arena, char, sm_box_elements(&view->box)));
+    sm_view_copy(&copy, view);
+    return copy;
 }
 
 void sm_view_fill(const sm_view *to, const void *element)

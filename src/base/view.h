@@ -2,6 +2,7 @@
 #ifndef SM_BASE_VIEW_H
 #define SM_BASE_VIEW_H
 
+#include "base/arena.h"
 #include "base/shape.h"
 
 typedef struct {
@@ -9,6 +10,9 @@ typedef struct {
     sm_box box;
     char *data;                  /* the element at the box's start, aligned for its type */
     int64_t stride[SM_MAX_RANK]; /* in elements; zero repeats an element, and negative reverses */
+    /* The tiles of 4-bit inputs and outputs may hold two elements in a byte, the first in its low
+     * half. Such a view can only be cropped and copied, and no kernel is given one. */
+    bool packed, starts_high;
 } sm_view;
 
 /* A row-major view with no gaps. */
@@ -27,6 +31,9 @@ sm_view sm_view_crop(const sm_view *view, const sm_box *box);
 /* Copies between views of equal extents and element size that do not overlap. Their boxes may
  * start anywhere. Runs at memory speed for any strides, transposing in blocks where needed. */
 void sm_view_copy(const sm_view *to, const sm_view *from);
+
+/* The view itself or, if it is packed, a row-major copy that is not. */
+sm_view sm_view_unpacked(sm_arena *arena, const sm_view *view);
 
 void sm_view_fill(const sm_view *to, const void *element);
 

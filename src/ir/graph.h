@@ -88,6 +88,8 @@ typedef struct {
      * delivers that output in the input's placement and, where it can, in the input's memory, which
      * no other value then uses. */
     int fed_by;
+    /* In a plan: the shape of a 4-bit tensor that the graph holds as bytes, or NULL. */
+    const sm_shape *unpacked;
     const struct sm_tensor *stored; /* an input's value in a checkpoint, or NULL */
 } sm_port;
 

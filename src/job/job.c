@@ -58,7 +58,9 @@ static sm_view as_row(const sm_view *tile, int row)
     sm_box box = {tile->box.rank + 1, {{row, row + 1}}};
     for (int d = 0; d < tile->box.rank; d++)
         box.span[d + 1] = tile->box.span[d];
-    return sm_view_dense(tile->type, &box, tile->data);
+    sm_view raised = sm_view_dense(tile->type, &box, tile->data);
+    raised.packed = tile->packed;
+    return raised;
 }
 
 /* Replicas that must have the same value are one instance, whose tiles then fill several rows. */
@@ -97,8 +99,8 @@ sm_tiles sm_tiles_like(sm_arena *arena, sm_tiles tiles)
     tiles.at = SM_COPY(arena, tiles.at, tiles.count);
     tiles.capacity = tiles.count;
     for (sm_view *tile = tiles.at; tile < tiles.at + tiles.count; tile++)
-        tile->data =
-            sm_alloc(arena, (size_t)sm_box_elements(&tile->box), (size_t)sm_type_size(tile->type));
+        tile->data = sm_alloc(arena, (size_t)sm_box_elements(&tile->box) >> tile->packed,
+                              (size_t)sm_type_size(tile->type));
     return tiles;
 }
 

@@ -310,9 +310,37 @@ static void an_executable_that_outlives_its_runtime_refuses_to_run(void **state)
     EXPECT(x, 1, 2, 3, 4, 5);
 }
 
+/* The devices hold two elements in a byte, but the caller sees one in each. */
+static void four_bit_elements_are_written_and_read_in_place(void **state)
+{
+    (void)state;
+    sm_executable_t *negating =
+        bind("ENTRY e { x = s4[6] parameter(0)" SPLIT "ROOT y = negate(x)" SPLIT "}", NULL);
+    sm_buffer_t *x, *y;
+    assert_succeeds(sm_buffer_new(negating, 0, &x));
+    sm_tile_t tile;
+    int8_t *inputs[3];
+    for (int device = 0; device < 3; device++)
+        inputs[device] = (int8_t *)tile_of(x, device, &tile);
+    for (int run = 1; run <= 2; run++) {
+        for (int device = 0; device < 3; device++)
+            if (inputs[device])
+                memcpy(inputs[device], (int8_t[]){(int8_t)device, (int8_t)-run}, 2);
+        assert_succeeds(sm_executable_run(negating, &x, 1, &y, 1));
+        for (int device = 0; device < 3; device++) {
+            const int8_t *got = (int8_t *)tile_of(y, device, &tile);
+            assert_true(!got || (tile.bytes == 2 && got[0] == -device && got[1] == run));
+        }
+        sm_buffer_free(y);
+    }
+    sm_buffer_free(x);
+    sm_executable_free(negating);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(four_bit_elements_are_written_and_read_in_place),
         cmocka_unit_test(buffers_pass_between_programs_and_outlive_them),
         cmocka_unit_test(a_result_takes_over_a_donated_buffer),
         cmocka_unit_test(donating_spares_the_other_holders),

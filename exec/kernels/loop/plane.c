@@ -21,7 +21,7 @@ static sm_view as_view(sm_type type, const sm_plane *plane, int64_t rows, int64_
     return (sm_view){type,
                      {2, {{0, rows}, {0, columns}}},
                      plane->data,
-                     {plane->row_step / size, plane->column_step / size}};
+                     .stride = {plane->row_step / size, plane->column_step / size}};
 }
 
 static void copy_rows(sm_isa isa, const sm_plane *to, const sm_plane *from, int64_t rows,

@@ -62,7 +62,7 @@ static sm_view view_of_tile(sm_crossing *c, const sm_call *call, int stream)
     sm_view view = {whole->type,
                     {2, {{0, c->side[0]}, {0, c->side[1]}}},
                     NULL,
-                    {whole->stride[c->along[0]], whole->stride[c->along[1]]}};
+                    .stride = {whole->stride[c->along[0]], whole->stride[c->along[1]]}};
     if (stream >= call->node->operand_count)
         return view;
     c->staged[stream] = is_crossed(whole, c->along[1]) ? c->buffer_bytes : -1;

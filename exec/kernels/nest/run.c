@@ -93,10 +93,8 @@ static sm_view rows_of_totals(const job *j, const sm_partial_result *result, int
                               int64_t count)
 {
     const sm_box box = {2, {{0, count}, {0, sm_box_elements(&result->totals.box)}}};
-    return (sm_view){result->totals.type,
-                     box,
-                     totals_of(j, result, first).data,
-                     {j->kernel->part_bytes / sm_type_size(result->totals.type), 1}};
+    return (sm_view){result->totals.type, box, totals_of(j, result, first).data,
+                     .stride = {j->kernel->part_bytes / sm_type_size(result->totals.type), 1}};
 }
 
 static bool scatters_into(const sm_nest_kernel *k, const sm_partial_result *result)

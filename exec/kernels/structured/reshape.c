@@ -29,16 +29,17 @@ sm_status sm_prepare_reshape(sm_arena *arena, const sm_call *call, sm_kernel *ou
     return SM_OK;
 }
 
-/* The memory of `wide`, seen with the type and box of `narrow`. */
+/* The memory of `wide`, seen with the type and box of `narrow`, which has 4 bits at least. */
 static sm_view as_pieces(const sm_view *wide, const sm_view *narrow)
 {
-    int last = wide->box.rank, size = sm_type_size(narrow->type);
-    sm_view pieces = {.type = narrow->type, .box = narrow->box};
-    pieces.data = wide->data + narrow->box.span[last].start * size;
+    int last = wide->box.rank, bits = sm_type_bits(narrow->type);
+    sm_view pieces = {
+        .type = narrow->type, .box = narrow->box, .data = wide->data, .packed = bits == 4};
+    pieces.box.span[last].start = 0;
     for (int d = 0; d < last; d++)
-        pieces.stride[d] = wide->stride[d] * (sm_type_size(wide->type) / size);
+        pieces.stride[d] = wide->stride[d] * (sm_type_bits(wide->type) / bits);
     pieces.stride[last] = 1;
-    return pieces;
+    return sm_view_crop(&pieces, &narrow->box);
 }
 
 static void run_repack_bytes(const void *state, const sm_call *call, void *scratch)
@@ -47,7 +48,10 @@ static void run_repack_bytes(const void *state, const sm_call *call, void *scrat
     const sm_view *x = call->operands, *result = call->results;
     bool splits = result->box.rank > x->box.rank;
     sm_view pieces = splits ? as_pieces(x, result) : as_pieces(result, x);
-    sm_transfer(call->cpu, splits ? result : &pieces, splits ? &pieces : x);
+    if (pieces.packed)
+        sm_view_copy(splits ? result : &pieces, splits ? &pieces : x);
+    else
+        sm_transfer(call->cpu, splits ? result : &pieces, splits ? &pieces : x);
 }
 
 /* Stores the low bits of `bits` as an element narrower than a byte lies in memory. */
@@ -98,7 +102,7 @@ sm_status sm_prepare_repack(sm_arena *arena, const sm_call *call, sm_kernel *out
 {
     (void)arena, (void)err;
     int from = sm_type_bits(call->operands->type), to = sm_type_bits(call->results->type);
-    if (from >= 8 && to >= 8)
+    if (from >= 4 && to >= 4)
         *out = (sm_kernel){.run = run_repack_bytes};
     else
         *out = (sm_kernel){.run = to < from ? run_split_bits : run_join_bits};

@@ -36,7 +36,7 @@ static void load_next(sm_sieve *sieve)
         return;
     }
     sieve->loaded = (sm_span){sieve->next, sm_min(sieve->next + SM_SIEVE_BLOCK, sieve->length)};
-    sm_view from = {sieve->type, {1, {sieve->loaded}}, (char *)first, {sieve->stride}};
+    sm_view from = {sieve->type, {1, {sieve->loaded}}, (char *)first, .stride = {sieve->stride}};
     sm_view to = sm_view_dense(SM_F32, &from.box, sieve->buffer);
     sm_view_convert(sieve->isa, &to, &from);
     sieve->values = sieve->buffer;

@@ -13,8 +13,12 @@ static void print_digests(const sm_job *job)
     for (int output = 0; output < count; output++) {
         sm_tiles tiles = sm_job_tiles(job->arena, job, SM_OUTPUT_SIDE, output);
         const sm_shape shape = sm_job_shape(job, SM_OUTPUT_SIDE, output);
-        for (int i = 0; i < tiles.count; i++)
-            sm_digest_add(&mine[output], &shape, &tiles.at[i]);
+        for (int i = 0; i < tiles.count; i++) {
+            sm_arena *scratch = sm_arena_child(job->arena);
+            const sm_view tile = sm_view_unpacked(scratch, &tiles.at[i]);
+            sm_digest_add(&mine[output], &shape, &tile);
+            sm_arena_destroy(scratch);
+        }
     }
     sm_digest *all = sm_job_gather(job->arena, job, mine, count * sizeof *all);
     if (!sm_job_is_first(job))

@@ -287,7 +287,9 @@ sm_stack_reader *sm_stack_reader_create(sm_arena *arena, const sm_tensor *tensor
     sm_stack_reader rows = {
         .arena = arena, .tensor = tensor, .tiles = SM_NEW(arena, sm_view, count), .count = count};
     for (int i = 0; i < count; i++) {
-        sm_view raised = {tiles[i].type, {.rank = tensor->shape.rank}, tiles[i].data, {0}};
+        sm_view raised = tiles[i];
+        raised.box = (sm_box){.rank = tensor->shape.rank};
+        raised.stride[0] = 0;
         for (int d = 1; d < raised.box.rank; d++) {
             raised.box.span[d] = tiles[i].box.span[d - 1];
             raised.stride[d] = tiles[i].stride[d - 1];

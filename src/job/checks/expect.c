@@ -61,6 +61,8 @@ static sm_status read_expected(void *context, sm_error *err)
     c->magnitudes = SM_NEW(scratch, sm_magnitudes, c->job->map.ranks);
     c->differences = SM_NEW(scratch, sm_difference, c->job->map.ranks);
     c->got = sm_job_tiles(scratch, c->job, SM_OUTPUT_SIDE, c->output);
+    for (int i = 0; i < c->got.count; i++)
+        c->got.at[i] = sm_view_unpacked(scratch, &c->got.at[i]);
     c->expected = sm_tiles_like(scratch, c->got);
     return sm_tensor_read(scratch, c->tensor, c->expected.at, c->expected.count,
                           SM_NEW(scratch, sm_read_checksum, c->got.count), err);

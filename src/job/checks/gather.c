@@ -7,7 +7,7 @@
 
 static int64_t bytes_of(const sm_view *tile)
 {
-    return sm_box_elements(&tile->box) * sm_type_size(tile->type);
+    return sm_box_elements(&tile->box) * sm_type_size(tile->type) >> tile->packed;
 }
 
 static int64_t bytes_from(const sm_view *tile, int64_t offset, int64_t most)

@@ -132,6 +132,7 @@ static sm_status compare_output(const verifier *v, int output, sm_error *err)
             !sm_arguments_tile(&v->plain.arguments, SM_OUTPUT_SIDE, output, plain_device(v, device),
                                &whole))
             continue;
+        tile = sm_view_unpacked(v->job->arena, &tile);
         const char *text = difference_text(v, shape, &tile, &whole);
         if (text)
             return sm_fail_at(err, SM_FAILED, origin,

@@ -27,6 +27,8 @@ static void count_bytes(sm_nonfinite *counts, sm_type type, const uint8_t *bytes
  * the last two bytes. */
 static void count_tile(sm_nonfinite *counts, const sm_view *tile)
 {
+    if (tile->packed) /* no 4-bit type has such values */
+        return;
     sm_type type = sm_type_component(tile->type);
     int64_t size = sm_type_size(type);
     int64_t bytes = sm_box_elements(&tile->box) * sm_type_size(tile->type);

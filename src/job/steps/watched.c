@@ -1,8 +1,6 @@
 /* Collects the elements of small results. */
 #include "job/steps/watched.h"
 
-#include <string.h>
-
 bool sm_can_watch(const sm_graph *program, int output)
 {
     const sm_shape *shape = &program->body->results.at[output]->shape;
@@ -30,9 +28,13 @@ static void collect_tile(const sm_shape *shape, const sm_view *tile, int64_t *el
         int64_t offset = 0;
         for (int d = 0; d < tile->box.rank; d++)
             offset = offset * shape->dim[d] + index[d];
+        sm_box one = {.rank = tile->box.rank};
+        for (int d = 0; d < one.rank; d++)
+            one.span[d] = (sm_span){index[d], index[d] + 1};
         elements[offset] = 0;
-        memcpy(&elements[offset], tile->data + sm_view_offset(tile, index),
-               (size_t)sm_type_size(tile->type));
+        const sm_view to = sm_view_dense(tile->type, &one, &elements[offset]),
+                      from = sm_view_crop(tile, &one);
+        sm_view_copy(&to, &from);
     }
 }
 

@@ -183,7 +183,8 @@ static void describe_ports(const compiler *c, sm_port_side side)
 static sm_status try_plan(const compiler *c, sm_arena *arena, bool *can_be_held, sm_error *err)
 {
     const sm_planning planning = {.devices = c->device_count};
-    const sm_plan_options options = sm_planning_options(&planning, &c->client->plugins, 1);
+    sm_plan_options options = sm_planning_options(&planning, &c->client->plugins, 1);
+    options.unpacked_ports = true; /* as the plugin's buffers are */
     sm_plan *plan;
     SM_TRY(sm_plan_create(arena, c->program, &options, &plan, err));
     if (plan->open_outputs.count)

@@ -83,12 +83,14 @@ static json_t *ports_json(writer *w, const sm_port *ports, sm_values values)
     for (int i = 0; i < values.count; i++) {
         const sm_value *value = values.at[i];
         bool is_output = ports == w->plan->graph->outputs.at;
+        const sm_shape *shape =
+            (is_output ? sm_plan_output_shape : sm_plan_input_shape)(w->plan, i);
         /* clang-format off */
         list = sm_json_append(list, json_pack("{si so ss so so ss so si so sb}",
             "index", i,
             "name", sm_json_string(w->arena, ports[i].name),
-            "type", sm_type_name(value->shape.type),
-            "shape", sm_json_sizes(is_output ? sm_plan_output_shape(w->plan, i) : &value->shape),
+            "type", sm_type_name(shape->type),
+            "shape", sm_json_sizes(shape),
             "annotation", sharding_json(w, ports[i].sharding),
             "placement", placement_text(w, value->placement),
             "partition_spec", sm_json_string(w->arena, sm_partition_spec_text(w->plan, value->placement)),

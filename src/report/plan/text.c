@@ -51,7 +51,7 @@ static void print_ports(sm_arena *arena, FILE *stream, const sm_plan *plan, cons
         sm_table_add(&table, "%s", ports[i].name ? ports[i].name : "");
         sm_table_add(&table, "%s",
                      sm_shape_text(ports == plan->graph->outputs.at ? sm_plan_output_shape(plan, i)
-                                                                    : &values.at[i]->shape)
+                                                                    : sm_plan_input_shape(plan, i))
                          .text);
         sm_table_add(&table, "%s", sm_placement_spelling(plan, values.at[i]->placement));
         sm_table_add(&table, "%s", ports[i].donated ? "donated" : "");

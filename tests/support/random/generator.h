@@ -124,6 +124,9 @@ generator_step step_grouped_dot, step_one_hot, step_attention, step_scanned_atte
 /* nests.c */
 generator_step step_normalise, step_restack;
 
+/* quantised.c */
+generator_step step_quantised_dot, step_four_bits;
+
 /* random_partials.c */
 generator_step step_add_totals, step_disturb;
 

@@ -127,6 +127,10 @@ static generator_step *const nests[] = {
 static generator_step *const routes[] = {step_split_table, step_split_table, step_split_table,
                                          step_roll,        step_layers,      step_layers,
                                          step_manual,      step_conditional, step_transpose};
+static generator_step *const quantised[] = {
+    step_quantised_dot, step_quantised_dot,  step_four_bits,   step_four_bits, step_four_bits,
+    step_while,         step_manual,         step_conditional, step_gather,    step_scatter,
+    step_dynamic_slice, step_dynamic_update, step_slice,       step_reshape,   step_concatenate};
 
 static generator_step *const moves[] = {
     step_gather,  step_gather,    step_dynamic_slice, step_dynamic_update, step_slice,  step_pad,
@@ -141,7 +145,7 @@ static const struct {
               {regions, SM_COUNT(regions)}, {fusions, SM_COUNT(fusions)},
               {masks, SM_COUNT(masks)},     {split_work, SM_COUNT(split_work)},
               {moves, SM_COUNT(moves)},     {nests, SM_COUNT(nests)},
-              {routes, SM_COUNT(routes)}};
+              {routes, SM_COUNT(routes)},   {quantised, SM_COUNT(quantised)}};
 
 static void take_step(generator *g)
 {

@@ -109,7 +109,8 @@ static sm_status check_tiles(const trial *t, const sm_buffer *buffer, int output
 {
     for (int i = 0; i < buffer->layout->tile_count; i++) {
         const sm_layout_tile *at = &buffer->layout->tiles[i];
-        const sm_view tile = sm_buffer_view(buffer, i);
+        const sm_view stored = sm_buffer_view(buffer, i),
+                      tile = sm_view_unpacked(t->plan->graph->arena, &stored);
         const void *expected = t->expected[at->device * t->program->graph->outputs.count + output];
         if (at->held && compare_output(t->program, output, &tile, expected, t->program->only_moves,
                                        err) != SM_OK)
@@ -126,10 +127,13 @@ static sm_status check_output(sm_arena *arena, const trial *t, int output, sm_er
     int ranks = sm_world_size(t->world);
     int64_t covered = 0, *of_rank = SM_NEW(arena, int64_t, ranks);
     for (int i = 0; i < buffer->layout->tile_count; i++)
-        covered += buffer->layout->tiles[i].primary ? sm_buffer_tile_bytes(buffer, i) : 0;
+        covered += buffer->layout->tiles[i].primary
+                       ? sm_buffer_tile_bytes(buffer, i) << buffer->layout->packed
+                       : 0;
     sm_world_gather(t->world, &covered, of_rank, sizeof covered);
     const sm_value *result = t->plan->graph->body->results.at[output];
-    int64_t missing = sm_shape_bytes(&result->shape) * sm_axis_size(result->placement->manual);
+    int64_t missing =
+        sm_shape_bytes(&buffer->layout->shape) * sm_axis_size(result->placement->manual);
     for (int rank = 0; rank < ranks; rank++)
         missing -= of_rank[rank];
     return missing ? sm_fail(err, SM_FAILED, SM_NOWHERE,

@@ -394,8 +394,8 @@ static void crossed_and_scattered_operands_match(void **state)
         f.box = (sm_box){2, {{0, rows}, {0, columns}}};
         for (int k = 0; k < f.node.operand_count; k++) {
             sm_view drawn = draw_view(&f, f.operands[k].type, &stored, false);
-            f.operands[k] =
-                (sm_view){drawn.type, f.box, drawn.data, {drawn.stride[1], drawn.stride[0]}};
+            f.operands[k] = (sm_view){drawn.type, f.box, drawn.data,
+                                      .stride = {drawn.stride[1], drawn.stride[0]}};
         }
         for (int r = 0; r < f.node.result_count; r++)
             f.results[r] = draw_view(&f, f.results[r].type, &f.box, false);
@@ -444,7 +444,7 @@ static void long_sums_stay_accurate(void **state)
     const sm_cpu cpu = sm_cpu_plain(sm_isa_best());
     float tenths[] = {0.1F, 0.1F, 0.1F}, totals[3];
     for (int64_t columns = 1; columns <= 3; columns += 2) {
-        sm_view x = {SM_F32, {2, {{0, rows}, {0, columns}}}, (char *)tenths, {0, 1}};
+        sm_view x = {SM_F32, {2, {{0, rows}, {0, columns}}}, (char *)tenths, .stride = {0, 1}};
         sm_view result = sm_view_dense(SM_F32, &(sm_box){1, {{0, columns}}}, totals);
         run_loop(*state, &(sm_call){&node, &x, &result, &cpu});
         assert_true(fabs(totals[columns - 1] / (0.1 * (double)rows) - 1) < 2e-6);
