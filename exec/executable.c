@@ -28,7 +28,7 @@ static sm_status find_layouts(const sm_binder *b, sm_port_side side, const sm_va
         const sm_port *port =
             (side == SM_INPUT_SIDE ? x->plan->graph->inputs.at : x->plan->graph->outputs.at) + i;
         const sm_shape *shape = port->unpacked ? port->unpacked : &value->shape;
-        const intptr_t key[] = {(intptr_t)value->placement, shape->type};
+        const intptr_t key[] = {(intptr_t)value->placement, shape->type, port->unpacked != NULL};
         void **layout = sm_map_slot(known, key, sizeof key);
         if (!*layout) {
             *layout = sm_layout_create(shape, value->placement, x->map, x->rank);

@@ -65,14 +65,17 @@ test_remedies_give_the_figures_that_they_promise() {
 }
 
 # Gathering the input takes no time here, but with no tiling each device would do all the work.
+# With x replicated nothing is sent, but each device multiplies the whole matrices.
 test_remedies_that_are_slower_are_not_offered() {
-    echo 'HloModule m ENTRY main { x = f32[512,512] parameter(0), sharding={devices=[2,1]0,1}
-        ROOT y = f32[512,512] dot(x, x), lhs_contracting_dims={1}, rhs_contracting_dims={0} }' \
+    echo 'HloModule m ENTRY main { x = f32[8192,8192] parameter(0), sharding={devices=[2,1]0,1}
+        ROOT y = f32[8192,8192] dot(x, x), lhs_contracting_dims={1}, rhs_contracting_dims={0} }' \
         >"$work/program.hlo"
-    jq '.link_bytes_per_second = 1e18 | .link_latency_seconds = 0' configs/machines/tpu-v4.json >"$work/quick.json"
-    plan_has '[.collectives[].remedy] == [null]' "$work/program.hlo" --machine "$work/quick.json"
-    plan_has '[.collectives[].remedy] == ["shard input x as replicated"]' "$work/program.hlo"
-    plan_has '[.collectives[].remedy] == [null]' "$work/program.hlo" --remedies 0
+    jq '.link_bytes_per_second = 1e13' configs/machines/tpu-v4.json >"$work/quick.json"
+    jq '.link_bytes_per_second = 1e8' configs/machines/tpu-v4.json >"$work/slow.json"
+    local remedies='[.collectives[].remedy]'
+    plan_has "$remedies == [null]" "$work/program.hlo" --machine "$work/quick.json"
+    plan_has "$remedies"' == ["shard input x as replicated"]' "$work/program.hlo" --machine "$work/slow.json"
+    plan_has "$remedies == [null]" "$work/program.hlo" --machine "$work/slow.json" --remedies 0
 }
 
 # A whole copy of the stack would be quicker than gathering a matrix from it.

@@ -21,7 +21,7 @@ test_tensorflow_plan_takes_shapes_and_shows_restored_tiles() {
     copy_saved_model
     launch 0 plan program.model --shape x=9,5 --spec spec.json --fetch odds >printed
     grep -E '^  0 +x +f32\[9,5\]' printed
-    grep -E '^  . +kernel +f32\[5,7\] +\[1,3\]' printed
+    grep -E '^  . +kernel +f32\[5,7\] +P\(None, "model"\)' printed
     grep -E '^  0 +odds +f32\[9,7\]' printed
 }
 
