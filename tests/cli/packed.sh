@@ -54,3 +54,12 @@ test_packed_outputs_are_verified_and_summarised() {
         tee "$scratch/summary"
     grep -qE 's4\[1,2\] +\[?4,? 6' "$scratch/summary" # 2 * 34 and 2 * 35, wrapped around
 }
+
+# The input's three bytes lie as the output's three elements do.
+test_packed_and_unpacked_ports_keep_their_own_shapes() {
+    echo 'HloModule m ENTRY main { x = s4[6] parameter(0), sharding={devices=[3]<=[3]}
+        ROOT y = s4[3] slice(x), slice={[3:6]}, sharding={devices=[3]<=[3]} }' >"$work/half.hlo"
+    tensor "$work/x.npz" 's4[6]' '{1, 2, 3, 4, 5, 6}'
+    tensor "$work/y.npz" 's4[3]' '{4, 5, 6}'
+    launch 0 run "$work/half.hlo" --inputs "$work/x.npz" --expect "$work/y.npz"
+}
