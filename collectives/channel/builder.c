@@ -137,7 +137,7 @@ void sm_channel_builder_fold(sm_channel_builder *builder, int round, const sm_fo
         all_on_host &= is_on_host(builder, fold->terms[i].sender);
     }
     for (int i = 0; i < fold->count; i++) {
-        sm_term *term = &fold->terms[i];
+        sm_fold_term *term = &fold->terms[i];
         if (term->sender == rank)
             continue;
         const sm_view *view = term->piece.view;

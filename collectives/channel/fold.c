@@ -27,7 +27,7 @@ int64_t sm_subtree_middle(sm_span leaves)
 }
 
 /* A term as contiguous lanes: in place, or else in `room`. */
-static const char *load(block *b, const sm_term *term, char *room)
+static const char *load(block *b, const sm_fold_term *term, char *room)
 {
     const sm_piece *piece = &term->piece;
     bool in_lanes = piece->view->type == b->combiner->lane;
@@ -47,7 +47,7 @@ static const char *load(block *b, const sm_term *term, char *room)
 
 /* Gives the lanes of a subtree. They are where a lone term lies or in `room`, or else in `out`,
  * which may be `room`. */
-static const char *combine(block *b, const sm_term *terms, int count, char *room, char *out)
+static const char *combine(block *b, const sm_fold_term *terms, int count, char *room, char *out)
 {
     if (count == 1)
         return load(b, terms, room);

@@ -27,13 +27,13 @@ typedef struct {
     int sender;        /* the rank that has it */
     bool streamed;     /* it is read from the sender's ring, and the piece has no memory */
     const char *chunk; /* if so: the elements that are being folded */
-} sm_term;
+} sm_fold_term;
 
 /* The terms are in order, and make up a subtree. One may be all of it. */
 typedef struct {
     sm_piece target;
     const sm_combiner *combiner;
-    sm_term *terms;
+    sm_fold_term *terms;
     int count;
 } sm_fold;
 

@@ -254,12 +254,12 @@ static sm_piece outline_of(const sm_router *r, const value *v, sm_span leaves)
 static const sm_fold *fold_of(const sm_router *r, const value *v, sm_piece target,
                               const holding *parts, int count)
 {
-    sm_fold fold = {target, v->tensor.combiner, SM_NEW(r->arena, sm_term, count), count};
+    sm_fold fold = {target, v->tensor.combiner, SM_NEW(r->arena, sm_fold_term, count), count};
     for (int i = 0; i < count; i++)
-        fold.terms[i] = (sm_term){.leaves = parts[i].leaves,
-                                  .piece = parts[i].view ? sm_piece_of(parts[i].view)
-                                                         : outline_of(r, v, parts[i].leaves),
-                                  .sender = parts[i].rank};
+        fold.terms[i] = (sm_fold_term){.leaves = parts[i].leaves,
+                                       .piece = parts[i].view ? sm_piece_of(parts[i].view)
+                                                              : outline_of(r, v, parts[i].leaves),
+                                       .sender = parts[i].rank};
     return SM_COPY(r->arena, &fold, 1);
 }
 

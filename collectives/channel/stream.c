@@ -116,7 +116,7 @@ static lane *lane_from(const sm_stream *stream, int rank)
 /* Combines a chunk straight out of the senders' rings, if it has arrived in all of them. */
 static bool fold_chunk(sm_stream *stream, const sm_fold *fold, sm_span elements)
 {
-    for (sm_term *term = fold->terms; term < fold->terms + fold->count; term++) {
+    for (sm_fold_term *term = fold->terms; term < fold->terms + fold->count; term++) {
         if (!term->streamed)
             continue;
         lane *way = lane_from(stream, term->sender);

@@ -12,7 +12,7 @@ struct dim_class {
 
 typedef struct {
     const sm_prepared_program *program;
-    const sm_scan *scan;
+    const sm_scan_loop *scan;
     sm_arena *arena;
     sm_map classes; /* by value id: one for each dimension */
     SM_LIST(const sm_value *) values;
@@ -225,7 +225,7 @@ static bool is_linear(const batch_finder *f, const sm_node *node, int sums)
     }
 }
 
-static bool is_state_update(const sm_scan *scan, const sm_node *node)
+static bool is_state_update(const sm_scan_loop *scan, const sm_node *node)
 {
     for (int i = 0; i < scan->loop->result_count; i++)
         if (scan->states[i].update == node &&
@@ -274,8 +274,8 @@ static bool settle_states(const batch_finder *f)
     return true;
 }
 
-bool sm_find_scan_batch(const sm_prepared_program *program, const sm_scan *scan, int carry, int dim,
-                        sm_scan_batch *out)
+bool sm_find_scan_batch(const sm_prepared_program *program, const sm_scan_loop *scan, int carry,
+                        int dim, sm_scan_batch *out)
 {
     sm_arena *temporary = sm_arena_child(program->arena);
     *out = (sm_scan_batch){.dims = {.arena = program->arena},

@@ -14,7 +14,7 @@ typedef struct {
 } sm_scan_batch;
 
 /* Whether dimension `dim` of the scan's state `carry` is a batch. */
-bool sm_find_scan_batch(const sm_prepared_program *program, const sm_scan *scan, int carry, int dim,
-                        sm_scan_batch *out);
+bool sm_find_scan_batch(const sm_prepared_program *program, const sm_scan_loop *scan, int carry,
+                        int dim, sm_scan_batch *out);
 
 #endif

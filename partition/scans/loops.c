@@ -106,7 +106,7 @@ sm_loop_draft sm_open_loop(const sm_emitter *e, sm_value *first, sm_values state
     return loop;
 }
 
-void sm_loop_set(sm_loop_draft *loop, sm_attr_key key, sm_ints value)
+void sm_loop_set_attr(sm_loop_draft *loop, sm_attr_key key, sm_ints value)
 {
     sm_arena *arena = loop->outer.graph->arena;
     SM_PUSH(arena, loop->attrs,
@@ -145,6 +145,6 @@ sm_value **sm_close_loop(sm_loop_draft *loop, sm_value *limit)
 
 sm_value **sm_close_counted_loop(sm_loop_draft *loop, int64_t trips)
 {
-    sm_loop_set(loop, SM_ATTR_TRIP_COUNT, SM_INTS(trips));
+    sm_loop_set_attr(loop, SM_ATTR_TRIP_COUNT, SM_INTS(trips));
     return sm_close_loop(loop, sm_emit_index(&loop->outer, trips));
 }

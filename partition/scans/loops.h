@@ -42,7 +42,7 @@ typedef struct {
 } sm_loop_draft;
 
 sm_loop_draft sm_open_loop(const sm_emitter *e, sm_value *first, sm_values state);
-void sm_loop_set(sm_loop_draft *loop, sm_attr_key key, sm_ints value);
+void sm_loop_set_attr(sm_loop_draft *loop, sm_attr_key key, sm_ints value);
 
 /* Ends a loop that runs while its counter is below `limit`, and gives its last state. */
 sm_value **sm_close_loop(sm_loop_draft *loop, sm_value *limit);

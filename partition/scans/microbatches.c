@@ -19,7 +19,7 @@ typedef struct {
 } body_facts;
 
 typedef struct {
-    sm_scan scan;
+    sm_scan_loop scan;
     const sm_axis *axis;
 } inner_scan;
 
@@ -27,7 +27,7 @@ typedef struct {
     const sm_prepared_program *program;
     sm_arena *arena;
     const sm_emitter *emit;
-    const sm_scan *outer;
+    const sm_scan_loop *outer;
     const sm_region *body;
     sm_map facts; /* by value id */
     SM_LIST(inner_scan) pipelines;
@@ -120,7 +120,7 @@ static int total_fed_by(cutter *c, const sm_value *value)
     }
 }
 
-static bool is_summed(cutter *c, const sm_scan *scan, int state)
+static bool is_summed(cutter *c, const sm_scan_loop *scan, int state)
 {
     return scan->states[state].role == SM_STACK_STATE && !scan->states[state].is_read &&
            total_fed_by(c, scan->loop->results[state]) >= 0;
@@ -331,7 +331,7 @@ static sm_batched batched_state(cutter *c, sm_value *value)
 /* Runs what a pipeline needs and the outer states that are ready by then, in one loop. */
 static void emit_part_before(cutter *c, const sm_staging *staging, int level)
 {
-    const sm_scan *scan = staging->scan;
+    const sm_scan_loop *scan = staging->scan;
     part p = {0};
     for (int i = 0; i < scan->loop->result_count; i++)
         if (scan->states[i].role != SM_COUNTER_STATE && !is_summed(c, scan, i))
@@ -346,7 +346,7 @@ static void emit_part_before(cutter *c, const sm_staging *staging, int level)
     emit_part(c, &p);
 }
 
-static void take_results(cutter *c, const sm_scan *scan, sm_value **results)
+static void take_results(cutter *c, const sm_scan_loop *scan, sm_value **results)
 {
     for (int i = 0; i < scan->loop->result_count; i++) {
         const sm_value *result = scan->loop->results[i];
@@ -366,7 +366,7 @@ static void take_results(cutter *c, const sm_scan *scan, sm_value **results)
 
 static void emit_pipeline(cutter *c, const inner_scan *inner, int level)
 {
-    const sm_scan *scan = &inner->scan;
+    const sm_scan_loop *scan = &inner->scan;
     const sm_node *loop = scan->loop;
     for (int i = 0; i < loop->result_count; i++)
         if (scan->states[i].role == SM_TOTAL_STATE)
@@ -391,7 +391,7 @@ static void emit_pipeline(cutter *c, const inner_scan *inner, int level)
 
 sm_value **sm_pipeline_trips(const sm_prepared_program *program,
                              const sm_preferred_placements *preferred, const sm_emitter *e,
-                             const sm_scan *scan)
+                             const sm_scan_loop *scan)
 {
     const sm_node *loop = scan->loop;
     cutter c = {program, program->arena,   e,

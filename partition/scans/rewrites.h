@@ -9,12 +9,12 @@
 /* For a scan over split tensors. A pipeline gets its microbatches by cutting the carries' batch. */
 sm_value **sm_spread_scan(const sm_prepared_program *program,
                           const sm_preferred_placements *preferred, const sm_emitter *e,
-                          const sm_scan *scan);
+                          const sm_scan_loop *scan);
 
 /* For a scan with independent trips whose body holds scans over split tensors. Its trips become the
  * microbatches of their pipelines. */
 sm_value **sm_pipeline_trips(const sm_prepared_program *program,
                              const sm_preferred_placements *preferred, const sm_emitter *e,
-                             const sm_scan *scan);
+                             const sm_scan_loop *scan);
 
 #endif

@@ -8,7 +8,7 @@ static const int64_t most_elements = (int64_t)1 << 38;
 
 typedef struct {
     const sm_prepared_program *program;
-    sm_scan *scan;
+    sm_scan_loop *scan;
     bool has_direction;
 } recogniser;
 
@@ -113,9 +113,9 @@ static sm_scan_state classify(recogniser *r, int index)
     return found;
 }
 
-bool sm_find_scan(const sm_prepared_program *program, const sm_node *loop, sm_scan *out)
+bool sm_find_scan(const sm_prepared_program *program, const sm_node *loop, sm_scan_loop *out)
 {
-    *out = (sm_scan){.loop = loop, .trips = sm_attr_int(loop, SM_ATTR_TRIP_COUNT)};
+    *out = (sm_scan_loop){.loop = loop, .trips = sm_attr_int(loop, SM_ATTR_TRIP_COUNT)};
     if (loop->op != SM_OP_WHILE || out->trips < 2 || out->trips > INT32_MAX / 2)
         return false;
     const sm_region alone = {.nodes = {(sm_node **)&loop, 1, 1}}, *body = loop->regions[1];
@@ -135,7 +135,7 @@ bool sm_find_scan(const sm_prepared_program *program, const sm_node *loop, sm_sc
     return true;
 }
 
-bool sm_scan_has_carry(const sm_scan *scan)
+bool sm_scan_has_carry(const sm_scan_loop *scan)
 {
     for (int i = 0; i < scan->loop->result_count; i++)
         if (scan->states[i].role == SM_CARRY_STATE)
@@ -143,7 +143,7 @@ bool sm_scan_has_carry(const sm_scan *scan)
     return false;
 }
 
-void sm_carry_total(const sm_scan *scan, int state)
+void sm_carry_total(const sm_scan_loop *scan, int state)
 {
     scan->states[state].role = SM_CARRY_STATE;
     scan->states[state].next = scan->loop->regions[1]->results.at[state];
@@ -197,7 +197,7 @@ static bool stages_stay_together(const axis_finder *f, const sm_node *loop)
 }
 
 const sm_axis *sm_scan_axis(const sm_prepared_program *program,
-                            const sm_preferred_placements *preferred, const sm_scan *scan)
+                            const sm_preferred_placements *preferred, const sm_scan_loop *scan)
 {
     axis_finder f = {program, preferred, NULL, 0};
     for (int i = 0; i < scan->reads.count; i++)

@@ -33,20 +33,20 @@ typedef struct {
     bool reversed;         /* the first trip takes the last slices */
     sm_scan_state *states; /* one for each of the loop's */
     SM_LIST(sm_scan_read) reads;
-} sm_scan;
+} sm_scan_loop;
 
 /* Also fails if the loop has effects, host code or manual regions of its own. */
-bool sm_find_scan(const sm_prepared_program *program, const sm_node *loop, sm_scan *out);
+bool sm_find_scan(const sm_prepared_program *program, const sm_node *loop, sm_scan_loop *out);
 
-bool sm_scan_has_carry(const sm_scan *scan);
+bool sm_scan_has_carry(const sm_scan_loop *scan);
 
 /* Makes a total an ordinary carry. */
-void sm_carry_total(const sm_scan *scan, int state);
+void sm_carry_total(const sm_scan_loop *scan, int state);
 
 /* The axis over which the largest of the scan's tensors is split along its slices, if the trips can
  * move along that; else NULL. */
 const sm_axis *sm_scan_axis(const sm_prepared_program *program,
-                            const sm_preferred_placements *preferred, const sm_scan *scan);
+                            const sm_preferred_placements *preferred, const sm_scan_loop *scan);
 
 /* Whether a value is defined in the region, or in one that it holds. */
 bool sm_is_defined_within(const sm_value *value, const sm_region *region);

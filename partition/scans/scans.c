@@ -24,7 +24,7 @@ struct sm_scan_rewrite {
 
 static bool rewrite_loop(sm_scan_rewrite *w, sm_region *region, const sm_node *loop)
 {
-    sm_scan scan;
+    sm_scan_loop scan;
     if (!sm_find_scan(w->program, loop, &scan))
         return false;
     sm_emitter e = {w->graph, region, loop->origin};

@@ -41,7 +41,7 @@ static int64_t best_microbatches(int stages, int64_t divisor, double rows)
     return best;
 }
 
-static int largest_carry(const sm_scan *scan)
+static int largest_carry(const sm_scan_loop *scan)
 {
     int largest = -1;
     sm_value *const *results = scan->loop->results;
@@ -120,7 +120,7 @@ static sm_batched cut_input(const sm_staging *staging, const sm_emitter *e, cons
 
 static void fill_staging(sm_staging *staging, const sm_emitter *e, const batch_cut *cut)
 {
-    const sm_scan *scan = staging->scan;
+    const sm_scan_loop *scan = staging->scan;
     const sm_node *loop = scan->loop;
     for (int i = 0; cut && i < loop->result_count; i++)
         if (scan->states[i].role == SM_TOTAL_STATE && !cut->batch.sums[i])
@@ -141,7 +141,7 @@ static void fill_staging(sm_staging *staging, const sm_emitter *e, const batch_c
 
 sm_value **sm_spread_scan(const sm_prepared_program *program,
                           const sm_preferred_placements *preferred, const sm_emitter *e,
-                          const sm_scan *scan)
+                          const sm_scan_loop *scan)
 {
     sm_staging staging = {program, scan, sm_scan_axis(program, preferred, scan), .microbatches = 1};
     if (!staging.axis)

@@ -4,7 +4,7 @@
 
 typedef struct {
     sm_staging *staging;
-    const sm_scan *scan;
+    const sm_scan_loop *scan;
     sm_arena *arena;
     int stages;
     int64_t longest; /* the most trips of a stage */
@@ -15,12 +15,12 @@ typedef struct {
     sm_value **local_stacks; /* by read */
 } stager;
 
-static const sm_region *body_of(const sm_scan *scan)
+static const sm_region *body_of(const sm_scan_loop *scan)
 {
     return scan->loop->regions[1];
 }
 
-static bool is_state(const sm_scan *scan, const sm_value *value)
+static bool is_state(const sm_scan_loop *scan, const sm_value *value)
 {
     return !value->node && value->region == body_of(scan);
 }
@@ -38,7 +38,7 @@ static sm_status give_shrunk_constant(void *context, sm_node *node, sm_error *er
 
 void sm_start_staging(sm_staging *staging)
 {
-    const sm_scan *scan = staging->scan;
+    const sm_scan_loop *scan = staging->scan;
     sm_arena *arena = staging->program->arena;
     sm_copier *c = &staging->copier;
     *c = sm_copier_start(arena, body_of(scan), staging->shrinking);
@@ -246,7 +246,7 @@ static sm_value **emit_own_trips(const stager *s, const sm_emitter *e, sm_value 
             loop.state[s->entry_of[i]] = next_state(s, &loop, i, at);
     if (!s->own_trips)
         return sm_close_counted_loop(&loop, s->longest);
-    sm_loop_set(&loop, SM_ATTR_TRIP_BOUND, SM_INTS(s->longest));
+    sm_loop_set_attr(&loop, SM_ATTR_TRIP_BOUND, SM_INTS(s->longest));
     return sm_close_loop(&loop, trips);
 }
 
@@ -273,8 +273,8 @@ static sm_value **emit_busy_stages(const stager *s, const sm_emitter *e, sm_valu
     sm_value *idle = sm_emit_convert(e, sm_emit_compare(e, SM_NE, due, microbatch), SM_S32);
     sm_loop_draft guard = sm_open_loop(e, idle, (sm_values){state, s->entries, 0});
     guard.state = emit_own_trips(s, &guard.body, guard.state, microbatch);
-    sm_loop_set(&guard, SM_ATTR_TRIP_BOUND, SM_INTS(1));
-    sm_loop_set(&guard, SM_ATTR_BUSY_SHARE, SM_INTS(s->staging->microbatches, tick_count(s)));
+    sm_loop_set_attr(&guard, SM_ATTR_TRIP_BOUND, SM_INTS(1));
+    sm_loop_set_attr(&guard, SM_ATTR_BUSY_SHARE, SM_INTS(s->staging->microbatches, tick_count(s)));
     return sm_close_loop(&guard, sm_emit_index(e, 1));
 }
 
@@ -308,7 +308,7 @@ static sm_value **emit_relay(const stager *s, const sm_emitter *e, sm_value **st
     for (int i = 0; i < s->scan->loop->result_count; i++)
         if (is_carry(s, i))
             loop.state[s->entry_of[i]] = pass_on(s, &loop.body, loop.state[s->entry_of[i]], i);
-    sm_loop_set(&loop, SM_ATTR_PIPELINE, SM_INTS(s->stages, 1));
+    sm_loop_set_attr(&loop, SM_ATTR_PIPELINE, SM_INTS(s->stages, 1));
     state = sm_close_counted_loop(&loop, s->stages - 1);
     sm_value *due = sm_emit_binary(e, SM_OP_SUBTRACT, sm_emit_index(e, s->stages - 1), s->place);
     return emit_busy_stages(s, e, state, due, zero);
@@ -326,7 +326,7 @@ static void describe_ticks(const stager *s, sm_loop_draft *loop)
             SM_PUSH(s->arena, list, 1 + s->entry_of[i]);
     for (int collected = 1 + s->entries; collected < loop->initial.count; collected++)
         SM_PUSH(s->arena, list, collected);
-    sm_loop_set(loop, SM_ATTR_PIPELINE, (sm_ints){list.at, list.count});
+    sm_loop_set_attr(loop, SM_ATTR_PIPELINE, (sm_ints){list.at, list.count});
 }
 
 /* After the stage's state, the loop has a tensor for each carry whose result is used, in which a
@@ -437,7 +437,7 @@ static void number_stages(stager *s, const sm_emitter *e)
 
 sm_value **sm_emit_stages(const sm_emitter *e, sm_staging *staging)
 {
-    const sm_scan *scan = staging->scan;
+    const sm_scan_loop *scan = staging->scan;
     sm_arena *arena = staging->program->arena;
     int count = scan->loop->result_count;
     stager s = {.staging = staging,

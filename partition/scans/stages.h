@@ -24,7 +24,7 @@ typedef struct {
 typedef struct sm_staging sm_staging;
 struct sm_staging {
     const sm_prepared_program *program;
-    const sm_scan *scan;
+    const sm_scan_loop *scan;
     const sm_axis *axis;
     int64_t microbatches;
     const sm_shrinking *shrinking; /* from the scan's values to a microbatch's, or NULL */

@@ -55,7 +55,7 @@ int64_t sm_gemm_scratch_bytes(const sm_gemm_engine *engine);
 typedef struct {
     sm_gemm gemm; /* with its axes in their best order and roles */
     bool swapped; /* its left matrix is the call's second operand */
-    sm_method method;
+    sm_gemm_method method;
     bool by_unit; /* which then stands in for SM_BY_REGISTER_BLOCKS */
     int register_rows, register_columns;
     bool pack_left, pack_right;

@@ -56,7 +56,7 @@ typedef enum {
      * element j places after left(i, k). Both are native, and `right` has adjacent columns. */
     SM_BY_LANES,
     SM_METHOD_COUNT
-} sm_method;
+} sm_gemm_method;
 
 enum { SM_LINE_BYTES = 64 };
 

@@ -44,8 +44,8 @@ void sm_add_operand_cost(const sm_lowering *l, const sm_value *operand, const sm
 void sm_add_result_cost(const sm_lowering *l, const sm_value *result, const sm_placement *placement,
                         double sharers, sm_method_cost *cost);
 
-/* The least cost of a node that is lowered by its rule. `sharers` nodes would share the cost of moving
- * operand 0, and of settling the result if that is partial. */
+/* The least cost of a node that is lowered by its rule. `sharers` nodes would share the cost of
+ * moving operand 0, and of settling the result if that is partial. */
 sm_method_cost sm_cost_by_rule(const sm_lowering *l, const sm_node *node, double sharers);
 
 /* A routed node that is being put together. */

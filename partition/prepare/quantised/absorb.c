@@ -239,7 +239,7 @@ static void add_attrs(absorber *a)
     add_dimensions(a, SM_ATTR_RHS_CONTRACTING, 1);
     add_attr(a, SM_ATTR_PRECISION, sm_attr_list(a->dot, SM_ATTR_PRECISION));
     add_code_attrs(a);
-    int64_t ops[SM_MAX_STEPS], types[SM_MAX_STEPS];
+    int64_t ops[SM_MAX_DECODING_STEPS], types[SM_MAX_DECODING_STEPS];
     for (int i = 0; i < a->recipe.step_count; i++) {
         sm_type type = a->recipe.steps[i].result.tensor->shape.type;
         ops[i] = a->recipe.steps[i].op;
@@ -253,7 +253,7 @@ static void add_attrs(absorber *a)
 
 static void emit_quantised_dot(absorber *a)
 {
-    sm_value *operands[2 + SM_MAX_STEPS], *activations = a->dot->operands[!a->side];
+    sm_value *operands[2 + SM_MAX_DECODING_STEPS], *activations = a->dot->operands[!a->side];
     sm_shape shape = shape_of(activations->shape.type, activation_sizes(a));
     operands[!a->side] = reshaped(a, activations, &shape);
     sm_digits digits = sm_digits_of(a->arena, &a->recipe.code.source);

@@ -27,7 +27,7 @@
 enum {
     SM_MAX_CODE_BITS = 8,
     SM_MAX_FIELDS = 32, /* in an element of the codes */
-    SM_MAX_STEPS = 6
+    SM_MAX_DECODING_STEPS = 6
 };
 
 /* Turns each DOT of a simplified graph whose weights can be described so into a QUANTISED_DOT. */

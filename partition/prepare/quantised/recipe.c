@@ -7,7 +7,7 @@
 
 #include "base/scalar.h"
 
-enum { MAX_TERM_DEPTH = 4, MAX_TRACED_STEPS = 2 * SM_MAX_STEPS };
+enum { MAX_TERM_DEPTH = 4, MAX_TRACED_STEPS = 2 * SM_MAX_DECODING_STEPS };
 
 /* The operands of steps */
 
@@ -111,7 +111,7 @@ static bool add_step(sm_weight_recipe *recipe, const sm_recipe_step *step)
     sm_type type = step->result.tensor->shape.type;
     if (step->op == SM_OP_CONVERT && (type == SM_F32 || type == SM_S32 || type == SM_S64))
         return true;
-    if (type == SM_U32 || type == SM_U64 || recipe->step_count == SM_MAX_STEPS)
+    if (type == SM_U32 || type == SM_U64 || recipe->step_count == SM_MAX_DECODING_STEPS)
         return false;
     recipe->steps[recipe->step_count++] = *step;
     return true;

@@ -23,7 +23,7 @@ typedef struct {
     sm_code_field code; /* of the first field */
     int64_t shifts[SM_MAX_FIELDS];
     int field_count;
-    sm_recipe_step steps[SM_MAX_STEPS];
+    sm_recipe_step steps[SM_MAX_DECODING_STEPS];
     int step_count;
 } sm_weight_recipe;
 

@@ -13,7 +13,7 @@
     "j = s32[] add(i, one)\n"
 #define UNTIL(name, trips)                                                          \
     name " {\n" UNPACK "n = s32[] constant(" trips ")\n r = pred[] compare(i, n), " \
-                                                   "direction=LT\n}\n"
+         "direction=LT\n}\n"
 #define LOOP(test, body)                                          \
     "z = s32[] constant(0)\n t = " STATE " tuple(z, x)\n"         \
     "l = " STATE " while(t), condition=" test ", body=" body "\n" \
@@ -22,7 +22,7 @@
 /* The inner loop swaps its state an odd number of times. */
 static const char loops[] = "\n" UNTIL("few", "11") UNTIL(
     "many", "3000") "inner {\n" UNPACK "b = f32[8,6] reverse(x), dimensions={1}\n c = f32[8,6] "
-                                       "cosine(b)\n y = f32[8,6] add(c, x)\n"
+                    "cosine(b)\n y = f32[8,6] add(c, x)\n"
                     "r = " STATE " tuple(j, y)\n}\n"
                     "outer {\n" UNPACK LOOP("few", "inner") "\n w = f32[8,6] sine(y)\n r = " STATE
                                                             " tuple(j, w)\n}\n";

@@ -1,6 +1,9 @@
 /* Random programs on random shardings give what they give unsharded.
  *
- * SM_RANDOM_COUNT=100000 makes a long run, and SM_RANDOM_SEED sets the first seed. */
+ * SM_RANDOM_COUNT=100000 makes a long run, and SM_RANDOM_SEED sets the first seed. An argument
+ * picks the tests whose names start with it. */
+#include <stdio.h>
+
 #include "tests/support/fixture.h"
 #include "tests/support/random/check.h"
 
@@ -16,8 +19,11 @@ static void carried_results_reach_their_inputs(void **state)
     assert_int_equal(search_programs(carrying_changes_nothing, NULL, 300), 0);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    char pattern[64];
+    snprintf(pattern, sizeof pattern, "%s*", argc > 1 ? argv[1] : "");
+    cmocka_set_test_filter(pattern);
     const struct CMUnitTest tests[] = {cmocka_unit_test(sharded_runs_equal_unsharded_ones),
                                        cmocka_unit_test(carried_results_reach_their_inputs)};
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -47,7 +47,7 @@ typedef struct {
     const char *codes;
     int shift; /* of the field */
     const float *scales, *offsets;
-} sm_code_line;
+} sm_line_of_codes;
 
 /* The lengths of the first group and of the others. They are multiples of the lanes in a vector, or
  * both 1, and then the factors are padded to SM_CODE_PADDING. */
@@ -64,10 +64,10 @@ typedef struct {
 
 /* Dot products of rows of activations with some evenly spaced lines in each of several streams. */
 typedef struct {
-    sm_code_line streams[SM_CODE_LINES]; /* the codes of their first lines */
-    int lines;                           /* 1 for SM_DECODED_WEIGHTS */
-    int64_t line_bytes;                  /* from one line to the next */
-    int count;                           /* of codes in a line: a multiple of SM_DOT_STEP */
+    sm_line_of_codes streams[SM_CODE_LINES]; /* the codes of their first lines */
+    int lines;                               /* 1 for SM_DECODED_WEIGHTS */
+    int64_t line_bytes;                      /* from one line to the next */
+    int count;                               /* of codes in a line: a multiple of SM_DOT_STEP */
     int64_t ahead; /* bytes from each line to the codes that are worth fetching */
     /* The scales and then the offsets of each stream, SM_DOT_FACTOR_PITCH apart. Each line has
      * `groups` of them, and a group has 2 ^ group_shift codes: SM_DOT_STEP at least. */
@@ -89,7 +89,7 @@ typedef struct {
 /* Adds multiples of lines to rows of sums. All lines have the first one's factors, in groups of 1.
  */
 typedef struct {
-    sm_code_line lines[SM_CODE_LINES];
+    sm_line_of_codes lines[SM_CODE_LINES];
     int count;
     int64_t ahead;
     bool rounds;              /* the weights to bf16 */
@@ -110,7 +110,7 @@ typedef struct {
     void (*apply)(float *xs, sm_op op, const float *operands, sm_code_groups groups, int count);
     /* Converts to bf16 or to an integer type of at most 16 bits, and back. */
     void (*round)(float *xs, sm_type type, int count);
-    void (*decode)(float *to, const sm_code_format *format, const sm_code_line *line,
+    void (*decode)(float *to, const sm_code_format *format, const sm_line_of_codes *line,
                    sm_code_groups groups, int count);
     void (*dots)(const sm_code_format *format, sm_code_reading reading, const sm_code_dots *dots);
     void (*sweep)(const sm_code_format *format, sm_code_reading reading,

@@ -30,7 +30,7 @@ static bool try_byte_floats(const sm_code_kernels *kernels, sm_code_format *form
     for (int code = 0; code < CODES; code++)
         codes[code] = (char)code;
     float values[CODES + SM_CODE_PADDING];
-    kernels->decode(values, &floats, &(sm_code_line){codes, 0, &(float){1}, &(float){0}},
+    kernels->decode(values, &floats, &(sm_line_of_codes){codes, 0, &(float){1}, &(float){0}},
                     (sm_code_groups){CODES, CODES}, CODES);
     for (int code = 0; code < CODES; code++)
         if (values[code] != format->values[code] &&
@@ -294,12 +294,12 @@ static void fold_part(const sm_decoding *d, sm_line_part part, sm_line_factors *
     f->count = part.count;
 }
 
-sm_code_line sm_line_of(const sm_decoding *d, sm_line_part part, sm_line_factors *factors)
+sm_line_of_codes sm_line_of(const sm_decoding *d, sm_line_part part, sm_line_factors *factors)
 {
     if (factors->count != part.count || factors->start != part.start ||
         !sm_same_step_operands(&factors->line, part.line))
         fold_part(d, part, factors);
-    sm_code_line line = sm_codes_of(d, part);
+    sm_line_of_codes line = sm_codes_of(d, part);
     line.scales = factors->scales;
     line.offsets = factors->offsets;
     return line;
@@ -321,7 +321,7 @@ static void round_weights(const sm_decoder *decoder, float *weights, sm_type typ
 static void decode_in_steps(const sm_decoding *d, sm_line_part part, float *spare, float *to)
 {
     const sm_decoder *decoder = d->decoder;
-    sm_code_line line = sm_codes_of(d, part);
+    sm_line_of_codes line = sm_codes_of(d, part);
     line.scales = &(float){1};
     line.offsets = &decoder->bias;
     decoder->kernels->decode(to, &decoder->format, &line,
@@ -350,7 +350,7 @@ void sm_decode_part(const sm_decoding *d, sm_line_part part, sm_line_factors *fa
         decode_in_steps(d, part, factors->spare, to);
         return;
     }
-    sm_code_line line = sm_line_of(d, part, factors);
+    sm_line_of_codes line = sm_line_of(d, part, factors);
     decoder->kernels->decode(to, &decoder->format, &line, factors->groups, part.count);
     round_weights(decoder, to, decoder->final_type, part.count, factors->spare);
 }

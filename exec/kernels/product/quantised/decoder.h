@@ -27,7 +27,7 @@ typedef struct {
     sm_code_format format;
     float bias;            /* which is added to the value of each code that the kernels give */
     float least, greatest; /* of the codes' values */
-    sm_decoding_step steps[SM_MAX_STEPS];
+    sm_decoding_step steps[SM_MAX_DECODING_STEPS];
     int step_count;
     bool may_fold;       /* as long as no step on integers wraps around */
     bool may_scale_sums; /* folded factors may be applied to sums of products with codes */
@@ -41,8 +41,8 @@ bool sm_decoder_prepare(sm_arena *arena, const sm_call *call, sm_decoder *out);
 typedef struct {
     const sm_decoder *decoder;
     const char *codes;
-    sm_step_operand operands[SM_MAX_STEPS]; /* at offset 0, with the strides of groups */
-    int operand_sizes[SM_MAX_STEPS];
+    sm_step_operand operands[SM_MAX_DECODING_STEPS]; /* at offset 0, with the strides of groups */
+    int operand_sizes[SM_MAX_DECODING_STEPS];
     bool folds;
 } sm_decoding;
 
@@ -70,19 +70,19 @@ typedef struct {
 } sm_line_factors;
 
 /* The codes and factors of a part, for a decoding that folds its steps. */
-sm_code_line sm_line_of(const sm_decoding *d, sm_line_part part, sm_line_factors *factors);
+sm_line_of_codes sm_line_of(const sm_decoding *d, sm_line_part part, sm_line_factors *factors);
 
 /* Gives the same part of `lines` lines, `stride` apart, the factors of its `groups` groups. It sets
  * only the arrays of `factors`, in which the lines follow one another. */
 void sm_fold_lines(const sm_decoding *d, sm_line_part part, const sm_weight_offsets *stride,
                    int lines, int groups, const sm_line_factors *factors);
 
-static inline sm_code_line sm_codes_of(const sm_decoding *d, sm_line_part part)
+static inline sm_line_of_codes sm_codes_of(const sm_decoding *d, sm_line_part part)
 {
     const sm_weight_layout *layout = &d->decoder->layout;
-    return (sm_code_line){.codes = d->codes +
-                                   (part.line->at[SM_IN_CODES] + part.start) * layout->element_size,
-                          .shift = layout->shifts[part.line->at[SM_IN_FIELDS]]};
+    return (sm_line_of_codes){.codes = d->codes + (part.line->at[SM_IN_CODES] + part.start) *
+                                                      layout->element_size,
+                              .shift = layout->shifts[part.line->at[SM_IN_FIELDS]]};
 }
 
 /* Writes a part's weights, and up to SM_CODE_PADDING other values behind them. Meanwhile it fetches

@@ -10,7 +10,7 @@ enum {
     SM_IN_CODES,
     SM_IN_FIELDS, /* the list of shifts */
     SM_IN_STEP_OPERANDS,
-    SM_WEIGHT_STREAMS = SM_IN_STEP_OPERANDS + SM_MAX_STEPS
+    SM_WEIGHT_STREAMS = SM_IN_STEP_OPERANDS + SM_MAX_DECODING_STEPS
 };
 
 /* An offset in each stream, in elements. */

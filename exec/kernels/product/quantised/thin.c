@@ -221,7 +221,7 @@ static bool has_plain_groups(const sm_thin_product *p)
 }
 
 /* Decodes the fields of a part end to end, with zeros up to `padded` weights for each. */
-static sm_code_line decode_fields(task *t, sm_line_part part, int padded, int j, int64_t ahead)
+static sm_line_of_codes decode_fields(task *t, sm_line_part part, int padded, int j, int64_t ahead)
 {
     float *weights = t->weights + j * t->product->part_floats;
     sm_weight_offsets line = *part.line;
@@ -235,7 +235,7 @@ static sm_code_line decode_fields(task *t, sm_line_part part, int padded, int j,
         for (int k = part.count; k < padded; k++)
             to[k] = 0;
     }
-    return (sm_code_line){.codes = (const char *)weights};
+    return (sm_line_of_codes){.codes = (const char *)weights};
 }
 
 static void add_decoded_dots(task *t, sm_line_part part, sm_weight_cursor *streams,
@@ -412,7 +412,7 @@ static void sweep_field(task *t, sm_code_sweep *sweep, const sm_weight_offsets *
     for (int k = 0; k < SM_CODE_LINES; k++) {
         sm_line_part part = {&lines[k], start, sweep->count};
         float *weights = t->weights + k * p->part_floats;
-        sweep->lines[k] = (sm_code_line){(const char *)weights, 0, weights, weights};
+        sweep->lines[k] = (sm_line_of_codes){(const char *)weights, 0, weights, weights};
         if (k >= count)
             memset(weights, 0, (size_t)sweep->count * sizeof(float));
         else if (!in_registers)

@@ -109,7 +109,7 @@ SPECIALISED vector read_values(sm_code_reading reading, const sm_code_format *fo
 /* Decoding */
 
 SPECIALISED void decode_as(sm_code_reading reading, float *to, sm_code_format format,
-                           sm_code_line line, sm_code_groups groups, int count)
+                           sm_line_of_codes line, sm_code_groups groups, int count)
 {
     int64_t size = element_size(reading, &format), whole = count - count % LANES, i = 0;
     for (; groups.others == 1 && i < whole; i += LANES) {
@@ -125,7 +125,7 @@ SPECIALISED void decode_as(sm_code_reading reading, float *to, sm_code_format fo
     }
 }
 
-static void decode_vectors(float *to, const sm_code_format *format, const sm_code_line *line,
+static void decode_vectors(float *to, const sm_code_format *format, const sm_line_of_codes *line,
                            sm_code_groups groups, int count)
 {
     sm_code_reading reading = format->reading;
@@ -144,7 +144,7 @@ static void decode_vectors(float *to, const sm_code_format *format, const sm_cod
 }
 
 /* The last codes are copied, so that no memory behind them is read. */
-static void decode(float *to, const sm_code_format *format, const sm_code_line *line,
+static void decode(float *to, const sm_code_format *format, const sm_line_of_codes *line,
                    sm_code_groups groups, int count)
 {
     decode_vectors(to, format, line, groups, count);
@@ -154,7 +154,8 @@ static void decode(float *to, const sm_code_format *format, const sm_code_line *
     uint32_t codes[LANES] = {0};
     memcpy(codes, line->codes + done * format->element_size, (size_t)(rest * format->element_size));
     int64_t group = (done + groups.others - groups.first) / groups.others;
-    sm_code_line last = {(char *)codes, line->shift, line->scales + group, line->offsets + group};
+    sm_line_of_codes last = {(char *)codes, line->shift, line->scales + group,
+                             line->offsets + group};
     decode_vectors(to + done, format, &last, (sm_code_groups){groups.others, groups.others}, LANES);
 }
 
