@@ -45,14 +45,16 @@ static double for_threads(double bytes, double items)
     return bytes > SM_LARGE_SCRATCH_BYTES ? bytes * fmin(items, SM_MAX_LARGE_SCRATCHES) : 0;
 }
 
-/* A sort needs a copy of each operand's line, a permutation, and a spare array. */
+/* A sort needs a permutation, a spare array and, unless its lines lie along memory, a copy of each
+ * operand's line. */
 static sm_scratch sort_scratch(const sized_node *n)
 {
     const sm_node *node = n->node;
     int along = (int)sm_attr_int(node, SM_ATTR_DIMENSION);
     double copies = 0, spare = 8;
     for (int i = 0; i < node->operand_count; i++) {
-        copies += sm_type_size(node->operands[i]->shape.type);
+        if (along < node->operands[i]->shape.rank - 1)
+            copies += sm_type_size(node->operands[i]->shape.type);
         spare = fmax(spare, sm_type_size(node->operands[i]->shape.type));
     }
     double line = length_of(n, node->operands[0], along) * (copies + 8 + spare);

@@ -12,11 +12,13 @@
 #define SLABS ", sharding={devices=[64,1,1]<=[64]}\n"
 #define PENCILS ", sharding={devices=[8,8,1]<=[64]}\n"
 
-#define FUNCTIONS                                                                         \
-    "\nless { a = f32[] parameter(0)\n b = f32[] parameter(1)\n"                          \
-    "ROOT c = pred[] compare(a, b), direction=LT }\n"                                     \
-    "by_key { a = f32[] parameter(0)\n b = f32[] parameter(1)\n i = s64[] parameter(2)\n" \
-    "j = s64[] parameter(3)\n ROOT c = pred[] compare(a, b), direction=LT }\n"            \
+#define FUNCTIONS                                                                           \
+    "\nless { a = f32[] parameter(0)\n b = f32[] parameter(1)\n"                            \
+    "ROOT c = pred[] compare(a, b), direction=LT }\n"                                       \
+    "by_key { a = f32[] parameter(0)\n b = f32[] parameter(1)\n i = s64[] parameter(2)\n"   \
+    "j = s64[] parameter(3)\n ROOT c = pred[] compare(a, b), direction=LT }\n"              \
+    "by_key32 { a = f32[] parameter(0)\n b = f32[] parameter(1)\n i = u32[] parameter(2)\n" \
+    "j = u32[] parameter(3)\n ROOT c = pred[] compare(a, b), direction=LT }\n"              \
     "add { a = f32[] parameter(0)\n b = f32[] parameter(1)\n ROOT c = f32[] add(a, b) }\n"
 
 enum { MIB = 1 << 20 };
@@ -69,6 +71,15 @@ static void an_argsort_sends_two_tiles(void **state)
         "s = (f32[4294967296], s64[4294967296]) sort(x, i), dimensions={0}, to_apply=by_key\n"
         "ROOT y = s64[4294967296] get-tuple-element(s), index=1" LINE);
     assert_in_range(summary->bytes_sent, 0, 2 * (int64_t)12 * 64 * MIB);
+}
+
+static void an_argsort_with_narrow_indices_stays_within_its_share(void **state)
+{
+    within_share(
+        *state,
+        "x = f32[4294967296] parameter(0)" LINE "i = u32[4294967296] iota(), iota_dimension=0\n"
+        "s = (f32[4294967296], u32[4294967296]) sort(x, i), dimensions={0}, to_apply=by_key32\n"
+        "ROOT y = u32[4294967296] get-tuple-element(s), index=1" LINE);
 }
 
 static void a_sliced_sort_sends_only_candidates(void **state)
@@ -227,6 +238,7 @@ int main(void)
         arena_test(a_real_fft_and_its_inverse_take_one_transpose_each),
         arena_test(a_long_line_stays_split),
         arena_test(an_argsort_sends_two_tiles),
+        arena_test(an_argsort_with_narrow_indices_stays_within_its_share),
         arena_test(a_sliced_sort_sends_only_candidates),
         arena_test(a_cholesky_solve_goes_by_panels),
         arena_test(an_lu_factorisation_goes_by_panels),

@@ -29,8 +29,9 @@ typedef struct {
     int order[SM_MAX_RANK];   /* the sorted dimension last */
     int64_t length;
     sm_blocks lines;
-    /* In a thread's scratch. The arrays are copies of the operands. */
-    int64_t items_at, spare_at, *array_at;
+    /* In a thread's scratch. The arrays are copies of the operands. array_at is NULL if the results
+     * hold those copies, as they can when a block is one line that lies along memory. */
+    int64_t items_at, spare_at, arrays_at, *array_at;
 } sort_state;
 
 typedef struct {
@@ -38,12 +39,8 @@ typedef struct {
     char *scratch;
     int64_t elements;
     item *items, *spare;
+    char **arrays;
 } sort_block;
-
-static char *array_of(const sort_block *block, int i)
-{
-    return block->scratch + block->sort->array_at[i];
-}
 
 /* Each item goes after as many as precede it. That is quadratic, but has vectors and no branches.
  */
@@ -108,7 +105,7 @@ static const uint32_t *compute_word(const sort_block *block, int wanted)
     uint32_t *word = (uint32_t *)block->spare;
     for (int64_t start = 0; start < block->elements; start += SM_FUNCTION_BLOCK) {
         for (int i = 0; i < words->input_count; i++)
-            arrays[i] = array_of(block, i) + start * sm_type_size(words->types[i]);
+            arrays[i] = block->arrays[i] + start * sm_type_size(words->types[i]);
         for (int i = words->input_count; i < words->input_count + words->output_count; i++)
             arrays[i] = block->scratch + words->buffer_at[i];
         arrays[words->input_count + wanted] = word + start;
@@ -197,7 +194,7 @@ static void exchange_pairs(const sort_block *block, const int64_t *places, int64
     for (int i = 0; i <= less->input_count; i++)
         arrays[i] = block->scratch + less->buffer_at[i];
     for (int i = 0; i < less->input_count; i++)
-        permute(arrays[i], array_of(block, i / 2), asked + i % 2 * count, 2 * count,
+        permute(arrays[i], block->arrays[i / 2], asked + i % 2 * count, 2 * count,
                 sm_type_size(less->types[i]));
     sm_function_run(less, 2 * count, block->scratch);
     const uint8_t *before = arrays[less->input_count], *after = before + count;
@@ -246,7 +243,7 @@ static void order_by_merging(const sort_block *block)
     const sort_state *sort = block->sort;
     void **arrays = sm_function_arrays(&sort->function, block->scratch);
     for (int i = 0; i < sort->function.input_count / 2; i++)
-        arrays[i] = array_of(block, i);
+        arrays[i] = block->arrays[i];
     for (int64_t start = 0; start < block->elements; start += sort->length)
         sm_merge_sort(sort->merge, arrays, block->items + start, block->spare, sort->length);
 }
@@ -265,11 +262,17 @@ static void sort_blocks(const void *state, const sm_call *call, sm_span indices,
     const sort_state *sort = state;
     for (int64_t index = indices.start; index < indices.stop; index++) {
         sm_box lines = sm_blocks_at(&sort->lines, index);
-        sort_block block = {sort, scratch, sm_box_elements(&lines) * sort->length,
-                            (item *)(scratch + sort->items_at), (item *)(scratch + sort->spare_at)};
+        sort_block block = {sort,
+                            scratch,
+                            sm_box_elements(&lines) * sort->length,
+                            (item *)(scratch + sort->items_at),
+                            (item *)(scratch + sort->spare_at),
+                            (char **)(scratch + sort->arrays_at)};
         for (int i = 0; i < call->node->operand_count; i++) {
+            block.arrays[i] = sort->array_at ? scratch + sort->array_at[i]
+                                             : lines_of(sort, &call->results[i], lines).data;
             sm_view part = lines_of(sort, &call->operands[i], lines);
-            sm_view dense = sm_view_dense(part.type, &part.box, array_of(&block, i));
+            sm_view dense = sm_view_dense(part.type, &part.box, block.arrays[i]);
             sm_view_copy(&dense, &part);
         }
         for (int64_t i = 0; i < block.elements; i++)
@@ -280,11 +283,20 @@ static void sort_blocks(const void *state, const sm_call *call, sm_span indices,
         for (int i = 0; i < call->node->operand_count; i++) {
             sm_view part = lines_of(sort, &call->results[i], lines);
             sm_view dense = sm_view_dense(part.type, &part.box, block.spare);
-            permute(dense.data, array_of(&block, i), block.items, block.elements,
+            permute(dense.data, block.arrays[i], block.items, block.elements,
                     sm_type_size(part.type));
             sm_view_copy(&part, &dense);
         }
     }
+}
+
+static bool results_hold_copies(const sort_state *sort, const sm_call *call)
+{
+    const int sorted = sort->order[call->operands->box.rank - 1];
+    bool hold = sort->lines.elements == 1;
+    for (int i = 0; i < call->node->result_count; i++)
+        hold &= call->results[i].stride[sorted] == 1;
+    return hold;
 }
 
 static sm_parallel plan_job(sm_arena *arena, sort_state *sort, const sm_call *call)
@@ -294,10 +306,12 @@ static sm_parallel plan_job(sm_arena *arena, sort_state *sort, const sm_call *ca
     sm_parallel job = {.work = sort_blocks,
                        .items = sort->lines.count,
                        .thread_bytes = sort->function.scratch_bytes};
-    sort->array_at = SM_NEW(arena, int64_t, n);
+    sort->array_at = results_hold_copies(sort, call) ? NULL : SM_NEW(arena, int64_t, n);
+    sort->arrays_at = sm_reserve_scratch(&job.thread_bytes, n * (int64_t)sizeof(char *));
     for (int i = 0; i < n; i++) {
         int64_t size = sm_type_size(call->operands[i].type);
-        sort->array_at[i] = sm_reserve_scratch(&job.thread_bytes, elements * size);
+        if (sort->array_at)
+            sort->array_at[i] = sm_reserve_scratch(&job.thread_bytes, elements * size);
         widest = sm_max(widest, size);
     }
     sort->items_at = sm_reserve_scratch(&job.thread_bytes, elements * (int64_t)sizeof(item));
