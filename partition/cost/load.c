@@ -313,6 +313,42 @@ static double reread_bytes(const sm_storage *storage, const sm_value *operand, d
     return held > wanted / 2 ? fmin(held, wanted) - fresh : 0;
 }
 
+/* The bytes of an operand that a node reads. Of a table, a nest reads only its windows. */
+static double bytes_read(const sm_node *node, int operand)
+{
+    const double all = sm_tile_bytes(node->operands[operand]);
+    if (node->op != SM_OP_NEST)
+        return all;
+    const sm_region *nest = node->regions[0];
+    double windows = 0;
+    for (int n = 0; n < nest->nodes.count; n++) {
+        const sm_node *user = nest->nodes.at[n];
+        for (int i = 0; i < user->operand_count; i++) {
+            if (user->operands[i] != nest->parameters.at[operand])
+                continue;
+            if (!sm_is_table(user, i))
+                return all;
+            windows +=
+                sm_tile_bytes(user->op == SM_OP_GATHER ? user->results[0] : user->operands[2]);
+        }
+    }
+    return fmin(windows, all);
+}
+
+/* The bytes of a result that a node writes. A nest may scatter into its operand's memory. */
+static double bytes_written(const sm_memory_plan *memory, const sm_node *node, int result)
+{
+    const int id = node->results[result]->id;
+    const sm_node *source =
+        node->op == SM_OP_NEST ? node->regions[0]->results.at[result]->node : NULL;
+    if (source && source->op == SM_OP_SCATTER && !source->operands[0]->node) {
+        const int table = source->operands[0]->index;
+        if (memory->buffer_of[node->operands[table]->id] == memory->buffer_of[id])
+            return bytes_read(node, table);
+    }
+    return (double)memory->storage[id].bytes;
+}
+
 static void count_reads(sm_arena *arena, const sm_storage *storage, const sm_node *node, int first,
                         sm_load *load)
 {
@@ -320,9 +356,9 @@ static void count_reads(sm_arena *arena, const sm_storage *storage, const sm_nod
     for (int i = first; i < node->operand_count; i++) {
         const sm_value *operand = node->operands[i];
         const sm_values *roots = &storage[operand->id].roots;
-        double fresh = 0;
+        double wanted = bytes_read(node, i), fresh = 0;
         for (int r = 0; r < roots->count; r++)
-            fresh += read_root(arena, storage, roots->at[r], sm_tile_bytes(operand) - fresh, load);
+            fresh += read_root(arena, storage, roots->at[r], wanted - fresh, load);
         load->transposed_bytes += !packs && is_transposed(storage, operand) ? fresh : 0;
         if (node->op == SM_OP_FUSION)
             load->reread_bytes += reread_bytes(storage, operand, fresh);
@@ -353,7 +389,7 @@ static void count_bytes(sm_arena *arena, const sm_memory_plan *memory, const sm_
     if (updates)
         touch(arena, node->results[0], load->bytes, true, load);
     for (int i = 0; !updates && i < node->result_count; i++)
-        touch(arena, node->results[i], (double)storage[node->results[i]->id].bytes, true, load);
+        touch(arena, node->results[i], bytes_written(memory, node, i), true, load);
 }
 
 /* An exchange reads what it sends, writes what it receives, and copies the part that stays on the

@@ -203,6 +203,43 @@ static double halo_seconds(const sm_estimator *e, const sm_sketch_use *use, cons
     return seconds;
 }
 
+/* The part of the op's elements that one device works on or, if `of_indices`, of its indices. */
+static double work_share(const sm_estimator *e, const sm_sketch_op *op, const int *loops,
+                         bool of_indices)
+{
+    double share = 1;
+    unsigned done = 0;
+    for (int a = 0; a < e->strategy->axis_count; a++) {
+        if (loops[a] == NO_LOOP || done >> a & 1 ||
+            (of_indices && op->loops[loops[a]].is_within_window))
+            continue;
+        unsigned mask = 0;
+        for (int b = a; b < e->strategy->axis_count; b++)
+            mask |= (unsigned)(loops[b] == loops[a]) << b;
+        double size = (double)op->loops[loops[a]].size;
+        share *= ceil(size / e->mesh->devices[mask]) / size;
+        done |= mask;
+    }
+    return share;
+}
+
+/* The time to route the windows of a table that `axes` split, or infinity if that cannot be done.
+ * A scatter's result shares its operand's routes. */
+static double routing_seconds(const sm_estimator *e, const sm_sketch_op *op,
+                              const sm_sketch_use *table, const int *loops, unsigned axes)
+{
+    enum { FURTHER_WAITS = 3 };
+    for (int a = 0; a < e->strategy->axis_count; a++)
+        if (axes >> a & 1 &&
+            (loops[a] == NO_LOOP || !(table->indexed >> e->tiles[table->tensor].dim[a] & 1)))
+            return INFINITY;
+    if (table->is_result || !axes)
+        return 0;
+    return FURTHER_WAITS * send_seconds(e, axes, ALL_TO_ALL, 0) +
+           collective_seconds(e, axes, ALL_TO_ALL,
+                              op->window_bytes * work_share(e, op, loops, false));
+}
+
 /* Prices the exchanges between a tensor's placement and the boxes that the op works on. */
 static use_price price_use(const sm_estimator *e, const sm_sketch_op *op, const sm_sketch_use *use,
                            const int *loops)
@@ -225,30 +262,15 @@ static use_price price_use(const sm_estimator *e, const sm_sketch_op *op, const 
     }
     const double *devices = e->mesh->devices;
     double bytes = own->bytes * devices[whole | scattered] / devices[cut];
+    double unsplit = collective_seconds(e, scattered, RING, bytes) +
+                     (use->is_result ? 0 : collective_seconds(e, whole, RING, bytes));
+    if (use->indexed)
+        unsplit = fmin(unsplit, routing_seconds(e, op, use, loops, whole | scattered));
     double seconds =
-        collective_seconds(e, moved | transposed, ALL_TO_ALL, own->bytes / devices[cut]) +
-        (use->is_result ? collective_seconds(e, cut, RING, own->bytes)
-                        : collective_seconds(e, whole, RING, bytes)) +
-        collective_seconds(e, scattered, RING, bytes) +
+        unsplit + collective_seconds(e, moved | transposed, ALL_TO_ALL, own->bytes / devices[cut]) +
+        (use->is_result ? collective_seconds(e, cut, RING, own->bytes) : 0) +
         2 * collective_seconds(e, summed, RING, bytes / devices[scattered]);
     return (use_price){seconds * use->share + halo_seconds(e, use, loops), bytes};
-}
-
-static double work_share(const sm_estimator *e, const sm_sketch_op *op, const int *loops)
-{
-    double share = 1;
-    unsigned done = 0;
-    for (int a = 0; a < e->strategy->axis_count; a++) {
-        if (loops[a] == NO_LOOP || done >> a & 1)
-            continue;
-        unsigned mask = 0;
-        for (int b = a; b < e->strategy->axis_count; b++)
-            mask |= (unsigned)(loops[b] == loops[a]) << b;
-        double size = (double)op->loops[loops[a]].size;
-        share *= ceil(size / e->mesh->devices[mask]) / size;
-        done |= mask;
-    }
-    return share;
 }
 
 static double price_work(sm_estimator *e, const sm_sketch_op *op, const int *loops)
@@ -259,7 +281,7 @@ static double price_work(sm_estimator *e, const sm_sketch_op *op, const int *loo
         moving += price.seconds;
         bytes += use->is_stored && !use->is_table ? price.bytes : 0;
     }
-    double arithmetic = op->arithmetic_seconds * work_share(e, op, loops);
+    double arithmetic = op->arithmetic_seconds * work_share(e, op, loops, true);
     double memory = op->count * bytes / e->machine->memory_bytes_per_second;
     e->work++;
     return op->count * moving + fmax(arithmetic, memory) + fmin(arithmetic, memory) / 4;

@@ -128,6 +128,25 @@ static bool is_table(const sm_node *node, int position)
     return ((reads || writes) && position == 0) || (writes && position >= node->operand_count);
 }
 
+/* A gather's result, a scatter's updates, or NULL for any other op. */
+static const sm_value *windows_of(const sm_node *node)
+{
+    if (node->op == SM_OP_SCATTER && node->result_count == 1)
+        return node->operands[2];
+    return node->op == SM_OP_GATHER ? node->results[0] : NULL;
+}
+
+static void describe_table(const sm_node *node, op_draft *op, sm_sketch_use *table)
+{
+    const sm_ints collapsed = sm_attr_list(node, SM_ATTR_COLLAPSED_DIMS);
+    const sm_ints batch = sm_attr_list(node, SM_ATTR_OPERAND_BATCH);
+    for (int d = 0; d < node->operands[0]->shape.rank; d++)
+        if (sm_ints_has(collapsed, d))
+            table->indexed |= 1U << d;
+        else if (table->factor[d] >= 0 && !sm_ints_has(batch, d))
+            op->loops[table->factor[d]].is_within_window = true;
+}
+
 /* A slice or a pad shifts a dimension, and a window reaches beyond its start. */
 static int64_t halo_of(const sm_node *node, const sm_dim_rule *dim)
 {
@@ -157,6 +176,8 @@ static void draft_by_rule(sketcher *s, const sm_node *node, const sm_rule *rule,
             use->factor[d] = (int8_t)(f == SM_WHOLE ? transposed[d] - 1 : f);
             use->halo[d] = f == SM_WHOLE ? 0 : halo_of(node, &dims[d]);
         }
+        if (use->is_table && windows_of(node))
+            describe_table(node, op, use);
     }
 }
 
@@ -218,7 +239,9 @@ static void add_op(sketcher *s, const sm_node *node, double count)
         draft.uses.at, (size_t)draft.uses.count * sizeof *draft.uses.at);
     void **slot = sm_map_slot(&s->ops, &key, sizeof key);
     if (!*slot) {
-        sm_sketch_op op = {.loops = SM_COPY(s->arena, draft.loops, draft.loop_count),
+        const sm_value *windows = windows_of(node);
+        sm_sketch_op op = {.window_bytes = windows ? (double)sm_shape_bytes(&windows->shape) : 0,
+                           .loops = SM_COPY(s->arena, draft.loops, draft.loop_count),
                            .uses = draft.uses.at,
                            .loop_count = draft.loop_count,
                            .use_count = draft.uses.count};

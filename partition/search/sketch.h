@@ -18,9 +18,10 @@ typedef struct {
 typedef struct {
     int tensor;
     bool is_result;
-    bool is_table;  /* the op reads or writes only some of its elements */
-    bool is_stored; /* it passes through memory, and is not fused away */
-    float share;    /* of the cost of moving it, which other ops bear the rest of */
+    bool is_table;    /* the op reads or writes only some of its elements */
+    bool is_stored;   /* it passes through memory, and is not fused away */
+    float share;      /* of the cost of moving it, which other ops bear the rest of */
+    uint32_t indexed; /* a bit for each dimension of a table along which windows can be routed */
     int8_t factor[SM_MAX_RANK];
     int64_t halo[SM_MAX_RANK]; /* the elements beyond its own tile that a device needs */
 } sm_sketch_use;
@@ -34,11 +35,13 @@ typedef enum {
 typedef struct {
     int64_t size;
     sm_sketch_loop_kind kind;
+    bool is_within_window; /* of a look-up, so splitting it leaves each device all the indices */
 } sm_sketch_loop;
 
 typedef struct {
     double count;              /* of its runs in a step */
     double arithmetic_seconds; /* of all those runs, on one device */
+    double window_bytes;       /* that one run of a gather or a scatter moves */
     const sm_sketch_loop *loops;
     const sm_sketch_use *uses;
     int loop_count, use_count;

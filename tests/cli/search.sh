@@ -106,3 +106,14 @@ test_why_lists_every_value() {
     grep -F 'tanh.1 (export.py:13) is P("data", "model")' "$work/why.txt"
     (($(grep -c '^[a-z].* is ' "$work/why.txt") > 25))
 }
+
+# The look-up and the sum over each bag run as one nest, which reads 2 MiB of a table of 1 GiB.
+test_a_look_up_is_priced_by_the_rows_that_it_reads() {
+    echo 'HloModule m add { a = f32[] parameter(0) b = f32[] parameter(1) ROOT c = f32[] add(a, b) }
+        ENTRY main { table = f32[67108864,4] parameter(0) ids = s32[32768,4,1] parameter(1)
+        rows = f32[32768,4,4] gather(table, ids), offset_dims={2}, collapsed_slice_dims={0},
+            start_index_map={0}, index_vector_dim=2, slice_sizes={1,4}
+        zero = f32[] constant(0)
+        ROOT bags = f32[32768,4] reduce(rows, zero), dimensions={1}, to_apply=add }' >"$work/program.hlo"
+    plan_has '[.ops[] | [.kind, .bytes]] == [["nest", 3 * 1048576]]' "$work/program.hlo"
+}
