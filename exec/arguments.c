@@ -121,6 +121,8 @@ bool sm_arguments_tile(const sm_arguments *arguments, sm_port_side side, int por
 {
     const sm_buffer *buffer = arguments->at[side][port];
     const int index = sm_layout_find(buffer->layout, device);
+    if (index < 0)
+        return false;
     *out = sm_buffer_view(buffer, index);
     return buffer->layout->tiles[index].held;
 }

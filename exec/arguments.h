@@ -23,7 +23,8 @@ sm_status sm_arguments_complete(const sm_executable *executable, const sm_argume
 /* Releases every buffer, and leaves NULL in its place. */
 void sm_arguments_release(const sm_arguments *arguments);
 
-/* Gives a device's tile of an input or output, or false if the device holds nothing. */
+/* Gives a device's tile of an input or output, or false if the device holds nothing or is another
+ * rank's. */
 bool sm_arguments_tile(const sm_arguments *arguments, sm_port_side side, int port, int device,
                        sm_view *out);
 

@@ -3,6 +3,9 @@
  * mpi-leaks.supp has the few that remain. */
 #include <dlfcn.h>
 #include <mpi.h>
+#include <stdlib.h>
+
+#include "exec/runtime/buffer_memory.h"
 
 /* As in sanitizer/lsan_interface.h, which not every linter's package has. */
 void __lsan_disable(void); // NOLINT(bugprone-reserved-identifier)
@@ -29,4 +32,10 @@ __attribute__((visibility("default"))) int dlclose(void *handle)
 {
     (void)handle;
     return 0;
+}
+
+/* The cache's list runs through mapped memory, where LeakSanitizer does not follow it. */
+__attribute__((constructor)) static void clear_cache_at_exit(void)
+{
+    atexit(sm_buffer_cache_clear);
 }

@@ -19,7 +19,9 @@ if [[ -n ${EMULATOR:-} ]]; then
     export SM_TEST_SCALE=${SM_TEST_SCALE:-0.1}
 fi
 export LSAN_OPTIONS=suppressions=$PWD/tests/mpi-leaks.supp:print_suppressions=0
-export ASAN_OPTIONS=allocator_may_return_null=1
+# The sanitizer guesses where a loaded library's thread-local memory lies. For LLVM it may guess
+# wrong, and then crashes as it looks for leaks.
+export ASAN_OPTIONS=allocator_may_return_null=1:intercept_tls_get_addr=0
 without_leaks=ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0
 # For tests that start MPI themselves, what the command chooses on one machine.
 one_machine=(OMPI_MCA_pml=ob1 'OMPI_MCA_btl=self,vader' OMPI_MCA_ess_singleton_isolated=1)

@@ -63,7 +63,7 @@ static const sm_node *find_device_work(const sm_node *node)
             if (found)
                 return found;
         }
-    return node->blocks ? node : NULL;
+    return node->blocks || node->op == SM_OP_RAGGED_ALL_TO_ALL ? node : NULL;
 }
 
 static bool asks_for_tiles(const sm_node *node)

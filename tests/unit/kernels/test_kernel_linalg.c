@@ -468,9 +468,13 @@ static sm_status prepare(sm_arena *arena, const char *result, const char *attrib
     sm_view operands[2];
     for (int i = 0; i < SM_COUNT(operands); i++)
         operands[i] = (sm_view){.type = SM_F32, .box = sm_box_whole(&node->operands[i]->shape)};
+    sm_view *results = SM_NEW(arena, sm_view, node->result_count);
+    for (int i = 0; i < node->result_count; i++)
+        results[i].box = sm_box_whole(&node->results[i]->shape);
     sm_kernel kernel;
-    return sm_kernel_prepare(arena, &(sm_call){.node = node, .operands = operands}, &kernel,
-                             &fixture_error);
+    return sm_kernel_prepare(arena,
+                             &(sm_call){.node = node, .operands = operands, .results = results},
+                             &kernel, &fixture_error);
 }
 
 static void bad_calls_are_refused(void **state)
