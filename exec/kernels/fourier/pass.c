@@ -245,6 +245,15 @@ static const sm_fourier_engine *engines_of(sm_isa isa)
     return engines[sm_isa_vectors(isa)];
 }
 
+/* Whether the pass reads or writes real lines that can be taken as complex ones of half the length.
+ */
+static bool has_pairs(const sm_fft_pass *pass, const sm_call *call)
+{
+    const sm_view *signal = is_real(call->operands->type) ? call->operands : call->results;
+    return is_real(signal->type) && pass->dimension == signal->box.rank - 1 &&
+           signal->stride[pass->dimension] == 1 && pass->length % 2 == 0;
+}
+
 /* A length that cannot be dealt out well gets the narrowest vectors if it is long, to save memory.
  */
 static void choose_lanes(sm_fft_pass *pass, const sm_call *call, int64_t lines)
@@ -257,20 +266,13 @@ static void choose_lanes(sm_fft_pass *pass, const sm_call *call, int64_t lines)
     const int64_t bytes = 2 * pass->length * pass->engine->point_bytes;
     const bool is_long = bytes > call->cpu->l2_bytes;
     const bool is_last = pass->dimension == call->operands->box.rank - 1;
-    const bool gains = strands == pass->engine->lanes && is_last && bytes > 2 * call->cpu->l1_bytes;
+    /* Strands take a real line as a whole complex one, which costs more than the cache gains. */
+    const bool gains = strands == pass->engine->lanes && is_last &&
+                       bytes > 2 * call->cpu->l1_bytes && !has_pairs(pass, call);
     if (strands < FEWEST_STRANDS && (is_long || lines == 1))
         pass->engine = &sm_fourier_portable[precise];
     else if (is_long || gains || (lines < strands && pass->length >= (int64_t)strands * strands))
         pass->strands = strands;
-}
-
-/* Whether the pass reads or writes real lines that can be taken as complex ones of half the length.
- */
-static bool has_pairs(const sm_fft_pass *pass, const sm_call *call)
-{
-    const sm_view *signal = is_real(call->operands->type) ? call->operands : call->results;
-    return is_real(signal->type) && pass->dimension == signal->box.rank - 1 &&
-           signal->stride[pass->dimension] == 1 && pass->length % 2 == 0;
 }
 
 static void plan_side_by_side(sm_arena *arena, sm_fft_pass *pass, const sm_call *call, bool precise)

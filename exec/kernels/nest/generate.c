@@ -1,4 +1,5 @@
-/* A loop with vectors is written twice: for its full steps, and for the lanes that are left. */
+/* A loop with vectors is written up to three times: for its full steps, for the whole registers
+ * that are left, and for the lanes after those. */
 #include "exec/kernels/nest/generate.h"
 
 #include "exec/codegen/access.h"
@@ -386,6 +387,24 @@ static void write_any_range(generator *g, const sm_nest_body *body)
     }
 }
 
+/* Writes the last `left` lanes of a loop, from `start` on, if its range has them. */
+static void write_rest(generator *g, const sm_nest_body *body, sm_code_value start, int left)
+{
+    const int loop = body->loop, lanes = g->schedule->register_lanes;
+    sm_code_if(g->code, sm_code_compare(g->code, SM_LT, start, g->stop[loop]));
+    if (left > lanes && left & (left - 1)) {
+        const sm_code_value end = add(g, start, sm_code_index(g->code, left - left % lanes));
+        write_steps(g, body, start, end, lanes);
+        start = end;
+        left %= lanes;
+    }
+    g->index[loop] = start;
+    g->lanes[loop] = left;
+    if (left)
+        write_body(g, body);
+    sm_code_end(g->code);
+}
+
 static void write_loop(generator *g, const sm_nest_body *body)
 {
     const int loop = body->loop, width = g->schedule->width[loop];
@@ -400,13 +419,8 @@ static void write_loop(generator *g, const sm_nest_body *body)
                                   ? end_of_steps(g, g->start[loop], g->stop[loop], width)
                                   : sm_code_index(g->code, g->schedule->terms->length[loop] - left);
     write_full_steps(g, body, g->start[loop], end, g->schedule->terms->length[loop] / width);
-    if (!left)
-        return;
-    sm_code_if(g->code, sm_code_compare(g->code, SM_LT, end, g->stop[loop]));
-    g->index[loop] = end;
-    g->lanes[loop] = left;
-    write_body(g, body);
-    sm_code_end(g->code);
+    if (left)
+        write_rest(g, body, end, left);
 }
 
 static void write_step(generator *g, const sm_nest_step *step)

@@ -336,6 +336,14 @@ static int fitting_lanes(const scheduler *s, const sm_nest_body *body, sm_isa is
     return vectors * lanes;
 }
 
+static int count_register_lanes(const sm_terms *terms, sm_isa isa)
+{
+    int64_t widest = 4;
+    for (int t = 0; t < terms->all.count; t++)
+        widest = sm_max(widest, sm_type_size(sm_type_component(terms->all.at[t]->type)));
+    return (int)(sm_code_vector_bytes(isa) / widest);
+}
+
 static void choose_widths(const scheduler *s, const sm_nest_body *body, sm_isa isa, int lanes)
 {
     for (int i = 0; i < body->steps.count; i++) {
@@ -346,6 +354,8 @@ static void choose_widths(const scheduler *s, const sm_nest_body *body, sm_isa i
         int *width = &s->out->width[inner->loop];
         if (*width > 1)
             *width = (int)sm_min(*width, lanes ? lanes : fitting_lanes(s, inner, isa));
+        while (*width > s->out->register_lanes && *width & (*width - 1))
+            *width &= *width - 1;
     }
 }
 
@@ -387,6 +397,7 @@ const sm_nest_schedule *sm_schedule_terms(const sm_terms *terms, const sm_arrang
         out->width[loop] = arrangement->vectors >> loop & 1
                                ? (int)sm_min(terms->length[loop], SM_MOST_NEST_LANES)
                                : 1;
+    out->register_lanes = count_register_lanes(terms, isa);
     choose_widths(&s, body, isa, lanes);
     place_buffers(&s);
     return out;

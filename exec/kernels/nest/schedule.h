@@ -44,6 +44,9 @@ typedef struct {
     sm_arrangement arrangement;
     const sm_nest_body *body;
     int width[SM_MAX_RANK]; /* the lanes of each loop's full step: 1 unless it has vectors */
+    /* The lanes of the widest term that fit in a register. A step of more lanes has a power of two,
+     * since LLVM would carry any other vector from block to block one element at a time. */
+    int register_lanes;
     int64_t buffer_bytes;
 } sm_nest_schedule;
 
