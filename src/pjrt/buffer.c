@@ -3,10 +3,16 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "partition/prepare/quantised/packing.h"
 #include "pjrt/elements.h"
 
 /* Its holder only counts, so one lock serves all buffers. */
 static pthread_mutex_t counting = PTHREAD_MUTEX_INITIALIZER;
+
+int64_t sm_pjrt_tile_bytes(const sm_shape *shape)
+{
+    return sm_shape_bytes(shape) >> sm_can_pack(shape);
+}
 
 /* Lifetime */
 
@@ -133,7 +139,7 @@ static sm_pjrt_error *dynamic_dimensions(sm_pjrt_list_args *args)
 
 static sm_pjrt_error *size_in_bytes(sm_pjrt_size_args *args)
 {
-    args->answer = (size_t)sm_shape_bytes(&buffer_of(args->object)->shape);
+    args->answer = (size_t)sm_pjrt_tile_bytes(&buffer_of(args->object)->shape);
     return NULL;
 }
 
@@ -149,7 +155,8 @@ static sm_pjrt_error *buffer_place(sm_pjrt_pointer_args *args)
     return NULL;
 }
 
-/* A caller would take the narrow types to be packed, so it must not view their memory. */
+/* The narrow types do not all lie as a caller would take them to, so it must not view their memory.
+ */
 static sm_pjrt_error *can_be_viewed(sm_pjrt_bool_args *args)
 {
     const sm_type type = buffer_of(args->object)->shape.type;

@@ -18,6 +18,9 @@ struct sm_pjrt_buffer {
     bool is_deleted, is_destroyed;
 };
 
+/* The memory that a tile takes. One that sm_can_pack accepts has two elements in each byte. */
+int64_t sm_pjrt_tile_bytes(const sm_shape *shape);
+
 /* Makes a buffer with a reference of its own to `memory`. NULL if there is no memory for it. */
 sm_pjrt_buffer *sm_pjrt_buffer_create(const sm_shape *shape, sm_pjrt_memory *place,
                                       sm_buffer_memory *memory);

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/view.h"
+#include "partition/prepare/quantised/packing.h"
 #include "pjrt/buffer.h"
 #include "pjrt/elements.h"
 
@@ -9,6 +10,13 @@ static sm_view dense_view(const sm_shape *shape, const void *data)
 {
     const sm_box box = sm_box_whole(shape);
     return sm_view_dense(shape->type, &box, (void *)data);
+}
+
+static sm_view stored_view(const sm_shape *shape, const sm_buffer_memory *memory)
+{
+    sm_view view = dense_view(shape, memory->data);
+    view.packed = sm_can_pack(shape);
+    return view;
 }
 
 /* Gives the view the strides of a layout, which may be NULL for row-major ones. */
@@ -38,14 +46,13 @@ static sm_status apply_layout(const sm_pjrt_layout *layout, sm_view *view, sm_er
 static void copy_from_host(const sm_view *to, const sm_pjrt_from_host_args *args)
 {
     const int64_t size = sm_type_size(to->type);
-    if (!args->stride_count) {
+    if (!args->stride_count && !to->packed) {
         memcpy(to->data, args->data, (size_t)(sm_box_elements(&to->box) * size));
         return;
     }
-    sm_view from = *to;
-    from.data = (char *)args->data;
+    sm_view from = sm_view_dense(to->type, &to->box, (void *)args->data);
     bool is_aligned = (uintptr_t)from.data % (uintptr_t)size == 0;
-    for (int d = 0; d < from.box.rank; d++) {
+    for (size_t d = 0; d < args->stride_count; d++) {
         from.stride[d] = args->byte_strides[d] / size;
         is_aligned &= args->byte_strides[d] % size == 0;
     }
@@ -72,7 +79,7 @@ static sm_status allocate(const sm_shape *shape, sm_pjrt_memory *place, sm_pjrt_
         return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE,
                        "a buffer can be put only on a device of this rank");
     sm_buffer_memory *memory;
-    SM_TRY(sm_buffer_memory_create(sm_shape_bytes(shape), SM_UNINITIALIZED, &memory, err));
+    SM_TRY(sm_buffer_memory_create(sm_pjrt_tile_bytes(shape), SM_UNINITIALIZED, &memory, err));
     *out = sm_pjrt_buffer_create(shape, place, memory);
     sm_buffer_memory_release(memory);
     return *out ? SM_OK : sm_fail(err, SM_NO_MEMORY, SM_NOWHERE, "out of memory");
@@ -97,10 +104,11 @@ static sm_status import_array(sm_pjrt_from_host_args *args, sm_error *err)
                        sm_shape_text(&shape).text, args->stride_count);
     SM_TRY(allocate(&shape, args->memory ? args->memory : own_memory(args->device), &args->buffer,
                     err));
-    const sm_view to = dense_view(&shape, args->buffer->memory->data);
+    const sm_view to = stored_view(&shape, args->buffer->memory);
     if (count)
         copy_from_host(&to, args);
-    sm_pjrt_import_elements(shape.type, to.data, count);
+    if (!to.packed)
+        sm_pjrt_import_elements(shape.type, to.data, count);
     args->done_event = sm_pjrt_ready_event();
     return SM_OK;
 }
@@ -127,7 +135,7 @@ static sm_status export_array(sm_pjrt_to_host_args *args, sm_error *err)
     sm_buffer_memory *memory = sm_pjrt_buffer_retain_memory(args->buffer);
     if (!memory)
         return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE, SM_PJRT_DELETED);
-    const sm_view from = dense_view(shape, memory->data);
+    const sm_view from = stored_view(shape, memory);
     sm_view_copy(&to, &from);
     sm_buffer_memory_release(memory);
     sm_pjrt_export_elements(shape->type, to.data, sm_shape_elements(shape));
@@ -150,7 +158,7 @@ static sm_pjrt_error *copy_buffer(sm_pjrt_copy_args *args, sm_pjrt_memory *place
         return sm_pjrt_refuse(SM_BAD_INPUT, SM_PJRT_DELETED);
     const sm_status status = allocate(shape, place, &args->copy, &err);
     if (status == SM_OK)
-        memcpy(args->copy->memory->data, source->data, (size_t)sm_shape_bytes(shape));
+        memcpy(args->copy->memory->data, source->data, (size_t)sm_pjrt_tile_bytes(shape));
     sm_buffer_memory_release(source);
     return sm_pjrt_return(status, &err);
 }

@@ -76,3 +76,20 @@ def test_memory_kinds_are_kept(mesh, kind):
     assert_array_equal(y, 2 * np.arange(8))
     memory = double.lower(x).compile().memory_analysis()
     assert (memory.host_argument_size_in_bytes, memory.argument_size_in_bytes) == (16, 0)
+
+
+@pytest.mark.parametrize("columns", [2, 6, 8, 12, 7])
+@pytest.mark.parametrize("split", [None, 0, 1])
+def test_int4_takes_half_a_byte_where_its_tiles_allow(columns, split):
+    mesh = jax.make_mesh((2,), ("x",), (jax.sharding.AxisType.Auto,))
+    spec = jax.P(*("x" if d == split and columns != 7 else None for d in range(2)))
+    values = (np.arange(4 * columns).reshape(4, columns) % 16 - 8).astype(jnp.int4)
+    x = jax.device_put(values, jax.NamedSharding(mesh, spec))
+    tile = x.addressable_shards[0].data
+    turn = jax.jit(lambda x: (x[:, ::-1], x.T), donate_argnums=0).lower(x).compile()
+    held = turn.memory_analysis().argument_size_in_bytes
+    assert held == tile.size // (1 if tile.shape[1] % 2 else 2)
+    flipped, transposed = turn(x)
+    assert_array_equal(flipped, values[:, ::-1])
+    assert_array_equal(transposed, values.T)
+    assert_array_equal(jax.device_put(values.T), values.T)

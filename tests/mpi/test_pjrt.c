@@ -220,12 +220,15 @@ static void each_rank_can_address_its_own_devices(void **state)
     must_fail(call(SM_PJRT_Client_LookupDevice, &absent), SM_PJRT_INVALID_ARGUMENT, "no device");
 }
 
-static void narrow_integers_are_extended_only_inside(void **state)
+static void narrow_integers_are_packed_or_extended_only_inside(void **state)
 {
-    const char given[] = {0x0d, 0x02};
-    sm_pjrt_buffer *buffer = put(*state, rank * EACH, S4, given, 2);
-    assert_memory_equal(address_of(buffer), ((signed char[]){-3, 2}), 2);
-    assert_holds_bytes(buffer, given, 2);
+    const char given[] = {0x0d, 0x02, 0x08};
+    sm_pjrt_buffer *even = put(*state, rank * EACH, S4, given, 2);
+    assert_int_equal(*(const char *)address_of(even), 0x2d);
+    assert_holds_bytes(even, given, 2);
+    sm_pjrt_buffer *odd = put(*state, rank * EACH, S4, given, 3);
+    assert_memory_equal(address_of(odd), ((signed char[]){-3, 2, -8}), 3);
+    assert_holds_bytes(odd, given, 3);
 }
 
 static void any_ranks_can_share_a_program(void **state)
@@ -365,7 +368,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_table_is_that_of_its_version),
         cmocka_unit_test(each_rank_can_address_its_own_devices),
-        arena_test(narrow_integers_are_extended_only_inside),
+        arena_test(narrow_integers_are_packed_or_extended_only_inside),
         arena_test(any_ranks_can_share_a_program),
         arena_test(ranks_are_told_of_different_programs_and_of_failures),
         arena_test(an_uneven_result_is_replicated),

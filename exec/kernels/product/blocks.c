@@ -97,6 +97,13 @@ static int halve(int block, int unit)
     return (int)sm_min(block, sm_round_up(sm_ceil_div(block, 2), unit));
 }
 
+/* Each cut packs one matrix again, and memory delivers narrow strips of a matrix slowly. */
+static bool gains_from_cutting_matrices(const sm_gemm_plan *plan, int threads)
+{
+    return block_count(plan) % threads != 0 &&
+           (plan->method != SM_BY_ROWS || block_count(plan) < threads);
+}
+
 /* Cuts blocks until all threads have work: first the batch, which repeats no packing. */
 static void share_out(const sm_gemm_engine *engine, sm_gemm_plan *plan)
 {
@@ -112,15 +119,13 @@ static void share_out(const sm_gemm_engine *engine, sm_gemm_plan *plan)
     while (block_count(plan) < wanted) {
         int rows = halve(plan->row_block, highest_strip(plan));
         int columns = halve(plan->column_block, plan->register_columns);
+        const bool cuts = gains_from_cutting_matrices(plan, engine->threads);
         if (plan->batch_block > 1)
             plan->batch_block = halve(plan->batch_block, 1);
-        else if (plan->method == SM_BY_ROWS && block_count(plan) >= engine->threads)
-            break; /* memory delivers narrow strips of a matrix slowly */
-        else if (block_count(plan) % engine->threads == 0)
-            break; /* each further cut would pack one matrix again */
-        else if (rows < plan->row_block && (rows >= columns || columns == plan->column_block))
+        else if (cuts && rows < plan->row_block &&
+                 (rows >= columns || columns == plan->column_block))
             plan->row_block = rows;
-        else if (columns < plan->column_block)
+        else if (cuts && columns < plan->column_block)
             plan->column_block = columns;
         else
             break;

@@ -1,6 +1,7 @@
 /* Answers PJRT's questions about an executable. */
 #include "base/text/scanner.h"
 #include "partition/memory/memory.h"
+#include "pjrt/buffer.h"
 #include "pjrt/elements.h"
 #include "pjrt/executable/executable.h"
 #include "pjrt/layouts.h"
@@ -230,7 +231,7 @@ static void count_ports(const sm_pjrt_compiled *compiled, sm_port_side side,
         const sm_pjrt_port *port = &compiled->ports[side][i];
         sm_pjrt_memory_use *use =
             port->memory_kind == SM_PJRT_DEVICE_MEMORY ? &stats->device : &stats->host;
-        const int64_t bytes = sm_shape_bytes(&port->tile);
+        const int64_t bytes = sm_pjrt_tile_bytes(&port->tile);
         *(side == SM_INPUT_SIDE ? &use->arguments : &use->outputs) += bytes;
         if (side == SM_OUTPUT_SIDE && port->port >= 0 &&
             sm_output_donor(compiled->plan, port->port) >= 0)

@@ -1,4 +1,5 @@
 #include "pjrt/executable/compile.h"
+#include "partition/prepare/quantised/packing.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -138,6 +139,14 @@ static sm_status list_ports(compiler *c, sm_port_side side, sm_error *err)
     return SM_OK;
 }
 
+/* Whether the plan packs a port's 4-bit elements exactly if a buffer for its tile does. */
+static bool packs_as_buffers_do(const compiler *c, const sm_plan *plan, sm_port_side side, int port)
+{
+    const sm_shape tile = sm_pjrt_tile_shape(c->shardings[side][port],
+                                             &port_values(c->program, side)->at[port]->shape);
+    return sm_can_pack(&tile) == (graph_port(plan->graph, side, port)->unpacked != NULL);
+}
+
 /* Notes each port's sharding, and gives whether the plan has exactly those. An empty array has no
  * tiles to tell its sharding by, so it keeps its annotation. */
 static bool find_shardings(const compiler *c, const sm_plan *plan, sm_port_side side)
@@ -151,7 +160,7 @@ static bool find_shardings(const compiler *c, const sm_plan *plan, sm_port_side 
         c->shardings[side][i] = sm_pjrt_even_sharding(c->arena, value->placement, &value->shape,
                                                       c->device_count, &is_same);
         if (sm_shape_elements(&value->shape))
-            all_same &= is_same;
+            all_same &= is_same && packs_as_buffers_do(c, plan, side, i);
         else if (given && given->kind == SM_SHARDING_TILED && !given->open_dims)
             c->shardings[side][i] = given;
     }
@@ -183,8 +192,7 @@ static void describe_ports(const compiler *c, sm_port_side side)
 static sm_status try_plan(const compiler *c, sm_arena *arena, bool *can_be_held, sm_error *err)
 {
     const sm_planning planning = {.devices = c->device_count};
-    sm_plan_options options = sm_planning_options(&planning, &c->client->plugins, 1);
-    options.unpacked_ports = true; /* as the plugin's buffers are */
+    const sm_plan_options options = sm_planning_options(&planning, &c->client->plugins, 1);
     sm_plan *plan;
     SM_TRY(sm_plan_create(arena, c->program, &options, &plan, err));
     if (plan->open_outputs.count)

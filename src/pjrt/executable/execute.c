@@ -98,7 +98,7 @@ static sm_status protect_donation(const launch *l, int position, int local, sm_e
     if (atomic_load(&memory->references) <= BUFFER_AND_RUN &&
         !must_be_kept(l->args->options, position))
         return SM_OK;
-    const int64_t bytes = sm_shape_bytes(&port->tile);
+    const int64_t bytes = sm_pjrt_tile_bytes(&port->tile);
     SM_TRY(sm_buffer_memory_create(bytes, SM_UNINITIALIZED, &copy, err));
     memcpy(copy->data, memory->data, (size_t)bytes);
     hold(l->x, SM_INPUT_SIDE, index, copy);
@@ -144,8 +144,8 @@ static sm_status make_result(const launch *l, int position, int local, sm_error 
     if (donor >= 0)
         memory = sm_buffer_memory_retain(x->memories[SM_INPUT_SIDE][tile_index(x, donor, local)]);
     else
-        SM_TRY(
-            sm_buffer_memory_create(sm_shape_bytes(&port->tile), SM_UNINITIALIZED, &memory, err));
+        SM_TRY(sm_buffer_memory_create(sm_pjrt_tile_bytes(&port->tile), SM_UNINITIALIZED, &memory,
+                                       err));
     sm_pjrt_buffer *buffer = l->args->results[local][position] = sm_pjrt_buffer_create(
         &port->tile, x->local_devices[local]->memories[port->memory_kind], memory);
     if (port->port >= 0)
