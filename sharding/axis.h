@@ -23,6 +23,7 @@ typedef struct sm_devices {
     int32_t *scratch;                /* one for each device */
     struct sm_recent_answer *recent; /* NULL once frozen, and in a layer */
     const struct sm_devices *base;   /* the devices that this is a layer over, or NULL */
+    int64_t routes_counted;          /* one by one, which can be most of planning's work */
 } sm_devices;
 
 /* A coordinate for each device. A NULL axis has size 1 and puts every device at 0. */

@@ -173,6 +173,7 @@ static tally count_bytes(sm_arena *temporary, sm_devices *devices, const sm_plac
     if (has_copies && routes > MAX_ROUTES_PER_DEVICE * (int64_t)devices->count) {
         spread_evenly(devices, to, &t);
     } else if (has_copies) {
+        devices->routes_counted += routes;
         memset(t.bytes, 0, (size_t)devices->count * sizeof *t.bytes);
         sm_exchange_routes(devices, from, to, count_route, &t);
     }

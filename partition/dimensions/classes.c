@@ -143,6 +143,13 @@ bool sm_works_along_split_dimensions(const sm_node *node)
     return node->op == SM_OP_FFT || node->op == SM_OP_SORT || node->op == SM_OP_CHOLESKY;
 }
 
+/* Whether an op that works along split dimensions leaves its results split as its operands are. */
+static bool keeps_its_dimensions(const sm_node *node)
+{
+    return sm_works_along_split_dimensions(node) &&
+           (node->op != SM_OP_FFT || sm_attr_list(node, SM_ATTR_FFT_LENGTHS).count == 1);
+}
+
 static void join_node(joiner *j, const sm_node *node)
 {
     if (sm_op_is_control(node->op) || node->op == SM_OP_BARRIER || node->op == SM_OP_CONSTRAIN)
@@ -152,8 +159,38 @@ static void join_node(joiner *j, const sm_node *node)
         join_reshaped(j, node->operands[0], node->results[0]);
     else if (j->program->rules[node->id])
         join_by_rule(j, node, j->program->rules[node->id]);
-    for (int i = 0; sm_works_along_split_dimensions(node) && i < node->result_count; i++)
+    for (int i = 0; keeps_its_dimensions(node) && i < node->result_count; i++)
         join_values(j, node->results[i], node->operands[i]);
+}
+
+/* Spectra. A split FFT leaves its result transposed, so a spectrum has classes of its own. */
+
+static bool is_inverse(const sm_node *fft)
+{
+    const int64_t type = sm_attr_int(fft, SM_ATTR_FFT_TYPE);
+    return type == SM_IFFT || type == SM_IRFFT;
+}
+
+/* Joins the spectra of signals that are in one set or, with `of_spectra`, their signals. */
+static void join_transformed(joiner *j, bool of_spectra)
+{
+    sm_map counterparts = {.arena = j->arena};
+    for (int n = 0; n < j->nodes.count; n++) {
+        const sm_node *node = j->nodes.at[n];
+        if (node->op != SM_OP_FFT || keeps_its_dimensions(node))
+            continue;
+        const sm_value *ends[] = {node->operands[0], node->results[0]};
+        const bool known = is_inverse(node) != of_spectra;
+        for (int d = 0; d < ends[0]->shape.rank; d++) {
+            const int from = member_of(j, ends[known], d), to = member_of(j, ends[!known], d);
+            if (from < 0 || to < 0)
+                continue;
+            const int root = root_of(j, from);
+            void **first = sm_map_slot(&counterparts, &root, sizeof root);
+            *first = *first ? *first : SM_COPY(j->arena, &to, 1);
+            join(j, *(const int *)*first, to);
+        }
+    }
 }
 
 /* Repeated layers */
@@ -301,6 +338,8 @@ static void join_all(joiner *j)
         if (j->successor[i] >= 0 && sm_shape_equal(&body->parameters.at[i]->shape,
                                                    &body->results.at[j->successor[i]]->shape))
             join_values(j, body->parameters.at[i], body->results.at[j->successor[i]]);
+    join_transformed(j, false);
+    join_transformed(j, true);
     join_repeated(j);
 }
 

@@ -19,7 +19,7 @@ typedef struct {
 } mesh_prices;
 
 typedef struct {
-    int8_t dim[SM_MAX_STRATEGY_AXES]; /* that each axis splits, or -1 */
+    int16_t dim[SM_MAX_STRATEGY_AXES]; /* that each axis splits, or -1 */
     double bytes;
 } tile;
 
@@ -153,14 +153,14 @@ static uint64_t place_tensors(sm_estimator *e)
         memcpy(sizes, tensor->shape.dim, (size_t)rank * sizeof *sizes);
         tile *own = &e->tiles[t];
         for (int a = 0; a < e->strategy->axis_count; a++)
-            own->dim[a] = (int8_t)(tensor->annotation
-                                       ? annotated_dimension(tensor, e->mesh_axes[a], sizes)
-                                       : sm_choose_dimension(rank, tensor->classes, e->choices[a],
-                                                             e->strategy->axes[a].size, sizes));
+            own->dim[a] = (int16_t)(tensor->annotation
+                                        ? annotated_dimension(tensor, e->mesh_axes[a], sizes)
+                                        : sm_choose_dimension(rank, tensor->classes, e->choices[a],
+                                                              e->strategy->axes[a].size, sizes));
         own->bytes = sm_type_size(tensor->shape.type);
         for (int d = 0; d < rank; d++)
             own->bytes *= (double)sizes[d];
-        hash = sm_hash(hash, own->dim, (size_t)e->strategy->axis_count);
+        hash = sm_hash(hash, own->dim, (size_t)e->strategy->axis_count * sizeof *own->dim);
     }
     set_choices(e, false);
     e->work += e->sketch->tensors.count / 4 + 1;
@@ -240,6 +240,18 @@ static double routing_seconds(const sm_estimator *e, const sm_sketch_op *op,
                               op->window_bytes * work_share(e, op, loops, false));
 }
 
+static bool is_transposed(const sm_sketch_op *op, const sm_sketch_use *use, int dim)
+{
+    return dim >= 0 && use->factor[dim] >= 0 &&
+           op->loops[use->factor[dim]].kind == SM_LOOP_IS_TRANSPOSED;
+}
+
+/* Whether an op that must move an axis from dimension `from` leaves it on `to` of its result. */
+static bool is_left_transposed(const sm_sketch_op *op, const sm_sketch_use *use, int from, int to)
+{
+    return use->is_result && is_transposed(op, use, from) && is_transposed(op, use, to);
+}
+
 /* Prices the exchanges between a tensor's placement and the boxes that the op works on. */
 static use_price price_use(const sm_estimator *e, const sm_sketch_op *op, const sm_sketch_use *use,
                            const int *loops)
@@ -255,9 +267,9 @@ static use_price price_use(const sm_estimator *e, const sm_sketch_op *op, const 
         if (d < 0 && use->is_result && loops[a] != NO_LOOP &&
             op->loops[loops[a]].kind == SM_LOOP_IS_REDUCED)
             *(own->dim[a] >= 0 ? &scattered : &summed) |= bit;
-        else if (d != own->dim[a])
+        else if (d != own->dim[a] && !is_left_transposed(op, use, d, own->dim[a]))
             *(d < 0 ? &whole : own->dim[a] < 0 ? &cut : &moved) |= bit;
-        else if (d >= 0 && op->loops[loops[a]].kind == SM_LOOP_IS_TRANSPOSED)
+        else if (d == own->dim[a] && is_transposed(op, use, d))
             transposed |= bit;
     }
     const double *devices = e->mesh->devices;
@@ -333,7 +345,7 @@ sm_estimate sm_estimate_strategy(sm_estimator *e, const sm_sharding_strategy *st
     void **alike = sm_map_slot(&e->by_effect, &effect, sizeof effect);
     if (!*alike) {
         float *seconds = SM_NEW(e->arena, float, e->sketch->ops.count);
-        sm_estimate estimate = {{1e-12, held_bytes(e)}, seconds};
+        sm_estimate estimate = {{.seconds = 1e-12, .bytes = held_bytes(e)}, seconds};
         for (int i = 0; i < e->sketch->ops.count; i++)
             estimate.cost.seconds += seconds[i] = (float)price_op(e, e->sketch->ops.at[i]);
         *alike = SM_COPY(e->arena, &estimate, 1);

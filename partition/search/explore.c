@@ -12,6 +12,10 @@ enum { MOST_CLASSES = 40, MOST_TEMPLATES = 8, MOST_CLIMBS = 12 };
 /* The estimates may price this many ops, which takes about a second. */
 static const int64_t estimate_budget = 14000000;
 
+/* The plans may take this much work, which is about two seconds, or else that of so many plans, up
+ * to about five seconds. */
+static const double least_plan_budget = 2e5, plans_in_budget = 40, most_plan_budget = 5e5;
+
 /* Half the memory is worth this much time, so that nothing is replicated for a trifle. */
 static const double memory_weight = 0.01;
 
@@ -42,6 +46,8 @@ typedef struct {
     double score;
     candidates neighbours; /* each with the score that it may reach; listed when first needed */
     int tried;             /* of those; -1 until then */
+    candidates meshes;     /* all that one move of the mesh gives; listed when first needed */
+    int meshes_tried;      /* -1 until then */
 } planned;
 
 typedef struct {
@@ -50,6 +56,7 @@ typedef struct {
     sm_move_options moves;
     double max_bytes; /* for estimates, corrected by what plans have shown */
     SM_LIST(planned *) plans;
+    double work; /* of those plans */
 } explorer;
 
 static double excess_of(sm_strategy_cost cost, double max_bytes)
@@ -249,57 +256,79 @@ static candidates list_favourites(const explorer *e)
 
 /* On plans */
 
-static bool is_new(const explorer *e, sm_estimate estimate)
+/* Whether the plans so far have taken less than a share of their budget. */
+static bool may_plan(const explorer *e, double share)
+{
+    enum { FEWEST_PLANS = 4 };
+    const double wanted = plans_in_budget * e->work / fmax(e->plans.count, 1);
+    const double budget = fmin(fmax(wanted, least_plan_budget), most_plan_budget);
+    return e->plans.count < share * FEWEST_PLANS ||
+           (e->plans.count < share * e->x->most_plans && e->work < share * budget);
+}
+
+/* Whether the estimate differs from that of each planned strategy by more than `least`. */
+static bool is_new(const explorer *e, sm_estimate estimate, double least)
 {
     for (int i = 0; i < e->plans.count; i++) {
         const planned *p = e->plans.at[i];
         double memory_price = excess_of(p->cost, e->x->max_bytes) > 0 ? 1 : memory_weight;
-        if (sm_estimates_distance(e->x->estimator, estimate, p->estimate) < 2 * least_gain &&
-            memory_price * fabs(log2(estimate.cost.bytes / p->estimate.cost.bytes)) < least_gain)
+        if (sm_estimates_distance(e->x->estimator, estimate, p->estimate) <= 2 * least &&
+            memory_price * fabs(log2(estimate.cost.bytes / p->estimate.cost.bytes)) <= least)
             return false;
     }
     return true;
 }
 
-static sm_status plan_if_new(explorer *e, const sm_sharding_strategy *strategy, sm_error *err)
+static sm_status plan_if_new(explorer *e, const sm_sharding_strategy *strategy, double least,
+                             sm_error *err)
 {
     planned p = {*strategy, .estimate = sm_estimate_strategy(e->x->estimator, strategy),
-                 .tried = -1};
-    if (!is_new(e, p.estimate))
+                 .tried = -1, .meshes_tried = -1};
+    if (!is_new(e, p.estimate, least))
         return SM_OK;
     SM_TRY(e->x->plan(e->x->context, strategy, &p.cost, err));
+    e->work += p.cost.work;
     p.score = sm_strategy_score(p.cost, e->x->max_bytes) + entries_price(strategy);
     SM_PUSH(e->arena, e->plans, SM_COPY(e->arena, &p, 1));
     return SM_OK;
 }
 
-static void list_neighbours(explorer *e, planned *p)
+/* Lists the moves of the axes from -1 to `last`, if they may change the score by less than `most`.
+ */
+static candidates list_hopes(explorer *e, const planned *p, int last, double most)
 {
     sm_arena *scratch = sm_arena_child(e->arena);
     sm_strategies next = {0};
-    for (int a = -1; a < p->strategy.axis_count; a++)
+    for (int a = -1; a <= last; a++)
         add_moves(scratch, e, &p->strategy, a, &next);
     e->max_bytes = e->x->max_bytes * p->estimate.cost.bytes / fmax(p->cost.bytes, 1);
     double own = estimated_score(e, &p->strategy);
+    candidates hopes = {0};
     for (int i = 0; i < next.count; i++) {
         sm_estimate estimate = sm_estimate_strategy(e->x->estimator, &next.at[i]);
         double distance = sm_estimates_distance(e->x->estimator, estimate, p->estimate);
         double change = estimated_score(e, &next.at[i]) - own - uncertainty * distance;
-        if (change < -least_gain)
-            SM_PUSH(e->arena, p->neighbours, (candidate){next.at[i], p->score + change, i});
+        if (change < most)
+            SM_PUSH(e->arena, hopes, (candidate){next.at[i], p->score + change, i});
     }
-    sort_candidates(&p->neighbours);
-    p->tried = 0;
+    sort_candidates(&hopes);
     sm_arena_destroy(scratch);
+    return hopes;
+}
+
+static planned *best_plan(const explorer *e)
+{
+    planned *best = e->plans.at[0];
+    for (int i = 1; i < e->plans.count; i++)
+        best = e->plans.at[i]->score < best->score ? e->plans.at[i] : best;
+    return best;
 }
 
 /* The plan to go on from. The best has its neighbours listed first. After that, it is the one whose
  * next neighbour may be best, or one that is nearly as good and has no list yet. */
 static planned *most_promising(const explorer *e)
 {
-    double lowest = INFINITY;
-    for (int i = 0; i < e->plans.count; i++)
-        lowest = fmin(lowest, e->plans.at[i]->score);
+    const double lowest = best_plan(e)->score;
     planned *best = NULL;
     double best_hope = lowest - least_gain;
     for (int i = 0; i < e->plans.count; i++) {
@@ -320,9 +349,29 @@ static planned *most_promising(const explorer *e)
 static sm_status plan_favourites(explorer *e, sm_error *err)
 {
     candidates favourites = list_favourites(e);
-    for (int i = 0; i < favourites.count && 3 * e->plans.count <= e->x->most_plans; i++)
+    for (int i = 0; i < favourites.count && may_plan(e, 1.0 / 3); i++)
         if (favourites.at[i].score < favourites.at[0].score + start_margin)
-            SM_TRY(plan_if_new(e, &favourites.at[i].strategy, err));
+            SM_TRY(plan_if_new(e, &favourites.at[i].strategy, least_gain, err));
+    return SM_OK;
+}
+
+static sm_status try_neighbour(explorer *e, planned *p, sm_error *err)
+{
+    if (p->tried >= 0)
+        return plan_if_new(e, &p->neighbours.at[p->tried++].strategy, least_gain, err);
+    p->neighbours = list_hopes(e, p, p->strategy.axis_count - 1, -least_gain);
+    p->tried = 0;
+    return SM_OK;
+}
+
+/* Estimates miss some costs altogether, so plans that are left over go to meshes that they do not
+ * favour. */
+static sm_status try_mesh(explorer *e, planned *p, sm_error *err)
+{
+    if (p->meshes_tried >= 0)
+        return plan_if_new(e, &p->meshes.at[p->meshes_tried++].strategy, least_gain / 10, err);
+    p->meshes = list_hopes(e, p, -1, start_margin);
+    p->meshes_tried = 0;
     return SM_OK;
 }
 
@@ -333,17 +382,16 @@ sm_status sm_explore(sm_arena *arena, const sm_exploration *x, sm_sharding_strat
     choose_classes(&e);
     choose_templates(&e);
     SM_TRY(plan_favourites(&e, err));
-    for (planned *p; e.plans.count < x->most_plans && (p = most_promising(&e));)
-        if (p->tried < 0)
-            list_neighbours(&e, p);
+    while (may_plan(&e, 1)) {
+        planned *promising = most_promising(&e), *leader = best_plan(&e);
+        if (promising)
+            SM_TRY(try_neighbour(&e, promising, err));
+        else if (leader->meshes_tried < leader->meshes.count)
+            SM_TRY(try_mesh(&e, leader, err));
         else
-            SM_TRY(plan_if_new(&e, &p->neighbours.at[p->tried++].strategy, err));
-    double lowest = INFINITY;
-    for (int i = 0; i < e.plans.count; i++)
-        if (i == 0 || e.plans.at[i]->score < lowest) {
-            lowest = e.plans.at[i]->score;
-            *best = e.plans.at[i]->strategy;
-            *cost = e.plans.at[i]->cost;
-        }
+            break;
+    }
+    *best = best_plan(&e)->strategy;
+    *cost = best_plan(&e)->cost;
     return SM_OK;
 }

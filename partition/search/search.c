@@ -55,6 +55,15 @@ static sm_directives directives_of(const searcher *s, sm_arena *arena,
     return (sm_directives){.mesh = mesh, .dimensions = dimensions, .recompute = s->recompute};
 }
 
+/* What making the plan took, counted in nodes. The weights were fitted to the times of 22 programs.
+ */
+static double planning_work(const sm_graph *program, const sm_devices *devices)
+{
+    const double answers = (double)devices->tables[SM_ANSWER_TABLE].count;
+    return program->node_count + answers * devices->count / 550 +
+           (double)devices->routes_counted / 75;
+}
+
 /* Plans the strategy or, if that is NULL, the program as it stands. */
 static sm_status plan_strategy(void *context, const sm_sharding_strategy *strategy,
                                sm_strategy_cost *out, sm_error *err)
@@ -71,7 +80,8 @@ static sm_status plan_strategy(void *context, const sm_sharding_strategy *strate
     sm_status status = sm_plan_create(scratch, &program, &s->options, &plan, err);
     if (status == SM_OK)
         *out = (sm_strategy_cost){sm_plan_cost(scratch, plan, s->machine).step_seconds,
-                                  (double)plan->summary.peak_bytes};
+                                  (double)plan->summary.peak_bytes,
+                                  planning_work(&program, plan->devices)};
     sm_arena_destroy(scratch);
     return status;
 }
@@ -129,15 +139,6 @@ static sm_sharding_strategy start_of(searcher *s, int partitions)
     return start;
 }
 
-/* Planning takes time in proportion to the nodes, and somewhat more on many devices. The budget is
- * a few seconds. Few devices leave few choices, and there a run should start soon. */
-static int most_plans_for(const sm_graph *program, int devices)
-{
-    double size = program->node_count + 1.5 * devices;
-    double budget = size > 4000 ? 5e5 : 1.5e5;
-    return (int)sm_clamp((int64_t)(budget / (size + 200)), 4, sm_min(6 * (int64_t)devices, 150));
-}
-
 static sm_status explore(searcher *s, const sm_prepared_program *prepared,
                          sm_sharding_strategy *best, sm_strategy_cost *cost, sm_error *err)
 {
@@ -154,7 +155,8 @@ static sm_status explore(searcher *s, const sm_prepared_program *prepared,
         .start = start_of(s, prepared->partitions),
         .keeps_mesh = s->kept_mesh != NULL,
         .max_bytes = s->machine->memory_bytes,
-        .most_plans = most_plans_for(s->program, prepared->devices->count),
+        /* Few devices leave few choices, and there a run should start soon. */
+        .most_plans = (int)sm_min(6 * (int64_t)prepared->devices->count, 200),
         .plan = plan_strategy,
         .context = s};
     return sm_explore(s->arena, &exploration, best, cost, err);

@@ -28,6 +28,7 @@ typedef struct {
 /* What a strategy is worth, by the estimate or by a full plan. */
 typedef struct {
     double seconds, bytes; /* of a step, and at the peak on one device */
+    double work;           /* that making the plan took; 0 for an estimate */
 } sm_strategy_cost;
 
 #endif

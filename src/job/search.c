@@ -112,7 +112,7 @@ sm_status sm_spec_in_force(sm_arena *arena, const sm_planning *planning, const s
     const char *found_spec = program->directives ? program->directives->found_spec : NULL;
     sm_bytes given = sm_bytes_of("{}");
     json_t *spec, *found;
-    if (planning->spec)
+    if (planning->spec && program->directives)
         given = program->directives->text;
     SM_TRY(sm_json_parse(arena, planning->spec, given, &spec, err));
     SM_TRY(sm_json_parse(arena, NULL, sm_bytes_of(found_spec ? found_spec : "{}"), &found, err));

@@ -91,8 +91,8 @@ static sm_bytecode_dialect read_dialect_name(sm_bytecode_cursor *c)
 static sm_bytecode_dialect read_dialect(sm_bytecode_cursor *c, const dialect_list *dialects)
 {
     uint64_t index = sm_bytecode_unsigned(c);
-    return sm_bytecode_check_index(c, index, dialects->count) ? dialects->at[index]
-                                                              : SM_BUILTIN_DIALECT;
+    return sm_bytecode_check_index(c, index, dialects->count) && dialects->at ? dialects->at[index]
+                                                                              : SM_BUILTIN_DIALECT;
 }
 
 static void read_op_name(sm_bytecode_cursor *c, sm_bytecode_dialect dialect)

@@ -110,6 +110,32 @@ static void a_stencil_is_cut_along_both_dimensions(void **state)
     assert_true(tiles(o, 0, 0) > 1 && tiles(o, 0, 1) > 1);
 }
 
+static void a_spectrum_is_left_transposed(void **state)
+{
+    const char *text =
+        "HloModule m, input_output_alias={ {}: (0, {}, may-alias) }\n"
+        "ENTRY e { x = c64[512,512,512] parameter(0) filter = c64[512,512,512] parameter(1)\n"
+        "s = fft(x), fft_type=FFT, fft_length={512,512,512}\n t = multiply(s, filter)\n"
+        "y = fft(t), fft_type=IFFT, fft_length={512,512,512} }";
+    const outcome o = search(*state, text, 8, 1200);
+    assert_in_range(o.plan->summary.bytes_sent, 1, 2 * 7 * (16 << 20));
+    for (int d = 0; d < 3; d++)
+        assert_true(tiles(o, 0, d) == 1 || tiles(o, 1, d) == 1);
+}
+
+/* Estimates leave out the candidates that a top-k sends, so only a plan shows the gain. */
+static void a_mesh_that_estimates_do_not_favour_is_tried(void **state)
+{
+    const char *text =
+        "ENTRY e { q = bf16[1024,768] parameter(0) keys = bf16[33554432,768] parameter(1)\n"
+        "s = dot(q, keys), lhs_contracting_dims={1}, rhs_contracting_dims={1}\n"
+        "w = f32[1024,33554432] convert(s)\n"
+        "y = (f32[1024,100], s32[1024,100]) topk(w), k=100, largest=true }";
+    const char *keys_alone = "{\"mesh\": {\"x\": 64}, \"dimensions\": {\"x\": [\"1:0\"]}}";
+    assert_true(search(*state, text, 64, 0).seconds <
+                0.98 * plan_spec(*state, text, 64, keys_alone).seconds);
+}
+
 static void a_donated_input_leaves_as_it_came(void **state)
 {
     const char *text =
@@ -169,6 +195,8 @@ int main(void)
         arena_test(weights_are_split_as_well_where_memory_is_short),
         arena_test(where_nothing_fits_the_least_memory_is_taken),
         arena_test(a_stencil_is_cut_along_both_dimensions),
+        arena_test(a_spectrum_is_left_transposed),
+        arena_test(a_mesh_that_estimates_do_not_favour_is_tried),
         arena_test(a_donated_input_leaves_as_it_came),
         arena_test(annotations_are_kept_and_the_rest_is_searched),
         arena_test(an_axis_takes_the_first_of_its_dimensions_that_a_tensor_has),
