@@ -143,11 +143,10 @@ bool sm_works_along_split_dimensions(const sm_node *node)
     return node->op == SM_OP_FFT || node->op == SM_OP_SORT || node->op == SM_OP_CHOLESKY;
 }
 
-/* Whether an op that works along split dimensions leaves its results split as its operands are. */
-static bool keeps_its_dimensions(const sm_node *node)
+/* Whether the op is an FFT that moves a split from one of its dimensions to another. */
+static bool transposes(const sm_node *node)
 {
-    return sm_works_along_split_dimensions(node) &&
-           (node->op != SM_OP_FFT || sm_attr_list(node, SM_ATTR_FFT_LENGTHS).count == 1);
+    return node->op == SM_OP_FFT && sm_attr_list(node, SM_ATTR_FFT_LENGTHS).count > 1;
 }
 
 static void join_node(joiner *j, const sm_node *node)
@@ -159,7 +158,8 @@ static void join_node(joiner *j, const sm_node *node)
         join_reshaped(j, node->operands[0], node->results[0]);
     else if (j->program->rules[node->id])
         join_by_rule(j, node, j->program->rules[node->id]);
-    for (int i = 0; keeps_its_dimensions(node) && i < node->result_count; i++)
+    const bool keeps_dimensions = sm_works_along_split_dimensions(node) && !transposes(node);
+    for (int i = 0; keeps_dimensions && i < node->result_count; i++)
         join_values(j, node->results[i], node->operands[i]);
 }
 
@@ -177,7 +177,7 @@ static void join_transformed(joiner *j, bool of_spectra)
     sm_map counterparts = {.arena = j->arena};
     for (int n = 0; n < j->nodes.count; n++) {
         const sm_node *node = j->nodes.at[n];
-        if (node->op != SM_OP_FFT || keeps_its_dimensions(node))
+        if (!transposes(node))
             continue;
         const sm_value *ends[] = {node->operands[0], node->results[0]};
         const bool known = is_inverse(node) != of_spectra;
@@ -198,10 +198,11 @@ static void join_transformed(joiner *j, bool of_spectra)
 typedef SM_LIST(int) int_list;
 
 /* Sets repeat each other if they are the same dimensions of inputs of the same shapes. For sets
- * with no input, the values' shapes and ops count. */
+ * with no input, the values' shapes and ops count. A spectrum does not repeat a signal. */
 static uint64_t signature_of(const joiner *j, int root)
 {
     uint64_t of_inputs = 0, of_all = 0;
+    bool has_spectrum = false;
     int m = root;
     do {
         const sm_value *value = j->members[m].value;
@@ -210,10 +211,11 @@ static uint64_t signature_of(const joiner *j, int root)
         uint64_t hash = sm_hash(sm_hash(0, role, sizeof role), value->shape.dim,
                                 (size_t)value->shape.rank * sizeof(int64_t));
         of_all += hash;
+        has_spectrum |= value->node && transposes(value->node) && !is_inverse(value->node);
         of_inputs += !value->node && !value->region->owner ? hash : 0;
         m = j->members[m].next;
     } while (m != root);
-    return of_inputs ? of_inputs : of_all;
+    return of_inputs ? of_inputs + has_spectrum : of_all;
 }
 
 /* A set that cannot join the first of its kind starts another. So the layers of a chain of square

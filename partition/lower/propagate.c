@@ -175,7 +175,7 @@ static void step_fft(propagator *p, const sm_node *node)
     slot *ends[] = {slot_of(p, node->operands[0]), slot_of(p, node->results[0])};
     for (int from = ends[0]->adaptable; from < 2; from++) {
         const sm_fft_stages stages =
-            sm_fft_stages_of(p->devices, node, ends[from]->placement, from == 1);
+            sm_fft_stages_of(p->devices, node, ends[from]->placement, NULL, from == 1);
         offer(p, ends[from], ends[!from], stages.at[stages.count - 1].result);
     }
 }

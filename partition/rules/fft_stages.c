@@ -2,22 +2,24 @@
 #include "partition/rules/fft_stages.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 /* An axis moves only to a dimension where the largest tile grows by less than this factor. */
 static const double worst_imbalance = 2;
 
 /* What makes a dimension a worse place for an axis, in the units of imbalance. */
-static const double second_move_penalty = 0.5, distance_penalty = 1.0 / 1024;
+static const double second_move_penalty = 0.5, unwanted_penalty = 0.25,
+                    distance_penalty = 1.0 / 1024;
 
 typedef struct {
     sm_devices *devices;
     const sm_shape *result;
-    const sm_placement *start;
+    const sm_placement *start, *wanted;
     sm_placement tiles;
     uint32_t left; /* the dimensions that are still to do */
     /* Whether the last dimension must be the first to be transformed, or the last. */
     bool from_real, to_real;
+    bool inverse;
+    int count; /* of the transformed dimensions, which are the last */
 } stager;
 
 static uint32_t ready_dims(const stager *s)
@@ -29,6 +31,15 @@ static uint32_t ready_dims(const stager *s)
     if (s->from_real && (s->left & ~ready & last))
         return 0;
     return s->to_real && ready != s->left ? ready & ~last : ready;
+}
+
+/* A transform moves an axis round its dimensions in one direction and an inverse in the other, so
+ * that the axis ends where it began. Batch dimensions come last. */
+static int distance_of(const stager *s, int from, int to)
+{
+    if (to < s->tiles.rank - s->count)
+        return s->count + from - to;
+    return (s->count + (s->inverse ? from - to : to - from)) % s->count;
 }
 
 /* Moves the axis of dimension `from` to the best other dimension, and gives whether one had room.
@@ -44,8 +55,11 @@ static bool move_axis(stager *s, int from)
         const bool is_left = s->left >> d & 1;
         const double imbalance =
             (double)sm_ceil_div(split->longest, axis->size) / (double)split->longest / share;
+        const bool is_wanted =
+            s->wanted && !is_left && sm_axis_refines(s->devices, s->wanted->dim[d]->axis, axis);
         const double score = imbalance + (is_left && !split->axis ? second_move_penalty : 0) +
-                             distance_penalty * (2 * abs(d - from) + (d < from));
+                             (is_wanted ? 0 : unwanted_penalty) +
+                             distance_penalty * distance_of(s, from, d);
         if (d != from && split->longest > 1 && imbalance < worst_imbalance && score < best_score) {
             best_score = score;
             best = d;
@@ -65,7 +79,8 @@ static bool move_axis(stager *s, int from)
 }
 
 sm_fft_stages sm_fft_stages_of(sm_devices *devices, const sm_node *fft,
-                               const sm_placement *placement, bool backwards)
+                               const sm_placement *placement, const sm_placement *wanted,
+                               bool backwards)
 {
     const int64_t type = sm_attr_int(fft, SM_ATTR_FFT_TYPE);
     const int rank = placement->rank, count = sm_attr_list(fft, SM_ATTR_FFT_LENGTHS).count;
@@ -74,10 +89,13 @@ sm_fft_stages sm_fft_stages_of(sm_devices *devices, const sm_node *fft,
     stager s = {.devices = devices,
                 .result = &(backwards ? fft->operands : fft->results)[0]->shape,
                 .start = placement,
+                .wanted = wanted,
                 .tiles = *placement,
                 .left = ((1U << count) - 1) << (rank - count),
                 .from_real = real && !inverse,
-                .to_real = real && inverse};
+                .to_real = real && inverse,
+                .inverse = inverse,
+                .count = count};
     sm_fft_stages stages = {0};
     while (s.left) {
         /* An inverse undoes the moves of the transform, in the opposite order. */

@@ -35,8 +35,10 @@ typedef struct {
 } sm_fft_stages;
 
 /* The stages of an FFT whose operand has an exact placement. With `backwards`, they are those of
- * its inverse, from a placement of the result. */
+ * its inverse, from a placement of the result. They end in `wanted`, which may be NULL, if that
+ * takes no further move. */
 sm_fft_stages sm_fft_stages_of(sm_devices *devices, const sm_node *fft,
-                               const sm_placement *placement, bool backwards);
+                               const sm_placement *placement, const sm_placement *wanted,
+                               bool backwards);
 
 #endif

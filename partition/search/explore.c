@@ -2,6 +2,7 @@
  * so a difference of 0.01 is one percent. */
 #include "partition/search/explore.h"
 
+#include <assert.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -382,6 +383,7 @@ sm_status sm_explore(sm_arena *arena, const sm_exploration *x, sm_sharding_strat
     choose_classes(&e);
     choose_templates(&e);
     SM_TRY(plan_favourites(&e, err));
+    assert(e.plans.count > 0);
     while (may_plan(&e, 1)) {
         planned *promising = most_promising(&e), *leader = best_plan(&e);
         if (promising)

@@ -234,7 +234,8 @@ bool sm_fft_in_stages(sm_subplan *p, const sm_placement *tiles)
     const sm_value *result = p->node->results[0];
     const sm_fft_type type = (sm_fft_type)sm_attr_int(p->node, SM_ATTR_FFT_TYPE);
     const sm_fft_type complex_type = type == SM_FFT || type == SM_RFFT ? SM_FFT : SM_IFFT;
-    const sm_fft_stages stages = sm_fft_stages_of(p->devices, p->node, tiles, false);
+    const sm_fft_stages stages =
+        sm_fft_stages_of(p->devices, p->node, tiles, p->l->preferred->values[result->id], false);
     sm_value *x = sm_subplan_operand(p, 0);
     for (const sm_fft_stage *stage = stages.at; stage < stages.at + stages.count; stage++) {
         const bool has_last = stage->dims >> (tiles->rank - 1);

@@ -1,4 +1,6 @@
 /* Counted loops that read and write one slice of their tensors on each trip, as scans do. */
+#include <assert.h>
+
 #include "tests/support/random/regions.h"
 
 typedef struct {
@@ -56,6 +58,7 @@ static sm_value *next_stack(const scan *s, sm_value *stack, sm_value *source)
     sm_shape slice = stack->shape;
     slice.dim[0] /= s->trips;
     sm_value *start = draw_start(s, slice.dim[0]);
+    assert(source);
     sm_value *old = at_start(s, one_in(g, 3) ? stack : source, NULL,
                              one_in(g, 6) ? draw_start(s, slice.dim[0]) : start);
     offer(g, old);

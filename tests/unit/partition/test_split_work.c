@@ -47,6 +47,22 @@ static void a_real_fft_and_its_inverse_take_one_transpose_each(void **state)
     assert_in_range(within_share(*state, THERE_AND_BACK(PENCILS))->bytes_sent, 0, 4 * 64 * MIB);
 }
 
+static void a_complex_fft_and_its_inverse_take_one_transpose_each(void **state)
+{
+    static const char *const slabs[] = {"[64,1,1]", "[1,64,1]", "[1,1,64]"};
+    for (int i = 0; i < SM_COUNT(slabs); i++) {
+        const char *entry =
+            sm_format(*state,
+                      "x = c64[512,512,512] parameter(0), sharding={devices=%s<=[64]}\n"
+                      "s = c64[512,512,512] fft(x), fft_type=FFT, fft_length={512,512,512}\n"
+                      "t = c64[512,512,512] multiply(s, s)\n"
+                      "ROOT y = c64[512,512,512] fft(t), fft_type=IFFT, fft_length={512,512,512}, "
+                      "sharding={devices=%s<=[64]}\n",
+                      slabs[i], slabs[i]);
+        assert_in_range(within_share(*state, entry)->bytes_sent, 1, 2 * 16 * MIB);
+    }
+}
+
 static void a_long_line_stays_split(void **state)
 {
     const sm_plan_summary *composite = within_share(
@@ -236,6 +252,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         arena_test(a_real_fft_and_its_inverse_take_one_transpose_each),
+        arena_test(a_complex_fft_and_its_inverse_take_one_transpose_each),
         arena_test(a_long_line_stays_split),
         arena_test(an_argsort_sends_two_tiles),
         arena_test(an_argsort_with_narrow_indices_stays_within_its_share),
