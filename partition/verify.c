@@ -365,6 +365,19 @@ static sm_status check_allocations(const sm_plan *plan, sm_error *err)
     return SM_OK;
 }
 
+/* A run gives an output the memory of its tile, and no more. */
+static sm_status check_output_sizes(const sm_plan *plan, sm_error *err)
+{
+    for (int i = 0; i < plan->memory->allocations.count; i++) {
+        const sm_allocation *a = &plan->memory->allocations.at[i];
+        const sm_value *output = a->output < 0 ? NULL : plan->graph->body->results.at[a->output];
+        if (output && a->bytes != sm_placement_bytes(output->placement, output->shape.type))
+            return sm_fail(err, SM_FAILED, (sm_loc){.file = plan->graph->file},
+                           "the allocation of output %d is not the size of its tile", a->output);
+    }
+    return SM_OK;
+}
+
 sm_status sm_verify_offsets(sm_arena *arena, const sm_plan *plan, sm_error *err)
 {
     sm_arena *temporary = sm_arena_child(arena);
@@ -374,5 +387,7 @@ sm_status sm_verify_offsets(sm_arena *arena, const sm_plan *plan, sm_error *err)
     qsort(sorted, count, sizeof(sm_planned_buffer *), by_offset);
     sm_status status = check_offsets(plan, sorted, err);
     sm_arena_destroy(temporary);
-    return status == SM_OK ? check_allocations(plan, err) : status;
+    SM_TRY(status);
+    SM_TRY(check_output_sizes(plan, err));
+    return check_allocations(plan, err);
 }

@@ -18,7 +18,7 @@ typedef struct sm_placement {
      * them. What an op needs may instead have halos or gaps. */
     bool exact;
     const sm_axis *tiles; /* if exact: the product of all the axes above, in their order */
-    int64_t largest;      /* elements in the largest box */
+    int64_t largest;      /* the product of the longest spans, which no box exceeds */
 } sm_placement;
 
 const sm_placement *sm_placement_intern(sm_devices *devices, const sm_placement *model);

@@ -4,9 +4,8 @@
 
 #include <limits.h>
 
-#include "partition/nests/node.h"
-
 #include "partition/memory/stacks.h"
+#include "partition/nests/node.h"
 #include "partition/scans/scans.h"
 
 typedef struct {
@@ -109,6 +108,10 @@ static const sm_value *overwritable(const planner *p, const sm_node *node, int r
     const sm_value *root = storage->roots.at[0];
     if (root->region != node->parent || p->last_read[root->id] != p->starts[node->id] ||
         !is_writable(p, root))
+        return NULL;
+    /* The room for a value in windows may exceed every tile, and an output gets only its own. */
+    if (!storage->frame && !p->memory->storage[root->id].is_cursor &&
+        p->memory->storage[root->id].bytes != p->memory->storage[node->results[result]->id].bytes)
         return NULL;
     for (int i = 0; i < node->operand_count; i++)
         if (i != operand && reads_root(p, node->operands[i], root))

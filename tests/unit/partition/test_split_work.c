@@ -2,6 +2,7 @@
  * tensors are large, but are never allocated. test_random_programs checks the results. */
 #include <string.h>
 
+#include "partition/memory/memory.h"
 #include "tests/support/fixture.h"
 #include "tests/support/plans.h"
 
@@ -126,6 +127,18 @@ static void a_cholesky_solve_goes_by_panels(void **state)
     const double flops = 131072.0 * 131072 * 131072 / 3;
     assert_true(within_share(*state, SOLVE(STRIPS))->flops < 1.1 * flops / 64);
     assert_true(within_share(*state, SOLVE(BLOCKS))->flops < 1.1 * flops / 64);
+}
+
+/* The factor reaches its rows through windows of panels, which have more room than a row. */
+static void a_factor_is_not_left_in_memory_larger_than_its_output(void **state)
+{
+    const sm_plan *plan =
+        plan_with(*state, FUNCTIONS,
+                  "x = f32[10,10] parameter(0), sharding={devices=[12,1]<=[12]}\n"
+                  "y = f32[10,10] custom-call(x), custom_call_target=\"Sharding\", "
+                  "sharding={devices=[4,1,3]<=[2,3,2]T(0,2,1) last_tile_dim_replicate}\n"
+                  "ROOT z = f32[10,10] cholesky(y), lower=true, sharding={devices=[12,1]<=[12]}\n");
+    assert_int_equal(plan->memory->buffer_of[plan->graph->body->results.at[0]->id]->bytes, 40);
 }
 
 static void an_lu_factorisation_goes_by_panels(void **state)
@@ -258,6 +271,7 @@ int main(void)
         arena_test(an_argsort_with_narrow_indices_stays_within_its_share),
         arena_test(a_sliced_sort_sends_only_candidates),
         arena_test(a_cholesky_solve_goes_by_panels),
+        arena_test(a_factor_is_not_left_in_memory_larger_than_its_output),
         arena_test(an_lu_factorisation_goes_by_panels),
         arena_test(right_hand_sides_stay_where_they_are),
         arena_test(singular_values_of_a_tall_matrix_need_no_vectors),
