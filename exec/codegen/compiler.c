@@ -56,7 +56,8 @@ double sm_expected_trips(const sm_node *loop)
     return GUESSED_TRIPS;
 }
 
-/* About 40 ns for each kernel, and a quarter of one for each element that an op reads or writes. */
+/* About 40 ns for each kernel, and a quarter of one for each element that an op reads or writes.
+ * The interpreter of nests is far slower. */
 static double interpreted_ns(const sm_region *region)
 {
     double total = 0;
@@ -70,9 +71,10 @@ static double interpreted_ns(const sm_region *region)
             if (sm_shape_is_static(shape) && (double)sm_shape_elements(shape) > elements)
                 elements = (double)sm_shape_elements(shape);
         }
+        const double each = node->op == SM_OP_NEST ? 5 : 0.25;
         for (int j = 0; j < node->region_count; j++)
             inside += sm_op_is_control(node->op) ? interpreted_ns(node->regions[j])
-                                                 : 0.25 * elements * node->regions[j]->nodes.count;
+                                                 : each * elements * node->regions[j]->nodes.count;
         if (node->op == SM_OP_WHILE)
             inside *= sm_expected_trips(node);
         total += 40 + 0.25 * elements + inside;

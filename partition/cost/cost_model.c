@@ -38,16 +38,6 @@ typedef struct {
     sm_cost cost;
 } pricer;
 
-/* The factor by which the node's type slows it, since rates are for f32. A vector holds half as
- * many f64. A complex flop is four real ones, except in an FFT, whose flops are counted as real
- * ones. */
-static double type_cost(const sm_node *node)
-{
-    sm_type type = node->operand_count ? node->operands[0]->shape.type : SM_F32;
-    return (sm_type_size(sm_type_component(type)) == 8 ? 2 : 1) *
-           (sm_type_kind(type) == SM_KIND_COMPLEX && node->op != SM_OP_FFT ? 4 : 1);
-}
-
 /* The time of a node's arithmetic, packing and storing, if all its data is in the near cache. */
 static double arithmetic_seconds(const sm_machine *machine, const sm_node *node,
                                  const sm_load *load)
@@ -56,18 +46,21 @@ static double arithmetic_seconds(const sm_machine *machine, const sm_node *node,
                                         : node->op == SM_OP_MERGE     ? SM_OP_SORT
                                                                       : node->op];
     if (own_rate > 0)
-        return (load->look_ups ? load->look_ups : load->flops * type_cost(node)) / own_rate;
+        return (load->look_ups ? load->look_ups : load->flops * sm_type_cost(node)) / own_rate;
     bool narrow = node->operand_count && sm_type_size(node->operands[0]->shape.type) <= 2;
     const sm_handling *handling = narrow ? &machine->narrow_handling : &machine->handling;
     double seconds = load->packed_elements * handling->packing_seconds +
                      load->stored_elements * handling->storing_seconds;
     for (int kind = 0; kind < SM_ARITHMETIC_KINDS; kind++)
-        seconds += load->flops_in[kind] / machine->flops_per_second[kind];
+        seconds +=
+            (load->flops_in[kind] + load->surcharge_in[kind]) / machine->flops_per_second[kind];
     if (load->method == SM_THIN_PRODUCT)
         seconds = fmax(seconds, load->flops / machine->thin_flops_per_second);
     const double gathers = machine->op_rates[SM_OP_GATHER],
                  scatters = machine->op_rates[SM_OP_SCATTER];
-    return seconds * type_cost(node) + (gathers > 0 ? load->look_ups / gathers : 0) +
+    const bool has_many_types = node->op == SM_OP_FUSION || node->op == SM_OP_NEST;
+    return seconds * (has_many_types ? 1 : sm_type_cost(node)) +
+           (gathers > 0 ? load->look_ups / gathers : 0) +
            (scatters > 0 ? load->updates / scatters : 0) +
            load->reread_bytes / machine->reread_bytes_per_second +
            load->rows * machine->row_seconds + load->edges * machine->edge_seconds;
@@ -149,7 +142,8 @@ static void price_exchange(pricer *p, sm_op_cost *op)
                 (pending_exchange){p->cost.ops.count,
                                    op->count * overlap * (latency + links->transfer_seconds)});
     p->cost.crosses_network[op->node->id] = links->network_share > 0;
-    op->seconds = latency + links->transfer_seconds + copying;
+    op->seconds =
+        latency + links->transfer_seconds + copying + op->load.edges * machine->edge_seconds;
     op->bound = !op->load.bytes_sent                ? SM_ON_MEMORY
                 : latency > links->transfer_seconds ? SM_ON_LATENCY
                 : links->network_share > 0          ? SM_ON_NETWORK

@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "ir/matrix_op.h"
 #include "partition/blockwise/blockwise.h"
 #include "partition/memory/memory.h"
 #include "partition/nests/factors.h"
@@ -79,6 +80,20 @@ static sm_arithmetic arithmetic_of(sm_op op)
     return sm_op_describe(op)->costly ? SM_IN_FUNCTIONS : SM_IN_VECTORS;
 }
 
+double sm_type_cost(const sm_node *node)
+{
+    sm_type type = node->operand_count ? node->operands[0]->shape.type : SM_F32;
+    return (sm_type_size(sm_type_component(type)) == 8 ? 2 : 1) *
+           (sm_type_kind(type) == SM_KIND_COMPLEX && node->op != SM_OP_FFT ? 4 : 1);
+}
+
+/* Counts an op within a fusion or a nest. */
+static void count_member(const sm_node *op, sm_arithmetic kind, double elements, sm_load *load)
+{
+    load->flops_in[kind] += elements;
+    load->surcharge_in[kind] += elements * (sm_type_cost(op) - 1);
+}
+
 /* A multiplication by a constant, which is done within the op that uses it. */
 static bool only_scales(const sm_node *op)
 {
@@ -96,7 +111,7 @@ static void count_fusion(const sm_node *node, double elements, sm_load *load)
         if (only_scales(op))
             load->flops += elements;
         else if (op->op != SM_OP_CONSTANT)
-            load->flops_in[arithmetic_of(op->op)] += elements;
+            count_member(op, arithmetic_of(op->op), elements, load);
     }
     for (int i = 0; i < node->result_count; i++)
         load->flops_in[SM_IN_REDUCTIONS] += sm_fusion_reduces(node, i) ? elements : 0;
@@ -136,6 +151,23 @@ static void count_product(sm_arena *arena, const sm_plan *plan, const sm_node *n
     load->stored_elements = (double)node->results[0]->placement->largest;
 }
 
+/* A factorisation or a solve is mostly products of panels, at about a third of the peak, with some
+ * scalar work for each element. The iterations that find singular values and eigenvalues are
+ * scalar. */
+static void count_matrix_op(sm_arena *arena, const sm_node *node, double elements, sm_load *load)
+{
+    const sm_matrix_kind kind = sm_matrix_op_of(node).kind;
+    const double flops = flops_by_rule(arena, node);
+    if (kind != SM_MATRIX_CHOLESKY && kind != SM_MATRIX_LU && kind != SM_MATRIX_SOLVE &&
+        kind != SM_MATRIX_QR) {
+        load->flops_in[SM_IN_SCALARS] = flops;
+        return;
+    }
+    load->flops_in[SM_IN_PRODUCTS] = flops;
+    load->surcharge_in[SM_IN_PRODUCTS] = 2 * flops;
+    load->surcharge_in[SM_IN_SCALARS] = 2 * elements;
+}
+
 static void count_blockwise(const sm_node *node, sm_load *load)
 {
     const sm_blockwise *op = node->blockwise;
@@ -164,11 +196,11 @@ static void count_nest(const sm_node *nest, sm_load *load)
         const sm_nest_factors factors = sm_nest_factors_of(node);
         const double elements = sm_factor_elements(&factors, 0, factors.count);
         if (sm_op_describe(node->op)->elementwise)
-            load->flops_in[arithmetic_of(node->op)] += elements;
+            count_member(node, arithmetic_of(node->op), elements, load);
         else if (sm_is_table(node, 0))
             *(node->op == SM_OP_GATHER ? &load->look_ups : &load->updates) += count_look_ups(node);
         else if (node->op == SM_OP_REDUCE || sm_node_is_product(node))
-            load->flops_in[SM_IN_REDUCTIONS] += elements;
+            count_member(node, SM_IN_REDUCTIONS, elements, load);
         load->flops += sm_node_is_product(node) ? elements : 0;
         if (factors.count > factors.kept &&
             sm_attr_list(node, SM_ATTR_LOOPS).at[factors.count - 1] >= 0)
@@ -202,10 +234,12 @@ static void count_arithmetic(sm_arena *arena, const sm_plan *plan, const sm_node
         break;
     case SM_OP_SORT:
     case SM_OP_FFT:
+        load->flops_in[SM_IN_SCALARS] = flops_by_rule(arena, node);
+        break;
     case SM_OP_CHOLESKY:
     case SM_OP_CUSTOM_CALL:
     case SM_OP_TRIANGULAR_SOLVE:
-        load->flops_in[SM_IN_SCALARS] = flops_by_rule(arena, node);
+        count_matrix_op(arena, node, elements, load);
         break;
     case SM_OP_MERGE:
         load->flops_in[SM_IN_SCALARS] =
@@ -414,6 +448,9 @@ static void count_exchange(sm_arena *arena, const sm_plan *plan, const sm_node *
     load->bytes_sent = traffic->most_bytes;
     load->crossing_bytes = load->bytes_sent ? fmax(load->bytes - 2 * kept, 0) : 0;
     load->transposed_bytes = is_transposed(storage, operand) ? read : 0;
+    const sm_placement *tile = operand->placement;
+    if (tile->rank && tile->largest && cuts_rows(node))
+        load->edges = (double)tile->largest / (double)tile->dim[tile->rank - 1]->longest;
 }
 
 /* A routed op is taken to have evenly spread routes. It packs and unpacks what it moves. */

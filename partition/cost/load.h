@@ -32,8 +32,11 @@ typedef struct {
 typedef struct {
     double flops;
     double flops_in[SM_ARITHMETIC_KINDS]; /* the flops that take time of their own, by kind */
-    double look_ups;                      /* of a gather or scatter, or of a nest's gathers */
-    double updates;                       /* of a nest's scatter */
+    /* The further flops that slower work is worth: a factorisation, or the wide and complex ops of
+     * a fusion or a nest. */
+    double surcharge_in[SM_ARITHMETIC_KINDS];
+    double look_ups; /* of a gather or scatter, or of a nest's gathers */
+    double updates;  /* of a nest's scatter */
     sm_product_method method;
     double packed_elements, stored_elements; /* of a product that is not thin */
     double rows;  /* that a fusion must take one by one, to reduce or to follow a view */
@@ -73,5 +76,9 @@ static inline double sm_tile_bytes(const sm_value *value)
 {
     return (double)sm_placement_bytes(value->placement, value->shape.type);
 }
+
+/* The factor by which an op's type slows it, since rates are for f32. A vector holds half as many
+ * f64. A complex flop is four real ones, except in an FFT, whose flops are counted as real ones. */
+double sm_type_cost(const sm_node *node);
 
 #endif

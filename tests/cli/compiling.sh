@@ -38,3 +38,12 @@ test_ranks_compile_alike_whatever_their_own_settings() {
         launch 1 "${endless[@]}" --timeout 1 : -n 1 env SHARDMILL_COMPILE=never \
         "${shardmill[@]}" "${endless[@]}" --timeout 1
 }
+
+# One pass over these elements would be too short to load LLVM for, but nests interpret slowly.
+test_a_short_program_is_compiled_for_its_nest() {
+    echo 'ENTRY e { x = f32[65536] parameter(0) i = s32[65536,1] parameter(1) j = add(i, i)
+        ROOT y = f32[65536] gather(x, j), offset_dims={}, collapsed_slice_dims={0},
+            start_index_map={0}, index_vector_dim=1, slice_sizes={1} }' >"$work/short.hlo"
+    launch 0 plan "$work/short.hlo" --dump "$work/passes"
+    grep -q '^; nest y' "$work"/passes/*-code.txt
+}

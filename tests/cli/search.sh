@@ -117,3 +117,22 @@ test_a_look_up_is_priced_by_the_rows_that_it_reads() {
         ROOT bags = f32[32768,4] reduce(rows, zero), dimensions={1}, to_apply=add }' >"$work/program.hlo"
     plan_has '[.ops[] | [.kind, .bytes]] == [["nest", 3 * 1048576]]' "$work/program.hlo"
 }
+
+test_a_factorisation_is_priced_near_the_rate_of_products() {
+    echo 'ENTRY e { x = f32[8192,8192] parameter(0) ROOT y = cholesky(x), lower=true }' >"$work/program.hlo"
+    plan_has '.modelled.utilization | . > 0.2 and . < 0.4' "$work/program.hlo" --machine cpu-cluster
+}
+
+# A halo of columns takes a few elements from every row, where a halo of rows is one run of memory.
+test_a_stencil_on_cpus_is_cut_between_rows() {
+    echo 'add { a = f32[] parameter(0) b = f32[] parameter(1) ROOT c = add(a, b) }
+        ENTRY e { x = f32[2048,2048] parameter(0) zero = f32[] constant(0)
+        ROOT y = reduce-window(x, zero), window={size=3x3 pad=1_1x1_1}, to_apply=add }' >"$work/program.hlo"
+    local dimension seconds=()
+    for dimension in 0 1; do
+        echo '{"mesh": {"x": 2}, "dimensions": {"x": ["x:'$dimension'"]}}' >"$work/spec.json"
+        seconds+=("$(launch 0 plan "$work/program.hlo" --spec "$work/spec.json" --machine cpu-cluster --json - |
+            jq .summary.step_seconds)")
+    done
+    jq -en "${seconds[0]} * 1.002 < ${seconds[1]}"
+}
