@@ -5,11 +5,13 @@
 
 #include "base/limits.h"
 #include "ir/builder.h"
+#include "ir/clone.h"
 #include "partition/blockwise/blockwise.h"
 #include "partition/blockwise/residuals.h"
 #include "partition/blockwise/sinks.h"
 #include "partition/cost/load.h"
 #include "partition/dimensions/assign.h"
+#include "partition/handover/ports.h"
 #include "partition/lower/lower.h"
 #include "partition/lower/policies.h"
 #include "partition/lower/update_tiles.h"
@@ -80,22 +82,29 @@ static sm_status analyse_again(sm_prepared_program *program, sm_error *err)
     return find_uses_and_rules(program, err);
 }
 
+/* Whether the plan may have ops that only shardmill's own kernels run. */
+static bool uses_own_ops(const sm_plan_options *options)
+{
+    return !options->unsharded && !options->for_handover;
+}
+
 static sm_status prepare(const sm_plan *plan, sm_prepared_program *program,
                          const sm_plan_options *options, sm_error *err)
 {
     sm_fold_dot_transposes(program);
-    sm_pack_narrow_tensors(program->graph, !options->unpacked_ports);
+    if (!options->for_handover)
+        sm_pack_narrow_tensors(program->graph, !options->unpacked_ports);
     SM_TRY(sm_resolve_boundaries(program, err));
     SM_TRY(find_instances(plan, program, err));
     SM_TRY(sm_expand(program, err));
     SM_TRY(find_instances(plan, program, err));
     SM_TRY(end_pass(options, "expand", program->graph, err));
     SM_TRY(sm_extract_host_clusters(program, options, err));
-    if (!options->unsharded)
+    if (uses_own_ops(options))
         sm_absorb_dequantisation(program->graph, options->evaluate);
     SM_TRY(find_instances(plan, program, err));
     SM_TRY(find_uses_and_rules(program, err));
-    if (!options->unsharded && sm_split_large_tables(program))
+    if (uses_own_ops(options) && sm_split_large_tables(program))
         SM_TRY(analyse_again(program, err));
     return end_pass(options, "outside", program->graph, err);
 }
@@ -140,6 +149,8 @@ static void try_placements(sm_arena *arena, const sm_prepared_program *program,
                            sm_preferred_placements *chosen)
 {
     sm_prefer_update_tiles(program, &preferred);
+    if (program->for_handover)
+        sm_place_ports_on_mesh(program, &preferred);
     place_carries(program, &preferred);
     if (best->graph && same_placements(program->graph, &preferred, chosen))
         return;
@@ -272,7 +283,7 @@ const sm_plan *sm_plan_view(sm_arena *arena, const sm_plan *plan)
 static sm_status finish(sm_arena *arena, sm_plan *plan, const sm_plan_options *options,
                         sm_error *err)
 {
-    if (!options->unsharded) {
+    if (uses_own_ops(options)) {
         sm_form_blockwise(plan->devices, plan->graph, options->block_side);
         sm_form_nests(plan->devices, plan->graph, options->small_nests);
         sm_assemble_patches(plan->devices, plan->graph, options->small_nests);
@@ -307,6 +318,15 @@ static sm_status finish(sm_arena *arena, sm_plan *plan, const sm_plan_options *o
     return SM_OK;
 }
 
+static sm_status rewrite_for_kernels(sm_arena *arena, const sm_plan_options *options,
+                                     sm_graph **graph, sm_error *err)
+{
+    SM_TRY(sm_rewrite_masked_products(arena, options->evaluate, graph, err));
+    SM_TRY(sm_separate_sinks(arena, options, graph, err));
+    SM_TRY(sm_recompute_stacked_scores(arena, options, graph, err));
+    return SM_OK;
+}
+
 static sm_status start(sm_arena *arena, const sm_graph *program, const sm_plan_options *options,
                        sm_plan *plan, sm_prepared_program *out, sm_error *err)
 {
@@ -320,15 +340,16 @@ static sm_status start(sm_arena *arena, const sm_graph *program, const sm_plan_o
     plan->device_count = count.devices;
     plan->replica_count = count.replicas;
     plan->devices = sm_devices_create(arena, plan->device_count);
+    plan->devices->pads_tiles = options->for_handover;
     sm_prepared_program ready = {.arena = sm_arena_child(arena),
                                  .devices = plan->devices,
                                  .evaluate = options->evaluate,
                                  .always_routes = options->always_routes,
+                                 .for_handover = options->for_handover,
                                  .partitions = count.devices / count.replicas};
     SM_TRY(sm_simplify(arena, program, options->evaluate, &ready.graph, err));
-    SM_TRY(sm_rewrite_masked_products(arena, options->evaluate, &ready.graph, err));
-    SM_TRY(sm_separate_sinks(arena, options, &ready.graph, err));
-    SM_TRY(sm_recompute_stacked_scores(arena, options, &ready.graph, err));
+    if (!options->for_handover)
+        SM_TRY(rewrite_for_kernels(arena, options, &ready.graph, err));
     SM_TRY(sm_recompute(arena, options->evaluate, &ready.graph, err));
     SM_TRY(end_pass(options, "simplify", ready.graph, err));
     plan->has_instances = count.replicas > 1;
@@ -364,6 +385,11 @@ sm_status sm_plan_create(sm_arena *arena, const sm_graph *program, const sm_plan
     plan->summary.flops = lowered.flops;
     plan->summary.flops_known = lowered.flops_known;
     SM_TRY(end_placed_pass(arena, options, "partition", plan, err));
+    if (options->for_handover) {
+        plan->mesh = preferred.mesh;
+        plan->partitioned = sm_graph_clone(arena, plan->graph);
+        sm_warn_of_moved_ports(plan->devices, plan->mesh, plan->graph);
+    }
     SM_TRY(finish(arena, plan, options, err));
     *out = plan;
     return SM_OK;

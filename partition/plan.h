@@ -20,6 +20,7 @@ typedef struct {
     bool unsharded;
     int replica_count;     /* of an unsharded plan; 0 for the program's own */
     bool unpacked_ports;   /* inputs and outputs take a whole byte for each 4-bit element */
+    bool for_handover;     /* makes a plan that partition/handover/handover.h can write */
     bool no_overlap;       /* every exchange ends before the next node, which can save memory */
     int64_t small_bytes;   /* exchanges that send no more are joined; 0 for the usual limit */
     bool small_nests;      /* for tests: makes loop nests however little work they have */
@@ -122,6 +123,9 @@ typedef struct sm_plan {
     /* By the id of a value of the simplified program, which sm_value.stands_for gives. */
     const struct sm_provenance *provenance;
     int provenance_count;
+    /* For a hand-over: the graph before any op is fused, and the mesh of its ports. Else NULL. */
+    const sm_graph *partitioned;
+    const sm_mesh *mesh;
     sm_plan_summary summary;
     uint64_t hash; /* equal on ranks that derived the same plan */
 } sm_plan;

@@ -46,6 +46,7 @@ sm_devices *sm_devices_layer(sm_arena *arena, const sm_devices *base)
 {
     sm_devices *layer = empty_devices(arena, base->count);
     layer->base = base;
+    layer->pads_tiles = base->pads_tiles;
     return layer;
 }
 
@@ -228,4 +229,42 @@ static fact find_free_part(sm_devices *devices, const sm_axis *axis, const sm_ax
 const sm_axis *sm_axis_free_part(sm_devices *devices, const sm_axis *axis, const sm_axis *used)
 {
     return axis && used ? recall(devices, "free part", find_free_part, axis, used, 0).axis : axis;
+}
+
+/* Devices with the same coordinates hold copies, and the k-th of each go into one group. */
+static sm_ints find_groups(sm_devices *devices, const sm_axis *within, const sm_axis *fixed)
+{
+    const sm_axis *both = sm_axis_product(devices, fixed, within);
+    if (!sm_axes_independent(devices, fixed, within))
+        return (sm_ints){0};
+    int copies = devices->count / both->size, size = within->size;
+    for (int c = 0; c <= both->size; c++)
+        if (both->first[c] != c * copies || copies * both->size != devices->count)
+            return (sm_ints){0};
+    int64_t *members = SM_NEW(devices->arena, int64_t, devices->count);
+    for (int c = 0; c < both->size; c++)
+        for (int copy = 0; copy < copies; copy++)
+            members[(c / size * copies + copy) * size + c % size] =
+                both->members[both->first[c] + copy];
+    return (sm_ints){members, devices->count};
+}
+
+sm_ints sm_axis_groups(sm_devices *devices, const sm_axis *within, const sm_axis *fixed)
+{
+    void **slot = sm_devices_memo(devices, "groups", within, fixed, 0);
+    if (!*slot) {
+        sm_ints groups = find_groups(devices, within, fixed);
+        *slot = SM_COPY(devices->arena, &groups, 1);
+    }
+    return *(const sm_ints *)*slot;
+}
+
+const sm_axis *sm_axis_copies(sm_devices *devices, const sm_axis *axis)
+{
+    for (int d = 0; !axis && d < devices->count; d++)
+        devices->scratch[d] = d;
+    for (int c = 0; axis && c < axis->size; c++)
+        for (int i = axis->first[c]; i < axis->first[c + 1]; i++)
+            devices->scratch[axis->members[i]] = i - axis->first[c];
+    return sm_axis_from(devices, devices->scratch);
 }

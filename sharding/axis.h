@@ -19,6 +19,7 @@ typedef enum {
 typedef struct sm_devices {
     sm_arena *arena;
     int count;
+    bool pads_tiles; /* traffic is that of sharding/padded.h */
     sm_map tables[SM_DEVICES_TABLE_COUNT];
     int32_t *scratch;                /* one for each device */
     struct sm_recent_answer *recent; /* NULL once frozen, and in a layer */
@@ -92,5 +93,12 @@ const sm_axis *sm_axis_minor(sm_devices *devices, const sm_axis *axis, int parts
 /* The largest major factor of `axis` that is independent of `used`, or failing that the largest
  * minor one. NULL if there is neither. */
 const sm_axis *sm_axis_free_part(sm_devices *devices, const sm_axis *axis, const sm_axis *used);
+
+/* Gives the devices in groups that have one member at each coordinate of `within`, in order, and
+ * agree on `fixed`. The list is empty if the axes do not allow that. */
+sm_ints sm_axis_groups(sm_devices *devices, const sm_axis *within, const sm_axis *fixed);
+
+/* The axis that numbers the devices at each coordinate of `axis`, which must leave none out. */
+const sm_axis *sm_axis_copies(sm_devices *devices, const sm_axis *axis);
 
 #endif

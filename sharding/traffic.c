@@ -5,6 +5,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "sharding/padded.h"
+
 /* Up to this many devices, listing an exchange's routes costs less than a wrong choice would. */
 enum { FEW_DEVICES = 32 };
 
@@ -213,6 +215,14 @@ static void count_routes(sm_devices *devices, const sm_placement *from, const sm
     sm_arena_destroy(temporary);
 }
 
+static void count_padded(sm_devices *devices, const sm_placement *from, const sm_placement *to,
+                         int element_size, int64_t *bytes)
+{
+    const double elements = sm_padded_exchange_of(devices, from, to)->elements;
+    for (int d = 0; d < devices->count; d++)
+        bytes[d] = (int64_t)fmin(round(elements * element_size), 0x1p62);
+}
+
 const sm_traffic *sm_exchange_traffic(sm_devices *devices, const sm_placement *from,
                                       const sm_placement *to, sm_type type)
 {
@@ -227,6 +237,8 @@ const sm_traffic *sm_exchange_traffic(sm_devices *devices, const sm_placement *f
         count_routes(devices, from, to, element_size, traffic, bytes);
     else
         count_ring(devices, settles(from, to) ? from : to, element_size, traffic, bytes);
+    if (devices->pads_tiles)
+        count_padded(devices, from, to, element_size, bytes);
     traffic->bytes = bytes;
     for (int d = 0; d < devices->count; d++)
         traffic->most_bytes = sm_max(traffic->most_bytes, bytes[d]);

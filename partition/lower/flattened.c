@@ -208,6 +208,9 @@ static void search(tracer *t, const sm_value *blocked, const sm_value *flat, sm_
         is_cut_within |= blocks[k]->axis && blocks[k - 1]->longest > 1;
     if (!is_cut_within || sm_span_length(group.to) != 1)
         return;
+    for (int k = 0; t->program->for_handover && k < count; k++)
+        if (blocks[k]->longest * sm_axis_size(blocks[k]->axis) != blocks[k]->extent)
+            return; /* a padded block is no run of the flat dimension */
     t->sizes = (sm_ints){blocked->shape.dim + group.from.start, count};
     t->members.count = t->borders.count = 0;
     reach(t, flat, (int)group.to.start);

@@ -1,5 +1,6 @@
 /* The partitioner's walk over the program. */
 #include "ir/matrix_op.h"
+#include "partition/handover/ports.h"
 #include "partition/lower/flattened.h"
 #include "partition/lower/lowering.h"
 #include "partition/lower/routed/routed.h"
@@ -100,7 +101,8 @@ static void lower_by_rule(sm_lowering *l, const sm_node *node)
         lowered->results[i]->placement = sm_result_placement(l, node, &work, i);
         sm_define(l, node->results[i], lowered->results[i]);
     }
-    spare_results(l, node, lowered);
+    if (!l->program->for_handover)
+        spare_results(l, node, lowered);
     for (int i = 0; rule->cost_unknown && i < node->operand_count; i++)
         sm_warn_of_gathering(l, node, node->operands[i]);
 }
@@ -301,6 +303,8 @@ static void lower_output(sm_lowering *l, int i)
     else if (!placement)
         placement = tensor->home->partial || tensor->deferred ? l->preferred->values[value->id]
                                                               : tensor->home;
+    if (l->preferred->mesh && !on_host)
+        placement = sm_port_placement(l->devices, l->preferred->mesh, placement);
     l->origin = graph->outputs.at[i].origin;
     sm_value *source = on_host ? on_host : sm_materialise(l, tensor, placement);
     sm_region_add_result(l->plan, l->plan->body,

@@ -689,7 +689,7 @@ static sm_preferred_placements preferred_placements_of(sm_arena *arena, const pr
     sm_provenance *provenance = SM_NEW(p->devices->arena, sm_provenance, graph->value_count);
     sm_preferred_placements preferred = {SM_NEW(arena, const sm_placement *, graph->value_count),
                                          SM_NEW(arena, const sm_placement *, graph->outputs.count),
-                                         provenance, p->policy};
+                                         provenance, .policy = p->policy};
     for (int v = 0; v < graph->value_count; v++) {
         const slot *s = &p->slots[v];
         preferred.values[v] = s->placement;

@@ -37,6 +37,7 @@ struct sm_preferred_placements {
     const sm_placement **outputs;    /* NULL for one with no annotation */
     const sm_provenance *provenance; /* by id; it lasts as long as the devices */
     sm_policy policy;
+    const sm_mesh *mesh; /* in a hand-over, what the ports must lie on; else NULL */
 };
 
 sm_preferred_placements sm_propagate(sm_arena *arena, const sm_prepared_program *program,

@@ -13,6 +13,7 @@ typedef struct {
     sm_devices *devices;
     sm_evaluator evaluate; /* or NULL */
     bool always_routes;    /* as in sm_plan_options */
+    bool for_handover;     /* as in sm_plan_options */
     int partitions;        /* in each replica. Device d is partition d % partitions. */
 
     /* By value id: the axis along which devices hold different instances of the value. It covers

@@ -9,6 +9,7 @@
 #include "job/files/destination.h"
 #include "job/ports.h"
 #include "job/search.h"
+#include "partition/handover/handover.h"
 #include "report/json_output.h"
 #include "report/plan/report.h"
 #include "report/units.h"
@@ -16,7 +17,8 @@
 /* An absent text is NULL, and an absent limit is negative. */
 typedef struct {
     sm_planning planning;
-    const char *machine, *json, *html, *why, *mesh, *written_spec;
+    const char *machine, *json, *html, *why, *mesh, *written_spec, *stablehlo;
+    sm_handover_options handover;
     bool sweep;
     double remedy_trials;
     double max_memory, max_bytes, max_seconds;
@@ -25,21 +27,34 @@ typedef struct {
 static bool takes_standard_output(const request *r)
 {
     return sm_is_standard_output(r->json) || sm_is_standard_output(r->html) ||
-           sm_is_standard_output(r->written_spec);
+           sm_is_standard_output(r->written_spec) || sm_is_standard_output(r->stablehlo);
+}
+
+static sm_status check_files_differ(sm_arena *arena, const request *r, sm_error *err)
+{
+    const char *options[] = {"--json", "--html", "--write-spec", "--stablehlo"};
+    const char *paths[] = {r->json, r->html, r->written_spec, r->stablehlo};
+    for (int i = 0; i < SM_COUNT(paths); i++)
+        for (int k = i + 1; k < SM_COUNT(paths); k++)
+            SM_TRY(sm_destinations_differ(arena, options[i], paths[i], options[k], paths[k], err));
+    return SM_OK;
 }
 
 static sm_status check_request(sm_arena *arena, const request *r, sm_error *err)
 {
-    SM_TRY(sm_destinations_differ(arena, "--json", r->json, "--html", r->html, err));
-    SM_TRY(sm_destinations_differ(arena, "--json", r->json, "--write-spec", r->written_spec, err));
-    SM_TRY(sm_destinations_differ(arena, "--html", r->html, "--write-spec", r->written_spec, err));
+    SM_TRY(check_files_differ(arena, r, err));
     SM_TRY(sm_planning_check(&r->planning, err));
     if (r->sweep && (r->planning.search || r->planning.ignore_annotations || r->written_spec))
         return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE,
                        "--sweep ranks meshes for the shardings that are given; leave it out to "
                        "search or to write a spec");
+    if (r->sweep && r->stablehlo)
+        return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE,
+                       "--stablehlo writes one plan; pick it with --mesh in place of --sweep");
+    if (r->handover.space_to_depth && !r->stablehlo)
+        return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE,
+                       "--space-to-depth changes only what --stablehlo writes; give both");
     if (r->why && takes_standard_output(r))
-
         return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE,
                        "--why prints to standard output, so give the report a file");
     bool limited = r->max_bytes >= 0 || r->max_seconds >= 0;
@@ -55,6 +70,7 @@ static sm_status check_destinations(sm_arena *arena, const request *r, sm_error 
     sm_source_files sources = sm_planning_sources(arena, &r->planning);
     SM_TRY(sm_check_destination(arena, r->json, SM_FILE_PLAN, sources, err));
     SM_TRY(sm_check_destination(arena, r->written_spec, SM_FILE_SPEC, sources, err));
+    SM_TRY(sm_check_destination(arena, r->stablehlo, SM_FILE_HANDOVER, sources, err));
     return sm_check_destination(arena, r->html, SM_FILE_PAGE, sources, err);
 }
 
@@ -114,6 +130,16 @@ static sm_status write_spec(sm_arena *arena, const request *r, const sm_graph *p
     return sm_destination_close(file, err);
 }
 
+static sm_status hand_over(sm_arena *arena, const request *r, const sm_plan *plan, sm_error *err)
+{
+    sm_bytes text;
+    sm_destination *file;
+    SM_TRY(sm_hand_over(arena, plan, r->handover, &text, err));
+    SM_TRY(sm_destination_open(arena, r->stablehlo, &file, err));
+    fwrite(text.data, 1, text.size, file->stream);
+    return sm_destination_close(file, err);
+}
+
 static sm_status report_sweep(sm_arena *arena, const request *r, const sm_mesh_sweep *sweep,
                               sm_error *err)
 {
@@ -169,6 +195,8 @@ static sm_status perform(sm_arena *arena, const request *r, sm_error *err)
     SM_TRY(sm_search_if_wanted(&step, program, &plugins, 1, &machine, err));
     sm_plan *plan;
     SM_TRY(sm_planning_plan(arena, &r->planning, program, &plugins, 1, &plan, err));
+    if (r->stablehlo)
+        SM_TRY(hand_over(arena, r, plan, err));
     if (r->written_spec)
         SM_TRY(write_spec(arena, r, program, err));
     sm_analysis analysis = sm_analyse(arena, plan, &machine);
@@ -206,6 +234,10 @@ sm_status sm_command_plan(int argc, char **argv, sm_arena *arena, sm_error *err)
          .path = &r.machine},
         {"--json", "FILE", "write the whole report; - is standard output", .path = &r.json},
         {"--html", "FILE", "write it as a page with charts and tile grids", .path = &r.html},
+        {"--stablehlo", "FILE", "write the partitioned program, for XLA to run",
+         .path = &r.stablehlo},
+        {"--space-to-depth", NULL, "there, fold strided stems of few channels for a TPU",
+         .flag = &r.handover.space_to_depth},
         {"--why", "NAME", "trace the sharding of an input, output or op to its origin",
          .text = &r.why},
         {"--remedies", "N", "how many changes of sharding to try (default: up to 12, by size)",
@@ -229,5 +261,6 @@ sm_status sm_command_plan(int argc, char **argv, sm_arena *arena, sm_error *err)
     SM_TRY(sm_options_parse(arena, &usage, argc, argv, &r.planning.program, err));
     if (!r.planning.program || !sm_console_is_first_process())
         return SM_OK;
+    r.planning.for_handover = r.stablehlo != NULL;
     return perform(arena, &r, err);
 }

@@ -8,6 +8,7 @@ static void clone_region(sm_graph *clone, const sm_region *region, sm_region *in
 static void note_copy(const sm_value *value, sm_value *copy, sm_value **copies)
 {
     copy->sharding = value->sharding;
+    copy->placement = value->placement;
     copies[value->id] = copy;
 }
 

@@ -6,16 +6,21 @@
 #include "base/scalar.h"
 #include "ir/infer/infer.h"
 
-static sm_value *emit(const sm_emitter *e, sm_node model, const sm_shape *declared)
+sm_node *sm_emit_node(const sm_emitter *e, sm_node model, const sm_shape *declared)
 {
     model.origin = e->origin;
-    model.result_count = 1;
     sm_inference in;
     sm_error err;
     sm_status status = sm_infer(&in, e->graph->arena, &model, declared, &err);
     assert(status == SM_OK);
     (void)status;
-    return sm_region_append(e->graph, e->region, &in.node, in.results)->results[0];
+    return sm_region_append(e->graph, e->region, &in.node, in.results);
+}
+
+static sm_value *emit(const sm_emitter *e, sm_node model, const sm_shape *declared)
+{
+    model.result_count = 1;
+    return sm_emit_node(e, model, declared)->results[0];
 }
 
 static sm_node applying(sm_op op, sm_value **operands, int count)

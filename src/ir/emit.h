@@ -11,6 +11,9 @@ typedef struct {
     const sm_origin *origin;
 } sm_emitter;
 
+/* Any op that a program can have. `model` and `declared` are as for sm_build. */
+sm_node *sm_emit_node(const sm_emitter *e, sm_node model, const sm_shape *declared);
+
 sm_value *sm_emit_constant(const sm_emitter *e, const sm_shape *shape, const void *elements);
 sm_value *sm_emit_splat(const sm_emitter *e, const sm_shape *shape, double value);
 sm_value *sm_emit_identity(const sm_emitter *e, const sm_shape *shape, sm_monoid monoid);

@@ -84,6 +84,7 @@ sm_plan_options sm_planning_options(const sm_planning *planning, const sm_plugin
     return (sm_plan_options){.device_count = planning->devices,
                              .default_device_count = ranks,
                              .no_overlap = planning->no_overlap,
+                             .for_handover = planning->for_handover,
                              .evaluate = sm_kernel_evaluate,
                              .handler_of = sm_call_handler_of,
                              .handler_context = plugins};

@@ -20,6 +20,7 @@ typedef struct {
     const char *entry;
     bool carries_variables; /* as in sm_read_options */
     bool no_overlap;
+    bool for_handover;                          /* as in sm_plan_options */
     bool search, no_search, ignore_annotations; /* see job/search.h */
     double max_memory;                          /* of a device, for the search; if above 0 */
 } sm_planning;

@@ -16,10 +16,12 @@ typedef struct {
     sm_method *at[MAX_METHODS];
 } method_list;
 
-static method_list methods_for(const sm_node *node)
+static method_list methods_for(const sm_lowering *l, const sm_node *node)
 {
     if (node->op == SM_OP_FFT)
         return (method_list){{sm_fft_in_stages}};
+    if (l->program->for_handover) /* the others rely on what only our own kernels do */
+        return (method_list){{NULL}};
     if (node->op == SM_OP_SORT)
         return (method_list){{sm_sort_by_merging, sm_sort_by_dealing}};
     static const method_list for_matrices[] = {
@@ -87,7 +89,7 @@ static double largest_tile(const sm_lowering *l, const sm_node *node, const sm_w
 
 bool sm_lower_by_method(sm_lowering *l, const sm_node *node, const sm_work *work, double price)
 {
-    const method_list methods = methods_for(node);
+    const method_list methods = methods_for(l, node);
     if (!methods.at[0] || !have_room(node->operands, node->operand_count))
         return false;
     const sm_value *leading = node->operands[0];

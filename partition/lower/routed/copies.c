@@ -30,8 +30,7 @@ static bool find_routing(const sm_lowering *l, const sm_placement *whole, const 
     const sm_axis *axis = sm_dims_axis(l->devices, whole, routed);
     *out = (box_routing){
         whole, sm_placement_intern(l->devices, &part),
-        sm_routed_groups(l->devices, axis, sm_unrouted_axes(l->devices, whole, routed)),
-        axis->size};
+        sm_axis_groups(l->devices, axis, sm_unrouted_axes(l->devices, whole, routed)), axis->size};
     return out->groups.count && out->window->exact;
 }
 

@@ -204,7 +204,7 @@ static bool place_windows(routing *r)
 
 static bool draft_node(routing *r)
 {
-    sm_ints groups = sm_routed_groups(r->l->devices, r->axis, r->fixed);
+    sm_ints groups = sm_axis_groups(r->l->devices, r->axis, r->fixed);
     r->operands[0] = &r->table;
     r->operands[1] = &r->indices;
     r->operands[2] = &r->placed_windows;

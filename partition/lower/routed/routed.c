@@ -7,7 +7,7 @@ bool sm_lower_routed(sm_lowering *l, const sm_node *node)
         sm_route_ragged_rows(l, node);
         return true;
     }
-    if (l->strategy == SM_UNSPLIT || node->result_count != 1 ||
+    if (l->strategy == SM_UNSPLIT || l->program->for_handover || node->result_count != 1 ||
         !sm_shape_elements(&node->results[0]->shape))
         return false;
     switch (node->op) {
@@ -21,34 +21,6 @@ bool sm_lower_routed(sm_lowering *l, const sm_node *node)
     default:
         return false;
     }
-}
-
-/* Devices with the same coordinates hold copies, and the k-th of each go into one group. */
-static sm_ints find_groups(sm_devices *devices, const sm_axis *routed, const sm_axis *fixed)
-{
-    const sm_axis *both = sm_axis_product(devices, fixed, routed);
-    if (!sm_axes_independent(devices, fixed, routed))
-        return (sm_ints){0};
-    int copies = devices->count / both->size, size = routed->size;
-    for (int c = 0; c <= both->size; c++)
-        if (both->first[c] != c * copies || copies * both->size != devices->count)
-            return (sm_ints){0};
-    int64_t *members = SM_NEW(devices->arena, int64_t, devices->count);
-    for (int c = 0; c < both->size; c++)
-        for (int copy = 0; copy < copies; copy++)
-            members[(c / size * copies + copy) * size + c % size] =
-                both->members[both->first[c] + copy];
-    return (sm_ints){members, devices->count};
-}
-
-sm_ints sm_routed_groups(sm_devices *devices, const sm_axis *routed, const sm_axis *fixed)
-{
-    void **slot = sm_devices_memo(devices, "routed groups", routed, fixed, 0);
-    if (!*slot) {
-        sm_ints groups = find_groups(devices, routed, fixed);
-        *slot = SM_COPY(devices->arena, &groups, 1);
-    }
-    return *(const sm_ints *)*slot;
 }
 
 const sm_axis *sm_unrouted_axes(sm_devices *devices, const sm_placement *placement, sm_ints routed)

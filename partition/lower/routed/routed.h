@@ -17,10 +17,6 @@ bool sm_route_dynamic_slice(sm_lowering *l, const sm_node *node);
 bool sm_route_dynamic_update(sm_lowering *l, const sm_node *node);
 void sm_route_ragged_rows(sm_lowering *l, const sm_node *node);
 
-/* Gives the devices in groups that have one member at each coordinate of `routed`, and agree on
- * `fixed`. The list is empty if the axes do not allow that. */
-sm_ints sm_routed_groups(sm_devices *devices, const sm_axis *routed, const sm_axis *fixed);
-
 /* The axis along which the devices of an exact placement differ, apart from the dimensions in
  * `routed`. */
 const sm_axis *sm_unrouted_axes(sm_devices *devices, const sm_placement *placement, sm_ints routed);

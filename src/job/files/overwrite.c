@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/text/json.h"
+#include "formats/stablehlo/write/writer.h"
 #include "formats/tensor/npy.h"
 #include "formats/tensor/safetensors.h"
 #include "job/files/destination.h"
@@ -29,6 +30,7 @@ static const struct {
     [SM_FILE_PLAN] = {"a plan's report", "program", NULL},
     [SM_FILE_PAGE] = {"a plan's page", NULL, NULL},
     [SM_FILE_SPEC] = {"a spec", "dimensions", NULL},
+    [SM_FILE_HANDOVER] = {"a partitioned program", NULL, NULL},
     [SM_FILE_STATS] = {"a run's stats", "max_rss_bytes", NULL},
     [SM_FILE_TRACE] = {"a trace", "traceEvents", NULL},
     [SM_FILE_MACHINE] = {"a machine file", "flops_per_second", NULL},
@@ -81,6 +83,8 @@ static sm_file_kind kind_of(sm_arena *arena, const char *path, const char *head,
         return kind_of_archive(head);
     if (starts_with(head, "<!DOCTYPE html>") && strstr(head, "<title>shardmill plan</title>"))
         return SM_FILE_PAGE;
+    if (starts_with(head, SM_STABLEHLO_OPENING))
+        return SM_FILE_HANDOVER;
     if (starts_with(head, "{\"traceEvents\""))
         return SM_FILE_TRACE;
     if (starts_with(head, "{\n  \"format_version\"") && strstr(head, "\n  \"program\":"))

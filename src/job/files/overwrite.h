@@ -17,6 +17,7 @@ typedef enum {
     SM_FILE_PLAN,
     SM_FILE_PAGE,
     SM_FILE_SPEC,
+    SM_FILE_HANDOVER,
     SM_FILE_STATS,
     SM_FILE_TRACE,
     SM_FILE_MACHINE,

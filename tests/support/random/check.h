@@ -20,6 +20,9 @@ property sharding_changes_nothing;
  * all their devices. The other inputs and all outputs stay as they were. */
 property carrying_changes_nothing;
 
+/* The StableHLO that a hand-over writes gives the program's outputs on every device. */
+property handing_over_changes_nothing;
+
 /* Checks `count` seeds from 1, or $SM_RANDOM_COUNT seeds from $SM_RANDOM_SEED. Prints the first few
  * failures, shrunk, and gives how many it printed. With a NULL world, programs run on one rank in a
  * child process, so that a crash or a hang shrinks like any other failure. */
