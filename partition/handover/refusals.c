@@ -42,13 +42,12 @@ static sm_status refuse_host_code(const sm_host_cluster *cluster, sm_error *err)
                   cluster->reasons.at[n] ? cluster->reasons.at[n] : "other host code needs it");
 }
 
-/* The writer copies a dictionary as it is, so it must hold nothing but plain options. */
+/* The writer copies a call's options into a dictionary as they are. */
 static bool is_plain_config(sm_bytes config)
 {
-    static const char plain[] = "abcdefghijklmnopqrstuvwxyz0123456789_=:,- ";
-    return !config.size || *config.data != '{' ||
-           (config.data[config.size - 1] == '}' &&
-            strspn(config.data + 1, plain) == config.size - 2);
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyz0123456789_=:,.- ";
+    const size_t braces = config.size && *config.data == '{' && config.data[config.size - 1] == '}';
+    return !config.size || strspn(config.data + braces, plain) == config.size - 2 * braces;
 }
 
 static sm_status check_call(const sm_node *call, sm_error *err)

@@ -14,6 +14,16 @@ static bool is_documented_refusal(const sm_error *err)
            (strstr(err->text, "replicas") || strstr(err->text, "ragged-all-to-all"));
 }
 
+/* Host code is refused, which would leave few programs to try. */
+static sm_status unmark(void *context, sm_node *node, sm_error *err)
+{
+    (void)err;
+    sm_origin *origin = SM_COPY(context, node->origin, 1);
+    origin->on_host = false;
+    node->origin = origin;
+    return SM_OK;
+}
+
 static sm_status compare_outputs(sm_arena *arena, const random_program *program,
                                  const sm_graph *written, sm_error *err)
 {
@@ -48,6 +58,7 @@ sm_status handing_over_changes_nothing(sm_arena *arena, const random_program *pr
     sm_plan *plan;
     sm_bytes text;
     sm_graph *written;
+    SM_TRY(sm_region_walk(program->graph->body, unmark, arena, err));
     SM_TRY(sm_plan_create(arena, sm_ports_copy(arena, program->graph), &options, &plan, err));
     if (sm_hand_over(arena, plan, folding, &text, err) != SM_OK)
         return is_documented_refusal(err) ? SM_OK : err->code;

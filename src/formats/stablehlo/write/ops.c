@@ -278,9 +278,8 @@ static void call(dictionary *d, const attribute *a)
         sm_mlir_put_string(d->out, node->config);
         return;
     }
-    const bool is_dictionary = node->config.size && *node->config.data == '{';
-    const sm_bytes config = is_dictionary ? node->config : sm_bytes_of("{}");
-    sm_strbuf_append(d->out, config.data, config.size);
+    const char *options = node->config.size ? node->config.data : "";
+    sm_strbuf_print(d->out, *options == '{' ? "%.*s" : "{%.*s}", (int)node->config.size, options);
     put_entry(d, "api_version", "4 : i32");
     put_layouts(d, "operand_layouts", node->operands, node->operand_count);
     put_layouts(d, "result_layouts", node->results, node->result_count);
