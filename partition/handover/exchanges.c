@@ -45,21 +45,59 @@ sm_local_draft *sm_local_collective(const sm_localiser *l, sm_op op, sm_value *x
     return draft;
 }
 
-/* XLA adds no predicates, and compares none. */
-static sm_region *reducer(const sm_localiser *l, sm_type type, sm_monoid monoid)
+/* The monoid as XLA's collectives take it, or SM_NO_MONOID if some back end lacks it. */
+static sm_monoid collective_monoid(sm_type type, sm_monoid monoid)
 {
-    if (type == SM_PRED && monoid != SM_ODD_BITS)
-        monoid = monoid == SM_SUM || monoid == SM_MAX || monoid == SM_ANY_BITS ? SM_ANY_BITS
-                                                                               : SM_ALL_BITS;
-    return sm_emit_monoid_function(&l->emit, type, monoid);
+    if (type != SM_PRED)
+        return monoid <= SM_MIN ? monoid : SM_NO_MONOID;
+    if (monoid == SM_ODD_BITS)
+        return SM_NO_MONOID;
+    return monoid == SM_SUM || monoid == SM_MAX || monoid == SM_ANY_BITS ? SM_ANY_BITS
+                                                                         : SM_ALL_BITS;
 }
 
-static sm_value *all_reduce(const sm_localiser *l, const exchange *e, sm_value *x, sm_monoid monoid)
+/* Combines the members' rows, and gives each member its own block along `dim`. */
+static sm_value *reduce_rows(sm_localiser *l, sm_value *row, int dim, sm_ints members, int size,
+                             sm_monoid monoid)
+{
+    const sm_monoid native = collective_monoid(row->shape.type, monoid);
+    sm_local_draft *draft = sm_local_collective(l, native ? SM_OP_REDUCE_SCATTER : SM_OP_ALL_TO_ALL,
+                                                row, members, size);
+    sm_local_set(l, draft, SM_ATTR_DIMENSION, SM_INTS(dim));
+    if (native) {
+        sm_local_set_function(l, draft, sm_emit_monoid_function(&l->emit, row->shape.type, native));
+        return *sm_local_emit(l, draft, NULL);
+    }
+    sm_local_set(l, draft, SM_ATTR_CONCAT_DIMENSION, SM_INTS(0));
+    sm_shape block = row->shape;
+    block.dim[dim] /= size;
+    const sm_shape terms = sm_shape_stacked(&block, size);
+    return sm_emit_reduce(&l->emit, sm_as_shape(l, *sm_local_emit(l, draft, NULL), &terms),
+                          SM_INTS(0), monoid);
+}
+
+static sm_value *all_gather(const sm_localiser *l, const exchange *e, sm_value *x, int dim)
 {
     sm_local_draft *draft =
-        sm_local_collective(l, SM_OP_ALL_REDUCE, x, e->form->members, e->form->group_size);
-    sm_local_set_function(l, draft, reducer(l, x->shape.type, monoid));
+        sm_local_collective(l, SM_OP_ALL_GATHER, x, e->form->members, e->form->group_size);
+    sm_local_set(l, draft, SM_ATTR_DIMENSION, SM_INTS(dim));
     return *sm_local_emit(l, draft, NULL);
+}
+
+static sm_value *all_reduce(sm_localiser *l, const exchange *e, sm_value *x, sm_monoid monoid)
+{
+    const int size = e->form->group_size;
+    const sm_monoid native = collective_monoid(x->shape.type, monoid);
+    if (native) {
+        sm_local_draft *draft = sm_local_collective(l, SM_OP_ALL_REDUCE, x, e->form->members, size);
+        sm_local_set_function(l, draft, sm_emit_monoid_function(&l->emit, x->shape.type, native));
+        return *sm_local_emit(l, draft, NULL);
+    }
+    const int64_t count = sm_shape_elements(&x->shape);
+    sm_value *row = sm_resize(l, sm_as_shape(l, x, &(sm_shape){.rank = 1, .dim = {count}}), 0,
+                              sm_round_up(count, size));
+    row = all_gather(l, e, reduce_rows(l, row, 0, e->form->members, size, monoid), 0);
+    return sm_as_shape(l, sm_resize(l, row, 0, count), &x->shape);
 }
 
 /* A grid of blocks, and the same blocks in a row along the first dimension that the grid cuts. */
@@ -160,30 +198,35 @@ static sm_value *pick_blocks(sm_localiser *l, const exchange *e, sm_value *row, 
     return sm_as_shape(l, *sm_local_emit(l, gather, NULL), &shape);
 }
 
-/* Drafts a collective whose operand is a row with a block for each member. */
-static sm_local_draft *draft_scattering(sm_localiser *l, const exchange *e, sm_op op, sm_value *x,
-                                        sm_ints members)
+/* Gives a row with a block for each member, and the dimension along which it runs. */
+static sm_value *blocks_for_members(sm_localiser *l, const exchange *e, sm_value *x,
+                                    sm_ints members, int *dim)
 {
     const sm_shape block = block_shape(e, x->shape.type);
     const block_grid cut = grid_of(&block, e->form->cut);
-    x = pick_blocks(l, e, grid_to_row(l, crop_shared(l, e, x, true), &cut), cut.dim, members);
-    sm_local_draft *draft = sm_local_collective(l, op, x, members, e->form->group_size);
-    sm_local_set(l, draft, SM_ATTR_DIMENSION, SM_INTS(cut.dim));
-    return draft;
+    *dim = cut.dim;
+    return pick_blocks(l, e, grid_to_row(l, crop_shared(l, e, x, true), &cut), cut.dim, members);
 }
 
-static sm_value *gather_blocks(sm_localiser *l, const exchange *e, sm_value *x)
+static sm_value *all_to_all(sm_localiser *l, const exchange *e, sm_value *x, int joined_dim)
+{
+    int dim;
+    sm_value *row = blocks_for_members(l, e, x, e->form->members, &dim);
+    sm_local_draft *draft =
+        sm_local_collective(l, SM_OP_ALL_TO_ALL, row, e->form->members, e->form->group_size);
+    sm_local_set(l, draft, SM_ATTR_DIMENSION, SM_INTS(dim));
+    sm_local_set(l, draft, SM_ATTR_CONCAT_DIMENSION, SM_INTS(joined_dim));
+    return *sm_local_emit(l, draft, NULL);
+}
+
+static sm_value *join_blocks(sm_localiser *l, const exchange *e, sm_value *x)
 {
     const sm_shape block = block_shape(e, x->shape.type);
     const block_grid joined = grid_of(&block, e->form->joined);
-    const bool is_all_to_all = e->form->kind == SM_PADDED_ALL_TO_ALL;
-    sm_local_draft *draft =
-        is_all_to_all ? draft_scattering(l, e, SM_OP_ALL_TO_ALL, x, e->form->members)
-                      : sm_local_collective(l, SM_OP_ALL_GATHER, crop_shared(l, e, x, false),
-                                            e->form->members, e->form->group_size);
-    sm_local_set(l, draft, is_all_to_all ? SM_ATTR_CONCAT_DIMENSION : SM_ATTR_DIMENSION,
-                 SM_INTS(joined.dim));
-    return row_to_tile(l, *sm_local_emit(l, draft, NULL), &joined, e->to);
+    sm_value *row = e->form->kind == SM_PADDED_ALL_TO_ALL
+                        ? all_to_all(l, e, x, joined.dim)
+                        : all_gather(l, e, crop_shared(l, e, x, false), joined.dim);
+    return row_to_tile(l, row, &joined, e->to);
 }
 
 static int by_wanted_block(const void *a, const void *b, void *context)
@@ -202,10 +245,9 @@ static sm_value *reduce_scatter(sm_localiser *l, const exchange *e, sm_value *x)
     for (int first = 0; first < count; first += size)
         qsort_r(members + first, (size_t)size, sizeof *members, by_wanted_block,
                 (void *)e->form->wanted);
-    sm_local_draft *draft =
-        draft_scattering(l, e, SM_OP_REDUCE_SCATTER, x, (sm_ints){members, count});
-    sm_local_set_function(l, draft, reducer(l, x->shape.type, e->from->reduction));
-    return *sm_local_emit(l, draft, NULL);
+    int dim;
+    sm_value *row = blocks_for_members(l, e, x, (sm_ints){members, count}, &dim);
+    return reduce_rows(l, row, dim, (sm_ints){members, count}, size, e->from->reduction);
 }
 
 static sm_value *bitcast(const sm_localiser *l, sm_value *x, sm_type type)
@@ -220,7 +262,7 @@ static sm_value *bitcast(const sm_localiser *l, sm_value *x, sm_type type)
 static sm_value *broadcast(sm_localiser *l, const exchange *e, sm_value *x)
 {
     const sm_type type = x->shape.type;
-    for (sm_type bits = SM_U2; sm_type_kind(type) == SM_KIND_REAL && bits <= SM_U64; bits++)
+    for (sm_type bits = SM_U8; sm_type_kind(type) == SM_KIND_REAL && bits <= SM_U64; bits++)
         if (sm_type_bits(bits) == sm_type_bits(type))
             x = bitcast(l, x, bits);
     sm_value *nothing = sm_identity_for(l, x, SM_SUM);
@@ -244,7 +286,7 @@ static sm_value *move(sm_localiser *l, sm_value *x, const sm_placement *from,
     switch (e.form->kind) {
     case SM_PADDED_ALL_GATHER:
     case SM_PADDED_ALL_TO_ALL:
-        return gather_blocks(l, &e, x);
+        return join_blocks(l, &e, x);
     case SM_PADDED_ALL_REDUCE:
         return all_reduce(l, &e, crop_shared(l, &e, x, false), from->reduction);
     case SM_PADDED_REDUCE_SCATTER:
@@ -260,8 +302,19 @@ static sm_value *move(sm_localiser *l, sm_value *x, const sm_placement *from,
     }
 }
 
+/* Not every back end has collectives of elements narrower than a byte. */
+static sm_type travelling_type(sm_type type)
+{
+    static const sm_type bytes[] = {[SM_KIND_PRED] = SM_PRED,
+                                    [SM_KIND_SIGNED] = SM_S8,
+                                    [SM_KIND_UNSIGNED] = SM_U8,
+                                    [SM_KIND_REAL] = SM_F8E4M3FN};
+    return sm_type_bits(type) < 8 ? bytes[sm_type_kind(type)] : type;
+}
+
 sm_value *sm_localise_exchange(sm_localiser *l, const sm_node *node)
 {
-    return move(l, sm_operand_tile(l, node, 0), node->operands[0]->placement,
-                node->results[0]->placement);
+    const sm_value *from = node->operands[0], *to = node->results[0];
+    sm_value *x = sm_as_type(l, sm_operand_tile(l, node, 0), travelling_type(from->shape.type));
+    return sm_as_type(l, move(l, x, from->placement, to->placement), to->shape.type);
 }

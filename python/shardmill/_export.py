@@ -35,6 +35,22 @@ def export(
                in_shardings has. None leaves the choice to shardmill. The axes need not divide the
                sizes, unless the function is jitted already.
     """
+    lowered = lower(function, arguments, mesh=mesh, specs=specs)
+    Path(program).write_text(lowered.as_text(debug_info=True), encoding="utf-8")
+    if inputs is not None:
+        save(inputs, inspect.signature(function).bind(*arguments).arguments)
+
+
+def lower(
+    function: Callable[..., Any],
+    arguments: Sequence[Any],
+    *,
+    mesh: Mapping[str, int] | None,
+    specs: Sequence[Any] | None,
+    platform: str = "cpu",
+    donated: Sequence[int] = (),
+) -> jax.stages.Lowered:
+    """As `export` takes them. `donated` is only for a function that is not jitted."""
     if not isinstance(arguments, tuple | list):
         raise TypeError("arguments must be a tuple, even if there is only one")
     if specs is not None and mesh is None:
@@ -49,11 +65,8 @@ def export(
         if specs is not None:
             traced, placed = _place(traced, placed, tuple(specs), axes)
         if not hasattr(traced, "trace"):
-            traced = jax.jit(traced, keep_unused=True)
-        lowered = traced.trace(*placed).lower(lowering_platforms=("cpu",))
-    Path(program).write_text(lowered.as_text(debug_info=True), encoding="utf-8")
-    if inputs is not None:
-        save(inputs, inspect.signature(function).bind(*arguments).arguments)
+            traced = jax.jit(traced, keep_unused=True, donate_argnums=donated)
+        return traced.trace(*placed).lower(lowering_platforms=(platform,))
 
 
 @contextlib.contextmanager

@@ -11,6 +11,8 @@ from typing import Any
 from shardmill._command import run_command
 from shardmill._export import export
 
+PROGRAM = "program.mlir"
+
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Report:
@@ -46,6 +48,14 @@ def plan_options(
     return [f"{name}={value}" for name, value in options.items() if value is not None]
 
 
+def plan_in(folder: Path, options: Sequence[str]) -> Report:
+    """Plans the file PROGRAM of a scratch folder."""
+    files = "--json", "plan.json", "--html", "plan.html"
+    text = run_command("plan", PROGRAM, *options, *files, folder=folder)
+    page = (folder / "plan.html").read_text(encoding="utf-8")
+    return Report(text, page, json.loads((folder / "plan.json").read_bytes()))
+
+
 def plan(
     function: Callable[..., Any],
     *arguments: Any,
@@ -63,9 +73,5 @@ def plan(
     """
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        export(function, arguments, folder / "program.mlir", mesh=mesh, specs=specs)
-        words = [*plan_options(devices, machine, max_memory), *options]
-        files = "--json", "plan.json", "--html", "plan.html"
-        text = run_command("plan", "program.mlir", *words, *files, folder=folder)
-        page = (folder / "plan.html").read_text(encoding="utf-8")
-        return Report(text, page, json.loads((folder / "plan.json").read_bytes()))
+        export(function, arguments, folder / PROGRAM, mesh=mesh, specs=specs)
+        return plan_in(folder, [*plan_options(devices, machine, max_memory), *options])

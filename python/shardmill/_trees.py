@@ -34,3 +34,8 @@ def with_tensors(tree: Any, tensors: Any) -> Any:
     return jax.tree.map(
         lambda old, new: old if new is None else new, tree, tensors, is_leaf=lambda x: x is None
     )
+
+
+def without_tensors(tree: Any) -> Any:
+    """The tree with 0 for each tensor, which leaves what is part of a program's definition."""
+    return with_tensors(tree, jax.tree.map(lambda _: 0, tensors_of(tree)))
