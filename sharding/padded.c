@@ -198,6 +198,23 @@ static sm_padded_exchange in_blocks(sm_devices *devices, const sm_placement *fro
     return c.best;
 }
 
+static int64_t most_pieces(const sm_devices *devices, const sm_placement *from,
+                           const sm_placement *to)
+{
+    int64_t pieces = 0;
+    for (int d = 0; d < devices->count; d++)
+        pieces = sm_max(pieces, sm_exchange_pieces(from, to, d));
+    return pieces;
+}
+
+/* Listing the routes of every candidate would make planning quadratic in the devices. */
+static bool is_quick_to_price(sm_devices *devices, const sm_placement *from, const sm_placement *to)
+{
+    enum { MOST_ROUTES = 1 << 14 };
+    return most_pieces(devices, from, to) <= sm_max(MOST_ROUTES / devices->count, 2) ||
+           !isinf(in_blocks(devices, from, to).elements);
+}
+
 /* Tries to have the devices along `axis` fetch a share of their common box, and then gather it. */
 static void try_sharing(chooser *c, const sm_axis *axis)
 {
@@ -206,7 +223,8 @@ static void try_sharing(chooser *c, const sm_axis *axis)
         const sm_placement *via = sm_placement_with_dim(
             c->devices, c->to, d, sm_split_subdivide(c->devices, c->to->dim[d], axis));
         const sm_padded_exchange gather = in_blocks(c->devices, via, c->to);
-        if (via != c->from && could_win(c, gather.elements, 1))
+        if (via != c->from && could_win(c, gather.elements, 1) &&
+            is_quick_to_price(c->devices, c->from, via))
             try_via(c, sm_padded_exchange_of(c->devices, c->from, via), via, &gather);
     }
 }
@@ -214,17 +232,15 @@ static void try_sharing(chooser *c, const sm_axis *axis)
 static void try_settling_at(chooser *c, const sm_placement *via)
 {
     const sm_padded_exchange settle = in_blocks(c->devices, c->from, via);
-    if (via != c->to && could_win(c, settle.elements, 1))
+    if (via != c->to && could_win(c, settle.elements, 1) &&
+        (isinf(c->best.elements) || is_quick_to_price(c->devices, via, c->to)))
         try_via(c, &settle, via, sm_padded_exchange_of(c->devices, via, c->to));
 }
 
 static void try_permutes(chooser *c)
 {
-    int64_t pieces = 0;
-    for (int d = 0; d < c->devices->count; d++)
-        pieces = sm_max(pieces, sm_exchange_pieces(c->from, c->to, d));
     const double missing = (double)sm_exchange_most_missing(c->devices, c->from, c->to);
-    if (!could_win(c, missing, (double)sm_max(pieces - 1, 1)))
+    if (!could_win(c, missing, (double)sm_max(most_pieces(c->devices, c->from, c->to) - 1, 1)))
         return;
     sm_arena *temporary = sm_arena_child(c->devices->arena);
     const sm_permute_rounds rounds = sm_pack_routes(temporary, c->devices, c->from, c->to);

@@ -143,18 +143,22 @@ sm_value *sm_running_sum(sm_localiser *l, sm_value *x, int dim)
     return *fold(l, running_windows(l, x, dim, false), add, NULL, NULL);
 }
 
-/* The initial value, folded with the totals of the earlier tiles. */
+/* The initial value, folded with the totals of the earlier tiles. It need not be an identity, as
+ * XLA takes that of a reduction to be. */
 static sm_value *carried_total(sm_localiser *l, const sm_node *node, int dim, const sm_shape *like)
 {
-    sm_value *totals = sm_operand_tile(l, node, 2), *initial = sm_operand_tile(l, node, 1);
-    sm_value *counts = sm_is_in_span(l, &totals->shape, dim, sm_operand_split(node, 2, dim));
-    sm_local_draft *draft = sm_local_op(l, SM_OP_REDUCE, &totals, 1);
-    sm_local_set(l, draft, SM_ATTR_DIMENSIONS, SM_INTS(dim));
+    sm_value *totals = sm_operand_tile(l, node, 2);
+    sm_value *total = *reduce(l, node, (sm_values){&totals, 1, 0}, node->operands[2]->placement,
+                              SM_INTS(dim), NULL);
+    sm_value *initial = sm_repeat(l, sm_operand_tile(l, node, 1), &total->shape);
+    sm_value *count = sm_own_number(l, sm_span_lengths(l, sm_operand_split(node, 2, dim)));
+    total =
+        sm_where(l, sm_compare_with(l, SM_GT, count, sm_uniform(0)),
+                 *sm_apply_function(l, node->regions[0], (sm_value *[]){initial, total}), initial);
     int64_t kept[SM_MAX_RANK];
-    for (int d = 0; d < like->rank - 1; d++)
+    for (int d = 0; d < total->shape.rank; d++)
         kept[d] = d + (d >= dim);
-    return sm_emit_broadcast(&l->emit, *fold(l, draft, node->regions[0], counts, &initial), like,
-                             (sm_ints){kept, like->rank - 1});
+    return sm_emit_broadcast(&l->emit, total, like, (sm_ints){kept, total->shape.rank});
 }
 
 sm_value *sm_localise_cumulative(sm_localiser *l, const sm_node *node)

@@ -72,6 +72,23 @@ def factors(matrices):
     return jnp.linalg.solve(matrices + 5 * np.eye(3), matrices), jnp.fft.fft(matrices, axis=0)
 
 
+def programs():
+    images = normal(2, 29, 22, 3), normal(7, 7, 3, 8)
+    for function, arguments, specs in [
+        (stem, images, (P("y", "x"), None)),
+        (uneven, (normal(13, 5), normal(15, 3)), (P("x", "y"), P(("y", "x")))),
+        (factors, (normal(6, 3, 3),), (P("x"),)),
+    ]:
+        partitioned, _ = shardmill.autoshard(
+            function, *arguments, mesh=MESH, specs=specs, space_to_depth=True
+        )
+        assert_close(partitioned(*arguments), jax.jit(function)(*arguments))
+        if function is stem:
+            text = jax.jit(partitioned).lower(*arguments).as_text()
+            forward, gradient = re.findall(r"stablehlo.convolution.*", text)
+            assert ", tensor<4x4x12x" in forward and "-> tensor<4x4x12x" in gradient
+
+
 def diverging(x):
     """The rows of devices make different numbers of trips, each with a collective."""
 
@@ -86,25 +103,16 @@ def diverging(x):
     return jax.shard_map(row, in_specs=P("x", "y"), out_specs=P("x", "y"), check_vma=False)(x)
 
 
-def programs():
-    mesh = jax.make_mesh((4, 2), tuple(MESH), (jax.sharding.AxisType.Auto,) * 2)
-    images = normal(2, 29, 22, 3), normal(7, 7, 3, 8)
-    for function, arguments, specs in [
-        (stem, images, (P("y", "x"), None)),
-        (uneven, (normal(13, 5), normal(15, 3)), (P("x", "y"), P(("y", "x")))),
-        (factors, (normal(6, 3, 3),), (P("x"),)),
-        (diverging, (normal(8, 4),), (P("x", "y"),)),
-    ]:
-        partitioned, _ = shardmill.autoshard(
-            function, *arguments, mesh=MESH, specs=specs, space_to_depth=True
-        )
-        with jax.set_mesh(mesh):
-            wanted = jax.jit(function)(*arguments)
-        assert_close(partitioned(*arguments), wanted)
-        if function is stem:
-            text = jax.jit(partitioned).lower(*arguments).as_text()
-            forward, gradient = re.findall(r"stablehlo.convolution.*", text)
-            assert "tensor<4x4x12x8xf32>" in forward and "tensor<4x4x12x8xf32>" in gradient
+def control_flow():
+    """XLA cannot run this program as it is: the permute waits for devices that do not reach it."""
+    x = normal(4, 2)
+    wanted = x.copy()
+    for trips, row in enumerate(wanted):
+        for _ in range(trips):
+            row += row.sum() / 3
+        row[:] = [0, row[0]] if trips == 1 else np.sin(row)
+    partitioned, _ = shardmill.autoshard(diverging, x, mesh=MESH)
+    assert_close(partitioned(x), wanted)
 
 
 def interface():
@@ -145,4 +153,4 @@ def interface():
 
 
 if __name__ == "__main__":
-    {"training": training, "programs": programs, "interface": interface}[sys.argv[1]]()
+    globals()[sys.argv[1]]()

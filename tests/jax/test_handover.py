@@ -10,7 +10,7 @@ from jax.sharding import PartitionSpec as P
 X, W = np.arange(40, dtype="f4").reshape(10, 4), np.eye(4, dtype="f4")[::-1]
 
 
-@pytest.mark.parametrize("scenario", ["training", "programs", "interface"])
+@pytest.mark.parametrize("scenario", ["training", "programs", "control_flow", "interface"])
 def test_xla_runs_the_handover(launch, scenario):
     variables = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "8"}
     done = launch("tests/jax/on_xla.py", scenario, **variables)
