@@ -1,6 +1,7 @@
 /* Finds the collectives that can carry an exchange between padded tiles, and picks the cheapest. */
 #include "sharding/padded.h"
 
+#include <limits.h>
 #include <math.h>
 
 /* So many collectives count as much as sending their bytes again. */
@@ -237,13 +238,34 @@ static void try_settling_at(chooser *c, const sm_placement *via)
         try_via(c, &settle, via, sm_padded_exchange_of(c->devices, via, c->to));
 }
 
+/* What permutes cost at least: each piece needs a round of its receiver's, and one of a holder's.
+ */
+static sm_padded_exchange least_for_permutes(const chooser *c)
+{
+    double holders = 0, pieces = 0, needed = 0;
+    for (int d = 0; d < c->devices->count; d++) {
+        holders += sm_placement_elements(c->from, d) > 0;
+        pieces += (double)sm_exchange_pieces(c->from, c->to, d);
+        needed += (double)sm_placement_elements(c->to, d);
+    }
+    const double missing = (double)sm_exchange_most_missing(c->devices, c->from, c->to);
+    const double rounds =
+        fmax((double)most_pieces(c->devices, c->from, c->to), pieces / holders) - 1;
+    return (sm_padded_exchange){SM_PADDED_PERMUTES,
+                                fmax(missing, needed / holders - (double)c->from->largest),
+                                .collectives = (int)fmin(fmax(rounds, 1), SM_MAX_DEVICES)};
+}
+
 static void try_permutes(chooser *c)
 {
-    const double missing = (double)sm_exchange_most_missing(c->devices, c->from, c->to);
-    if (!could_win(c, missing, (double)sm_max(most_pieces(c->devices, c->from, c->to) - 1, 1)))
+    const sm_padded_exchange least = least_for_permutes(c);
+    if (!could_win(c, least.elements, least.collectives))
         return;
+    const double most_rounds = (price(c->best.elements, c->best.collectives) / least.elements - 1) *
+                               COLLECTIVES_WORTH_THE_BYTES;
     sm_arena *temporary = sm_arena_child(c->devices->arena);
-    const sm_permute_rounds rounds = sm_pack_routes(temporary, c->devices, c->from, c->to);
+    const sm_permute_rounds rounds =
+        sm_pack_routes(temporary, c->devices, c->from, c->to, (int)fmin(most_rounds + 2, INT_MAX));
     sm_padded_exchange form = {SM_PADDED_PERMUTES, .collectives = rounds.count - 1};
     for (int r = 1; r < rounds.count; r++) {
         double elements = 1;
@@ -252,7 +274,19 @@ static void try_permutes(chooser *c)
         form.elements += elements;
     }
     sm_arena_destroy(temporary);
-    consider(c, &form);
+    if (rounds.count)
+        consider(c, &form);
+}
+
+/* Whether the best form so far is a ring collective with no padding, which none can beat. */
+static bool settles_without_waste(const chooser *c)
+{
+    bool is_even = !isinf(c->best.elements) && c->to->exact;
+    for (int d = 0; d < c->to->rank; d++)
+        is_even &=
+            c->to->dim[d]->longest * sm_axis_size(c->to->dim[d]->axis) == c->to->dim[d]->extent;
+    return is_even &&
+           (c->best.kind == SM_PADDED_ALL_REDUCE || c->best.wanted->size >= c->best.group_size);
 }
 
 /* Permutes come last, since with them the copies of a sum may add its terms in different orders. */
@@ -292,9 +326,9 @@ const sm_padded_exchange *sm_padded_exchange_of(sm_devices *devices, const sm_pl
     if (!to->largest || (!c.settles && missing == 0))
         return &crop;
     try_blocks(&c);
-    if (c.settles)
+    if (c.settles && !settles_without_waste(&c))
         choose_settlement(&c);
-    else if (could_win(&c, missing, 1))
+    if (!c.settles && could_win(&c, missing, 1))
         choose_movement(&c);
     return *slot = SM_COPY(devices->arena, &c.best, 1);
 }

@@ -45,8 +45,9 @@ typedef struct {
 
 typedef SM_LIST(sm_permute_round) sm_permute_rounds;
 
-/* Packs the routes of an exchange into rounds. The first holds those that stay on their device. */
+/* Packs the routes of an exchange into rounds. The first holds those that stay on their device.
+ * Gives no rounds if it would take more than `most`. */
 sm_permute_rounds sm_pack_routes(sm_arena *arena, sm_devices *devices, const sm_placement *from,
-                                 const sm_placement *to);
+                                 const sm_placement *to, int most);
 
 #endif

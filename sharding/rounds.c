@@ -68,7 +68,7 @@ static sm_permute_round *choose_round(packer *p, const ranked_route *ranked)
 }
 
 sm_permute_rounds sm_pack_routes(sm_arena *arena, sm_devices *devices, const sm_placement *from,
-                                 const sm_placement *to)
+                                 const sm_placement *to, int most)
 {
     packer p = {.arena = arena, .devices = devices->count, .rank = to->rank};
     sm_exchange_routes(devices, from, to, list_route, &p);
@@ -79,6 +79,8 @@ sm_permute_rounds sm_pack_routes(sm_arena *arena, sm_devices *devices, const sm_
         const ranked_route *ranked = &p.routes.at[i];
         const sm_route *route = &ranked->route;
         sm_permute_round *round = ranked->shift ? choose_round(&p, ranked) : p.rounds.at;
+        if (p.rounds.count > most)
+            return (sm_permute_rounds){0};
         round->receiving[route->to] = route;
         round->is_sending[route->from] = true;
         for (int d = 0; d < p.rank; d++)

@@ -1,5 +1,7 @@
 /* Carries an irregular exchange in rounds of permutes. Each sender cuts out a window that holds its
  * piece, and each receiver writes the piece from that window into its tile. */
+#include <limits.h>
+
 #include "partition/handover/localiser.h"
 #include "sharding/padded.h"
 
@@ -112,7 +114,7 @@ sm_value *sm_permute(sm_localiser *l, sm_value *x, const sm_placement *from, con
     const sm_shape tile = sm_tile_shape(to, x->shape.type);
     if (t.reduction)
         t.target = sm_emit_identity(&l->emit, &tile, t.reduction);
-    const sm_permute_rounds rounds = sm_pack_routes(l->arena, l->devices, from, to);
+    const sm_permute_rounds rounds = sm_pack_routes(l->arena, l->devices, from, to, INT_MAX);
     for (int r = is_idle(l, rounds.at); r < rounds.count; r++)
         run_round(l, &t, &rounds.at[r]);
     return t.target;
