@@ -7,6 +7,9 @@
 /* So many collectives count as much as sending their bytes again. */
 enum { COLLECTIVES_WORTH_THE_BYTES = 64 };
 
+/* Listing more routes for each candidate would make planning quadratic in the devices. */
+enum { MOST_ROUTES = 1 << 14 };
+
 typedef struct {
     sm_devices *devices;
     const sm_placement *from, *to;
@@ -208,11 +211,14 @@ static int64_t most_pieces(const sm_devices *devices, const sm_placement *from,
     return pieces;
 }
 
-/* Listing the routes of every candidate would make planning quadratic in the devices. */
+static int64_t most_listed_pieces(const sm_devices *devices)
+{
+    return sm_max(MOST_ROUTES / devices->count, 4);
+}
+
 static bool is_quick_to_price(sm_devices *devices, const sm_placement *from, const sm_placement *to)
 {
-    enum { MOST_ROUTES = 1 << 14 };
-    return most_pieces(devices, from, to) <= sm_max(MOST_ROUTES / devices->count, 2) ||
+    return most_pieces(devices, from, to) <= most_listed_pieces(devices) ||
            !isinf(in_blocks(devices, from, to).elements);
 }
 
@@ -228,6 +234,23 @@ static void try_sharing(chooser *c, const sm_axis *axis)
             is_quick_to_price(c->devices, c->from, via))
             try_via(c, sm_padded_exchange_of(c->devices, c->from, via), via, &gather);
     }
+}
+
+/* Tries an all-to-all that moves the axis of one dimension to another. What is left to do is often
+ * one permute, where the direct way would take a round for each member. */
+static void try_moving_axis(chooser *c, int source, int target)
+{
+    const sm_split *split = c->from->dim[source];
+    if (sm_axis_size(c->to->dim[source]->axis) >= sm_axis_size(split->axis) ||
+        sm_axis_size(c->to->dim[target]->axis) <= sm_axis_size(c->from->dim[target]->axis))
+        return;
+    sm_placement moved = *c->from;
+    moved.dim[source] = sm_split_even(c->devices, NULL, split->extent);
+    moved.dim[target] = sm_split_subdivide(c->devices, moved.dim[target], split->axis);
+    const sm_placement *via = sm_placement_intern(c->devices, &moved);
+    const sm_padded_exchange first = in_blocks(c->devices, c->from, via);
+    if (via != c->to && could_win(c, first.elements, 1) && most_pieces(c->devices, via, c->to) <= 2)
+        try_via(c, &first, via, sm_padded_exchange_of(c->devices, via, c->to));
 }
 
 static void try_settling_at(chooser *c, const sm_placement *via)
@@ -261,6 +284,10 @@ static void try_permutes(chooser *c)
     const sm_padded_exchange least = least_for_permutes(c);
     if (!could_win(c, least.elements, least.collectives))
         return;
+    if (least.collectives > most_listed_pieces(c->devices)) {
+        consider(c, &least);
+        return;
+    }
     const double most_rounds = (price(c->best.elements, c->best.collectives) / least.elements - 1) *
                                COLLECTIVES_WORTH_THE_BYTES;
     sm_arena *temporary = sm_arena_child(c->devices->arena);
@@ -311,6 +338,9 @@ static void choose_movement(chooser *c)
         try_broadcast(c, need, copies);
     for (int d = 0; copies && c->to->exact && d <= c->from->rank; d++)
         try_sharing(c, d < c->from->rank ? c->from->dim[d]->axis : copies);
+    for (int d = 0; most_pieces(c->devices, c->from, c->to) > 2 && d < c->to->rank; d++)
+        for (int target = 0; target < c->to->rank; target++)
+            try_moving_axis(c, d, target);
     try_permutes(c);
 }
 

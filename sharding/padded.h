@@ -21,7 +21,8 @@ typedef enum {
  * gets, or joins them as a grid in the order of the members. Grids are numbered row-major. */
 typedef struct {
     sm_padded_kind kind;
-    double elements; /* that each device sends, by the ring model */
+    double elements; /* that each device sends by the ring model; a lower bound for very many
+                        permutes */
     int collectives;
 
     sm_ints members; /* the groups' devices, end to end */
