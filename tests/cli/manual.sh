@@ -48,6 +48,12 @@ test_manual_planning_is_true() {
     page_is_true planning.md 5
 }
 
+test_manual_handover_is_true() {
+    cp "$mlp"/*.{hlo,npz} "$work"
+    cd "$work" || return
+    page_is_true handover.md 2
+}
+
 test_manual_usage_is_true() {
     page_is_true usage.md 1
 }
