@@ -59,8 +59,8 @@ static sm_per_device align_groups(sm_localiser *l, const sm_node *node, sm_local
             numbers[d] = sm_split_span(features, d).start % group_size;
     const sm_per_device offsets = sm_per_device_of(l, numbers);
     sm_value **kernel = &draft->node.operands[KERNEL];
-    *kernel = sm_window(l, *kernel, kernel_dim, sm_add_multiple(l, sm_uniform(0), -1, offsets),
-                        own_groups * group_size, NULL);
+    *kernel = sm_take_window(l, *kernel, kernel_dim, sm_add_multiple(l, sm_uniform(0), -1, offsets),
+                             own_groups * group_size, NULL);
     return offsets;
 }
 
@@ -88,6 +88,6 @@ sm_value *sm_localise_convolution(sm_localiser *l, const sm_node *node)
     result.dim[feature_dim] =
         draft->node.operands[KERNEL]->shape.dim[dim_of(node, SM_ATTR_KERNEL_DIMS, 0)];
     sm_value *x = l->options.space_to_depth ? sm_space_to_depth(l, node, draft, &result) : NULL;
-    return sm_window(l, x ? x : *sm_local_emit(l, draft, &result), feature_dim, offsets, features,
-                     NULL);
+    return sm_take_window(l, x ? x : *sm_local_emit(l, draft, &result), feature_dim, offsets,
+                          features, NULL);
 }

@@ -183,8 +183,8 @@ static sm_value *pick_blocks(sm_localiser *l, const exchange *e, sm_value *row, 
     }
     if (is_in_order)
         return row;
-    sm_value *own = sm_window(l, sm_index_table(l, (sm_ints){starts, members.count}), 0,
-                              sm_per_device_of(l, first), size, NULL);
+    sm_value *own = sm_take_window(l, sm_index_table(l, (sm_ints){starts, members.count}), 0,
+                                   sm_per_device_of(l, first), size, NULL);
     sm_shape shape = row->shape;
     shape.dim[dim] = length;
     for (int d = 0; d < shape.rank; d++)
@@ -269,8 +269,8 @@ static sm_value *broadcast(sm_localiser *l, const exchange *e, sm_value *x)
     for (int d = 0; d < x->shape.rank; d++) {
         const sm_split *from = e->from->dim[d], *to = e->to->dim[d];
         if (from != to)
-            x = sm_window(l, sm_mask(l, x, d, from, nothing), d, sm_offsets_in(l, to, from),
-                          to->longest, nothing);
+            x = sm_take_window(l, sm_mask(l, x, d, from, nothing), d, sm_offsets_in(l, to, from),
+                               to->longest, nothing);
     }
     if (e->form->source) {
         sm_value *flag = sm_own_number(l, sm_coordinates(l, e->form->source));

@@ -72,7 +72,7 @@ sm_value *sm_localise_dynamic_slice(sm_localiser *l, const sm_node *node)
             continue;
         }
         sm_value *offset = local_offset(l, w, clamped(l, start, 0, room(w)));
-        x = sm_window_at(l, x, d, offset, result.dim[d]);
+        x = sm_take_window_at(l, x, d, offset, result.dim[d]);
         held = sm_both(l, held, is_held(l, node, &result, d, w.tensor, offset));
     }
     return zero_unless(l, held, sm_read_box(l, x, starts, result.dim));
@@ -96,7 +96,7 @@ sm_value *sm_localise_dynamic_update(sm_localiser *l, const sm_node *node)
         sm_value *offset = local_offset(l, w, clamped(l, start, 0, room(w)));
         starts[d] = clamped(l, offset, 0, x->shape.dim[d] - size);
         shifts[d] = sm_emit_binary(&l->emit, SM_OP_SUBTRACT, starts[d], offset);
-        update = sm_window_at(l, update, d, shifts[d], size);
+        update = sm_take_window_at(l, update, d, shifts[d], size);
     }
     for (int d = 0; d < x->shape.rank; d++)
         if (shifts[d])
@@ -151,8 +151,8 @@ static sm_value *entries(sm_localiser *l, const look_up *u, int dim, int64_t low
 {
     const int entry = sm_ints_find(sm_attr_list(u->node, SM_ATTR_INDEX_MAP), dim);
     if (entry >= 0)
-        return clamped(l, sm_window(l, u->indices, u->vector_dim, sm_uniform(entry), 1, NULL), low,
-                       high);
+        return clamped(l, sm_take_window(l, u->indices, u->vector_dim, sm_uniform(entry), 1, NULL),
+                       low, high);
     sm_shape shape = u->indices->shape;
     shape.dim[u->vector_dim] = 1;
     return sm_repeat(l, sm_own_number(l, sm_uniform(0)), &shape);
@@ -286,7 +286,7 @@ void sm_localise_scatter(sm_localiser *l, const sm_node *node)
     for (int i = 0; i < count; i++) {
         sm_value *x = results[i];
         for (int d = 0; d < tile->rank; d++)
-            x = sm_window(l, x, d, sm_uniform(margins[d]), tile->dim[d], NULL);
+            x = sm_take_window(l, x, d, sm_uniform(margins[d]), tile->dim[d], NULL);
         l->tiles[node->results[i]->id] = sm_where(l, updated, x, tiles[i]);
     }
 }

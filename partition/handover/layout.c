@@ -63,9 +63,9 @@ sm_value *sm_localise_reverse(sm_localiser *l, const sm_node *node)
         const sm_split *from = sm_operand_split(node, 0, d), *to = sm_result_split(node, d);
         const sm_per_device starts =
             sm_add_multiple(l, sm_span_starts(l, from), 1, sm_span_starts(l, to));
-        x = sm_window(l, x, d,
-                      sm_add_multiple(l, starts, 1, sm_uniform(from->longest - from->extent)),
-                      to->longest, NULL);
+        x = sm_take_window(l, x, d,
+                           sm_add_multiple(l, starts, 1, sm_uniform(from->longest - from->extent)),
+                           to->longest, NULL);
     }
     return x;
 }
@@ -79,7 +79,7 @@ sm_value *sm_localise_slice(sm_localiser *l, const sm_node *node)
         const sm_split *to = sm_result_split(node, d);
         const sm_per_device first =
             sm_add_multiple(l, sm_uniform(starts.at[d]), strides.at[d], sm_span_starts(l, to));
-        x = sm_window(
+        x = sm_take_window(
             l, x, d, sm_add_multiple(l, first, -1, sm_span_starts(l, sm_operand_split(node, 0, d))),
             (to->longest - 1) * strides.at[d] + 1, NULL);
     }

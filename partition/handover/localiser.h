@@ -148,14 +148,14 @@ typedef struct {
 sm_value *sm_pad_along(sm_localiser *l, sm_value *x, int dim, sm_padding padding, sm_value *fill);
 
 /* `size` indices from each device's offset on. They may lie outside x. */
-sm_value *sm_window(sm_localiser *l, sm_value *x, int dim, sm_per_device offsets, int64_t size,
-                    sm_value *fill);
+sm_value *sm_take_window(sm_localiser *l, sm_value *x, int dim, sm_per_device offsets, int64_t size,
+                         sm_value *fill);
 
 /* The same, from the start of x. */
 sm_value *sm_resize(sm_localiser *l, sm_value *x, int dim, int64_t size);
 
 /* The same, from a scalar offset that is computed. */
-sm_value *sm_window_at(sm_localiser *l, sm_value *x, int dim, sm_value *offset, int64_t size);
+sm_value *sm_take_window_at(sm_localiser *l, sm_value *x, int dim, sm_value *offset, int64_t size);
 
 /* Changes x, whose dimension is split as `from`, to the spans of `to`, as far as it has them. */
 sm_value *sm_recut(sm_localiser *l, sm_value *x, int dim, const sm_split *from, const sm_split *to);

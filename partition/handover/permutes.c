@@ -74,13 +74,14 @@ static void run_round(sm_localiser *l, transfer *t, const sm_permute_round *roun
     sm_value *window = t->source, *starts[SM_MAX_RANK] = {0};
     for (int d = 0; d < tile.rank; d++) {
         dims[d] = lay_out(l, round, t->from->dim[d], t->to->dim[d], d);
-        window = sm_window(l, window, d, dims[d].source, round->size[d], NULL);
+        window = sm_take_window(l, window, d, dims[d].source, round->size[d], NULL);
         starts[d] = sm_own_number(l, dims[d].target);
     }
     window = send_round(l, round, window);
     if (!t->target) {
         for (int d = 0; d < tile.rank; d++)
-            window = sm_window(l, window, d, sm_add_multiple(l, sm_uniform(0), -1, dims[d].target),
+            window =
+                sm_take_window(l, window, d, sm_add_multiple(l, sm_uniform(0), -1, dims[d].target),
                                tile.dim[d], NULL);
         t->target = window;
         return;

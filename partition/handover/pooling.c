@@ -65,7 +65,7 @@ static sm_value *emit_exactly(sm_localiser *l, const sm_node *node, const layout
     }
     sm_value *x = *sm_local_emit(l, draft, NULL);
     for (int d = 0; d < result.rank; d++)
-        x = sm_window(l, x, d, sm_uniform(at->dim[d].offset), result.dim[d], initial);
+        x = sm_take_window(l, x, d, sm_uniform(at->dim[d].offset), result.dim[d], initial);
     return x;
 }
 

@@ -76,8 +76,8 @@ static sm_value *group_bounds(sm_localiser *l, const sm_node *node, int ragged,
                          sm_operand_split(node, 0, leading[d]));
     sm_value *zero = sm_zero_for(l, sizes);
     sm_value *padded = sm_pad_along(l, sizes, last, (sm_padding){1, groups->longest, 0}, zero);
-    sm_value *bounds = sm_window(l, sm_running_sum(l, padded, last), last,
-                                 sm_span_starts(l, groups), groups->longest + 1, NULL);
+    sm_value *bounds = sm_take_window(l, sm_running_sum(l, padded, last), last,
+                                      sm_span_starts(l, groups), groups->longest + 1, NULL);
     const sm_split *rows = sm_operand_split(node, 0, ragged);
     bounds = sm_with_number(l, SM_OP_SUBTRACT, bounds, sm_span_starts(l, rows));
     bounds = sm_with_number(l, SM_OP_MAXIMUM, bounds, sm_uniform(0));
@@ -98,8 +98,8 @@ static sm_value *keep_own_rows(sm_localiser *l, const sm_node *node, sm_value *x
     shape.type = l->index_type;
     sm_value *row = sm_emit_iota(&l->emit, &shape, dim), *is_own = NULL;
     for (int end = 0; end < 2; end++) {
-        sm_value *bound =
-            sm_window(l, bounds, last, end ? sm_span_lengths(l, groups) : sm_uniform(0), 1, NULL);
+        sm_value *bound = sm_take_window(l, bounds, last,
+                                         end ? sm_span_lengths(l, groups) : sm_uniform(0), 1, NULL);
         bound = sm_emit_broadcast(&l->emit, bound, &shape, (sm_ints){dims, last + 1});
         is_own = sm_both(l, is_own, sm_emit_compare(&l->emit, end ? SM_LT : SM_GE, row, bound));
     }
@@ -122,8 +122,9 @@ sm_value *sm_localise_ragged_dot(sm_localiser *l, const sm_node *node)
     const int last = bounds->shape.rank - 1;
     const int64_t count = groups->longest + extra;
     operands[2] = sm_emit_binary(
-        &l->emit, SM_OP_SUBTRACT, sm_window(l, bounds, last, sm_uniform(1 - extra), count, NULL),
-        sm_window(l, bounds, last, sm_uniform(-extra), count, sm_zero_for(l, bounds)));
+        &l->emit, SM_OP_SUBTRACT,
+        sm_take_window(l, bounds, last, sm_uniform(1 - extra), count, NULL),
+        sm_take_window(l, bounds, last, sm_uniform(-extra), count, sm_zero_for(l, bounds)));
     sm_shape result = *sm_result_tile_shapes(l, node);
     if (is_summed)
         result.dim[0] = count;
@@ -131,6 +132,6 @@ sm_value *sm_localise_ragged_dot(sm_localiser *l, const sm_node *node)
         operands[1] = sm_pad_along(l, operands[1], group_dim, (sm_padding){.low = extra}, NULL);
     sm_value *x = *sm_local_emit(l, sm_local_op_like(l, node, operands, 3), &result);
     if (is_summed)
-        return sm_window(l, x, 0, sm_uniform(extra), groups->longest, NULL);
+        return sm_take_window(l, x, 0, sm_uniform(extra), groups->longest, NULL);
     return extra ? keep_own_rows(l, node, x, bounds, groups) : x;
 }

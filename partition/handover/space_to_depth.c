@@ -72,8 +72,8 @@ static void fold_input(sm_localiser *l, sm_local_draft *draft, int channel, sm_a
     int64_t *new_steps = sm_local_edit(l, draft, step_key);
     sm_value *x = draft->node.operands[0], *zero = sm_zero_for(l, x);
     for (int i = 0; i < steps.count; i++) {
-        x = sm_window(l, x, (int)dims.at[2 + i], sm_uniform(-low[i]), blocks[i] * steps.at[i],
-                      zero);
+        x = sm_take_window(l, x, (int)dims.at[2 + i], sm_uniform(-low[i]), blocks[i] * steps.at[i],
+                           zero);
         low[i] = high[i] = 0;
         new_steps[i] = 1;
     }
@@ -90,8 +90,8 @@ static sm_value *fold_forward(sm_localiser *l, sm_local_draft *draft, const sm_s
     for (int i = 0; i < strides.count; i++) {
         taps[i] = sm_ceil_div(taps[i], strides.at[i]);
         blocks[i] = result->dim[output.at[2 + i]] + taps[i] - 1;
-        kernel =
-            sm_window(l, kernel, (int)dims.at[2 + i], sm_uniform(0), taps[i] * strides.at[i], zero);
+        kernel = sm_take_window(l, kernel, (int)dims.at[2 + i], sm_uniform(0),
+                                taps[i] * strides.at[i], zero);
     }
     draft->node.operands[1] = fold(l, kernel, (folded_roles){dims, 1}, strides);
     fold_input(l, draft, 1, SM_ATTR_STRIDES, blocks);

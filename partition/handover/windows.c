@@ -46,8 +46,8 @@ static sm_value *read_along(sm_localiser *l, sm_value *x, int dim, sm_value *sta
     return sm_read_box(l, x, starts, resized(&x->shape, dim, size).dim);
 }
 
-sm_value *sm_window(sm_localiser *l, sm_value *x, int dim, sm_per_device offsets, int64_t size,
-                    sm_value *fill)
+sm_value *sm_take_window(sm_localiser *l, sm_value *x, int dim, sm_per_device offsets, int64_t size,
+                         sm_value *fill)
 {
     /* A window that is wholly outside x needs only as much padding as its size, since its start is
      * clamped to that padding. */
@@ -67,7 +67,7 @@ sm_value *sm_resize(sm_localiser *l, sm_value *x, int dim, int64_t size)
     return size == x->shape.dim[dim] ? x : static_window(l, x, dim, (sm_span){0, size}, NULL);
 }
 
-sm_value *sm_window_at(sm_localiser *l, sm_value *x, int dim, sm_value *offset, int64_t size)
+sm_value *sm_take_window_at(sm_localiser *l, sm_value *x, int dim, sm_value *offset, int64_t size)
 {
     if (!x->shape.dim[dim])
         return sm_resize(l, x, dim, size);
@@ -77,7 +77,8 @@ sm_value *sm_window_at(sm_localiser *l, sm_value *x, int dim, sm_value *offset, 
 
 sm_value *sm_recut(sm_localiser *l, sm_value *x, int dim, const sm_split *from, const sm_split *to)
 {
-    return from == to ? x : sm_window(l, x, dim, sm_offsets_in(l, to, from), to->longest, NULL);
+    return from == to ? x
+                      : sm_take_window(l, x, dim, sm_offsets_in(l, to, from), to->longest, NULL);
 }
 
 static sm_local_draft *draft_with_starts(sm_localiser *l, sm_op op, sm_values tensors,
@@ -191,11 +192,11 @@ sm_value *sm_align(sm_localiser *l, sm_value *x, int dim, sm_positions positions
     *padding = (sm_padding){0};
     if (gaps.at || gaps.least >= count) {
         x = sm_pad_along(l, x, dim, (sm_padding){.interior = spacing - 1}, fill);
-        return sm_window(l, x, dim, offsets, count, fill);
+        return sm_take_window(l, x, dim, offsets, count, fill);
     }
     const int64_t size = sm_ceil_div(count - gaps.least, spacing);
     *padding = (sm_padding){gaps.least, count - gaps.least - (size - 1) * spacing - 1, spacing - 1};
-    return sm_window(l, x, dim, first, size, fill);
+    return sm_take_window(l, x, dim, first, size, fill);
 }
 
 void sm_align_window(sm_localiser *l, sm_local_draft *draft, int operand, int dim, int i,

@@ -3,6 +3,7 @@
 import functools
 import math
 import tempfile
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -122,6 +123,8 @@ def autoshard(
         (folder / PROGRAM).write_text(lowered.as_text(debug_info=True), encoding="utf-8")
         report = plan_in(folder, [*words, "--stablehlo", "handover.mlir"])
         text = (folder / "handover.mlir").read_text(encoding="utf-8")
+    for warning in report.json["warnings"]:
+        warnings.warn(warning, stacklevel=2)
     program = read_handover(text, jax.tree.leaves(types), jax.tree.leaves(lowered.out_info))
     example = examples, with_tensors(results[-1], lowered.out_info)
     partitioned = Partitioned(program, report, devices, example, donated)

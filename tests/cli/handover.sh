@@ -2,19 +2,14 @@
 # Tests of plan --stablehlo. run.sh calls each test_* function.
 
 test_handover_is_read_back_with_the_same_results() {
-    local program folder spec count=0
-    for program in tests/programs/{adam_by_name,conjugate_gradient,expanded_ops}/program.* \
-        tests/programs/{groups_part_ways,packed_shardy,perturbed_tridiagonal}/program.* \
-        tests/programs/{pipeline_gradient,routed_embedding,stablehlo_ring}/program.*; do
-        folder=${program%/*} spec=()
-        [[ ! -f $folder/spec.json ]] || spec=(--spec "$folder/spec.json")
-        [[ -f $folder/inputs.npz && -f $folder/expected.npz && ! -f $folder/options.txt ]] || continue
-        launch 0 plan "$program" "${spec[@]}" --stablehlo "$work/written.mlir"
+    local name folder
+    for name in adam_by_name conjugate_gradient expanded_ops packed_shardy perturbed_tridiagonal \
+        pipeline_gradient routed_embedding; do
+        folder=tests/programs/$name
+        launch 0 plan "$folder"/program.* --stablehlo "$work/written.mlir"
         same 1 "$(grep -c sdy.manual_computation "$work/written.mlir")"
         launch 0 run "$work/written.mlir" --inputs "$folder/inputs.npz" --expect "$folder/expected.npz"
-        count=$((count + 1))
     done
-    ((count >= 5))
 }
 
 test_handover_keeps_names_and_donation() {
@@ -72,7 +67,7 @@ np.savez("in.npz", x=r.integers(-3, 4, (2, 16, 16, 3)).astype("f4"), k=r.integer
 test_handover_refuses_by_name_and_writes_nothing() {
     local plan=(launch 0 plan --stablehlo "$work/written.mlir")
     ends_with 2 'head: cannot be handed over: negate is host code' "${plan[@]}" tests/cli/host.hlo
-    ends_with 2 'replicas, and a manual computation has only partitions' "${plan[@]}" tests/programs/tf_replicas/program.*
+    ends_with 2 'replicas, and a manual computation has only partitions' "${plan[@]}" tests/errors/replica-id.hlo
     ends_with 2 'cannot be handed over: the op ragged-all-to-all' "${plan[@]}" tests/programs/ragged_all_to_all/program.mlir
     echo 'HloModule m ENTRY main { x = f32[8] parameter(0), sharding={devices=[2]0,1}
         ROOT y = f32[8] custom-call(x), custom_call_target="tpu_custom_call",

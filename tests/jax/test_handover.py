@@ -26,9 +26,17 @@ def test_the_plugin_runs_the_handover():
 
 
 def test_the_handover_refuses_a_callback_with_its_line():
+    def calling(x):
+        return jax.pure_callback(np.sin, jax.ShapeDtypeStruct(x.shape, x.dtype), x) + 1
+
+    with pytest.raises(RuntimeError, match=r"test_handover.py:\d+.*cannot be handed over"):
+        shardmill.autoshard(calling, X)
+
+
+def test_the_handover_warns_of_a_print_that_it_drops():
     def printing(x):
         jax.debug.print("{}", x[0, 0])
         return x + 1
 
-    with pytest.raises(RuntimeError, match=r"test_handover.py:\d+.*cannot be handed over"):
+    with pytest.warns(UserWarning, match=r"test_handover.py:\d+.*skipped"):
         shardmill.autoshard(printing, X)
