@@ -2,6 +2,8 @@
 # Runs the acceptance checks in ../shared, or in $SHARED, on all that shardmill supports.
 #
 #   tests/conformance.sh PATH_TO_SHARDMILL
+#
+# If $JAX_PYTHON names a Python that has JAX, XLA also runs what plan --stablehlo writes.
 set -euo pipefail
 shardmill=$(realpath "$1")
 cd "$(dirname "$0")/.."
@@ -33,4 +35,7 @@ check cases "$shared"/gaps/{results,inputs} --ranks 0,3
 check cases "$shared/gaps/placement" --ranks 0,3
 check traffic "$shared/gaps/placement"
 tests/remedies.sh "$shardmill" "$shared"/cases/models/*/shardy.mlir || status=1
+if [[ -n ${JAX_PYTHON:-} ]]; then # XLA judges the hand-over
+    "$JAX_PYTHON" "$shared/tools/handover.py" "$shared"/cases/{models,ops} --shardmill "$shardmill" || status=1
+fi
 exit "$status"

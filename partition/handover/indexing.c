@@ -114,6 +114,7 @@ typedef struct {
     const sm_node *node;
     sm_value *indices; /* with a dimension for the vectors */
     int vector_dim;
+    int rank;                     /* of the tensor */
     int window_dims[SM_MAX_RANK]; /* of the slices, by the tensor's dimension; -1 if they lack it */
     window_dim dims[SM_MAX_RANK];
     int64_t batch_dims[SM_MAX_RANK]; /* of the slices, in the order of the indices' */
@@ -131,7 +132,8 @@ static look_up start_look_up(sm_localiser *l, const sm_node *node, sm_value *ind
         u.indices = sm_as_shape(l, indices, &shape);
     }
     const sm_ints window = sm_attr_list(node, SM_ATTR_WINDOW_DIMS);
-    for (int d = 0, next = 0; d < node->operands[0]->shape.rank; d++) {
+    u.rank = node->operands[0]->shape.rank;
+    for (int d = 0, next = 0; d < u.rank; d++) {
         const sm_split *split = sm_operand_split(node, 0, d);
         const bool is_batch = sm_ints_has(sm_attr_list(node, SM_ATTR_OPERAND_BATCH), d);
         const bool is_collapsed = sm_ints_has(sm_attr_list(node, SM_ATTR_COLLAPSED_DIMS), d);
@@ -163,12 +165,11 @@ static void replace_indices(sm_localiser *l, const look_up *u, sm_local_draft *d
 {
     sm_value *parts[SM_MAX_RANK];
     int64_t map[SM_MAX_RANK];
-    const int rank = u->node->operands[0]->shape.rank;
     int count = 0;
     bool changed = false;
-    for (int d = 0; d < rank; d++)
+    for (int d = 0; d < u->rank; d++)
         changed |= u->starts[d] != NULL;
-    for (int d = 0; changed && d < rank; d++)
+    for (int d = 0; changed && d < u->rank; d++)
         if (u->starts[d] || sm_ints_has(sm_attr_list(u->node, SM_ATTR_INDEX_MAP), d)) {
             parts[count] =
                 u->starts[d] ? u->starts[d] : entries(l, u, d, -1, u->dims[d].tensor->extent);
@@ -200,7 +201,7 @@ sm_value *sm_localise_gather(sm_localiser *l, const sm_node *node)
     sm_value **table = &gather->node.operands[0], *held = NULL;
     look_up u = start_look_up(l, node, gather->node.operands[1], placement);
     int64_t *sizes = sm_local_edit(l, gather, SM_ATTR_SLICE_SIZES);
-    for (int d = 0; d < (*table)->shape.rank; d++) {
+    for (int d = 0; d < u.rank; d++) {
         const window_dim w = u.dims[d];
         if (u.window_dims[d] >= 0)
             sizes[d] = w.window->longest;
@@ -269,7 +270,7 @@ void sm_localise_scatter(sm_localiser *l, const sm_node *node)
     look_up u = start_look_up(l, node, tiles[count], node->operands[count + 1]->placement);
     mask_updates(l, &u, scatter);
     int64_t margins[SM_MAX_RANK] = {0};
-    for (int d = 0; d < tile->rank; d++) {
+    for (int d = 0; d < u.rank; d++) {
         const window_dim w = u.dims[d];
         if (is_native(w))
             continue;

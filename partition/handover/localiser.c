@@ -54,6 +54,19 @@ static sm_value *localise_fusion(sm_localiser *l, const sm_node *node)
     return *sm_apply_function(l, node->regions[0], sm_operand_tiles(l, node));
 }
 
+/* StableHLO's abs and sign take no unsigned integers. */
+static void localise_signed_op(sm_localiser *l, const sm_node *node)
+{
+    sm_value *x = sm_operand_tile(l, node, 0);
+    if (sm_type_kind(x->shape.type) != SM_KIND_UNSIGNED) {
+        localise_unchanged(l, node);
+        return;
+    }
+    if (node->op == SM_OP_SIGN)
+        x = sm_emit_binary(&l->emit, SM_OP_MINIMUM, x, sm_emit_splat(&l->emit, &x->shape, 1));
+    l->tiles[node->results[0]->id] = x;
+}
+
 static sm_localise_value *const value_rules[SM_OP_COUNT] = {
     [SM_OP_CONSTANT] = sm_localise_constant,
     [SM_OP_IOTA] = sm_localise_iota,
@@ -80,6 +93,8 @@ static sm_localise_value *const value_rules[SM_OP_COUNT] = {
 };
 
 static sm_localise_node *const node_rules[SM_OP_COUNT] = {
+    [SM_OP_ABS] = localise_signed_op,
+    [SM_OP_SIGN] = localise_signed_op,
     [SM_OP_BROADCAST] = localise_unchanged,
     [SM_OP_TRANSPOSE] = localise_unchanged,
     [SM_OP_REPACK] = localise_unchanged,

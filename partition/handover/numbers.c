@@ -1,5 +1,7 @@
 /* Integers that differ between devices. A device finds its own from its id: by arithmetic where the
  * numbers follow a mesh axis evenly, and otherwise in the shortest table that repeats. */
+#include <assert.h>
+
 #include "base/scalar.h"
 #include "partition/handover/localiser.h"
 
@@ -164,8 +166,10 @@ static sm_value *compute(sm_localiser *l, sm_per_device numbers)
     const int count = l->devices->count;
     int64_t *table = SM_NEW(l->arena, int64_t, count);
     int stride = count, size = 2;
-    while (count % stride || !tabulate(l, numbers.at, stride, count / stride, table))
+    while (stride > 1 &&
+           (count % stride || !tabulate(l, numbers.at, stride, count / stride, table)))
         stride--;
+    assert(stride > 0);
     while (count / stride % size || !tabulate(l, numbers.at, stride, size, table))
         size++;
     sm_value *index = digit(l, stride, size);

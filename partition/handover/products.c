@@ -69,7 +69,7 @@ static sm_value *group_bounds(sm_localiser *l, const sm_node *node, int ragged,
 {
     sm_value *sizes = sm_as_type(l, sm_operand_tile(l, node, 2), l->index_type);
     const int last = sizes->shape.rank - 1;
-    int leading[SM_MAX_RANK];
+    int leading[SM_MAX_RANK] = {0};
     leading_dims(node, ragged, leading);
     for (int d = 0; d < last; d++)
         sizes = sm_recut(l, sizes, d, sm_operand_split(node, 2, d),
@@ -89,7 +89,7 @@ static sm_value *keep_own_rows(sm_localiser *l, const sm_node *node, sm_value *x
                                const sm_split *groups)
 {
     const int last = bounds->shape.rank - 1;
-    int leading[SM_MAX_RANK];
+    int leading[SM_MAX_RANK] = {0};
     const int dim = leading_dims(node, (int)sm_attr_int(node, SM_ATTR_LHS_RAGGED), leading);
     int64_t dims[SM_MAX_RANK];
     for (int d = 0; d <= last; d++)

@@ -85,7 +85,7 @@ static sm_value *fold_forward(sm_localiser *l, sm_local_draft *draft, const sm_s
     const sm_ints strides = sm_attr_list(&draft->node, SM_ATTR_STRIDES);
     const sm_ints dims = sm_attr_list(&draft->node, SM_ATTR_KERNEL_DIMS);
     const sm_ints output = sm_attr_list(&draft->node, SM_ATTR_OUTPUT_DIMS);
-    int64_t *taps = sm_local_edit(l, draft, SM_ATTR_WINDOW_SIZES), blocks[SM_MAX_RANK];
+    int64_t *taps = sm_local_edit(l, draft, SM_ATTR_WINDOW_SIZES), blocks[SM_MAX_RANK] = {0};
     sm_value *kernel = draft->node.operands[1], *zero = sm_zero_for(l, kernel);
     for (int i = 0; i < strides.count; i++) {
         taps[i] = sm_ceil_div(taps[i], strides.at[i]);
@@ -104,7 +104,7 @@ static sm_value *fold_gradient(sm_localiser *l, sm_local_draft *draft, const sm_
     const sm_ints steps = sm_attr_list(&draft->node, SM_ATTR_WINDOW_DILATIONS);
     const folded_roles roles = {sm_attr_list(&draft->node, SM_ATTR_OUTPUT_DIMS), 0};
     sm_shape padded = *result;
-    int64_t blocks[SM_MAX_RANK];
+    int64_t blocks[SM_MAX_RANK] = {0};
     for (int i = 0; i < steps.count; i++) {
         int64_t *size = &padded.dim[roles.dims.at[2 + i]];
         *size = sm_round_up(*size, steps.at[i]);
