@@ -93,7 +93,7 @@ static sm_status prepare(const sm_plan *plan, sm_prepared_program *program,
 {
     sm_fold_dot_transposes(program);
     if (!options->for_handover)
-        sm_pack_narrow_tensors(program->graph, !options->unpacked_ports);
+        sm_pack_narrow_tensors(program->graph);
     SM_TRY(sm_resolve_boundaries(program, err));
     SM_TRY(find_instances(plan, program, err));
     SM_TRY(sm_expand(program, err));

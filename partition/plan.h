@@ -19,7 +19,6 @@ typedef struct {
      * still need their devices. */
     bool unsharded;
     int replica_count;     /* of an unsharded plan; 0 for the program's own */
-    bool unpacked_ports;   /* inputs and outputs take a whole byte for each 4-bit element */
     bool for_handover;     /* makes a plan that partition/handover/handover.h can write */
     bool no_overlap;       /* every exchange ends before the next node, which can save memory */
     int64_t small_bytes;   /* exchanges that send no more are joined; 0 for the usual limit */

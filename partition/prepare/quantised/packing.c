@@ -276,14 +276,13 @@ static void choose_ports(sm_graph *graph)
     }
 }
 
-void sm_pack_narrow_tensors(sm_graph *graph, bool ports_too)
+void sm_pack_narrow_tensors(sm_graph *graph)
 {
     sm_arena *temporary = sm_arena_child(graph->arena);
     const packer p = {graph, graph->value_count,
                       SM_NEW(temporary, const sm_shape *, graph->value_count)};
     sm_region *body = graph->body;
-    if (ports_too)
-        choose_ports(graph);
+    choose_ports(graph);
     for (int i = 0; i < graph->inputs.count; i++)
         if (graph->inputs.at[i].unpacked)
             define_packed(&p, body->parameters.at[i]);

@@ -11,6 +11,6 @@ bool sm_can_pack(const sm_shape *shape);
 /* Packs the inputs, the outputs and the state of loops of a simplified graph, unless an annotation
  * would cut a byte in two. A packed port gets its `unpacked` shape. Ops that move whole bytes then
  * work on those, and a REPACK unpacks them for any other op. */
-void sm_pack_narrow_tensors(sm_graph *graph, bool ports_too);
+void sm_pack_narrow_tensors(sm_graph *graph);
 
 #endif
