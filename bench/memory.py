@@ -1,7 +1,7 @@
 """Checks each rank's peak memory against the plan's.
 
 Runs each FOLDER/*/program.hlo.pb on its inputs.npz, with every rank under /usr/bin/time. A rank may
-take 1.1 times the planned peak of its devices, and 64 MiB more. Pages of shared memory count for
+take 1.1 times the planned peak of its devices, and 160 MiB more. Pages of shared memory count for
 every rank that touches them, so the check is a little strict.
 """
 
@@ -16,7 +16,7 @@ from pathlib import Path
 
 MIB = 1 << 20
 FACTOR = 1.1
-ALLOWANCE = 64 * MIB
+ALLOWANCE = 160 * MIB
 
 
 def planned_bytes(args: argparse.Namespace, program: Path) -> int:

@@ -143,7 +143,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add(
-        "words", nargs="*", metavar="WORD", help="tiny, tuned, untuned, or part of a program's name"
+        "words", nargs="*", metavar="WORD", help="tiny, core, wide, or part of a program's name"
     )
     add("--shardmill", default="build/shardmill", help="the command to time")
     add("--launcher", default="mpirun --allow-run-as-root --use-hwthread-cpus")

@@ -20,14 +20,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import race_tuned
-import race_untuned
+import race_core
+import race_wide
 from jax.sharding import Mesh, NamedSharding
 from race_workload import Workload, build
 from results import Failure, Json, cpu_name, output_of, save
 
 CORES = len(os.sched_getaffinity(0))
-SETS = {"tuned": race_tuned.PROGRAMS, "untuned": race_untuned.PROGRAMS}
+SETS = {"core": race_core.PROGRAMS, "wide": race_wide.PROGRAMS}
 CONTESTANTS = ("xla_sharded", "xla_threads", "shardmill")
 TABLE_HEAD = """
 | Program | XLA sharded, ms | XLA threads, ms | shardmill, ms | Speed-up |
@@ -144,7 +144,7 @@ def count(text: str) -> int:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("words", nargs="*", metavar="WORD", help="tuned, untuned, or part of a program's name")
+    add("words", nargs="*", metavar="WORD", help="core, wide, or part of a program's name")
     add("--shardmill", default="build/shardmill", help="the command to time")
     add("--launcher", default="mpirun --allow-run-as-root --use-hwthread-cpus")
     add("--rounds", type=count, default=2, help="turns that each contestant gets")

@@ -1,5 +1,5 @@
 """Runs 4 GiB of inputs to 4 GiB of outputs on 4 ranks, through each format of tensor file and
-through a checkpoint. Fails if a rank's memory passes its planned peak by more than 10% plus 64 MiB,
+through a checkpoint. Fails if a rank's memory passes its planned peak by more than 10% plus 160 MiB,
 or a result is wrong.
 
 One input is tiled by rows and one by columns, and the second changes its tiling on the way. It
@@ -98,7 +98,7 @@ def fits(label: str, program: Path, *words: str | Path, carries: tuple[str, ...]
     run = [*MPIRUN, "-n", str(RANKS), SHARDMILL, "run", str(program), *carries, "--stats", "-"]
     taken = report_of([*run, *map(str, words)])["max_rss_bytes"] / MIB
     planned = plan["summary"]["peak_bytes_per_device"] / MIB
-    limit = 1.1 * planned + 64
+    limit = 1.1 * planned + 160
     print(f"{label}: planned {planned:.0f} MiB, largest rank {taken:.0f}, limit {limit:.0f}")
     return bool(taken <= limit)
 

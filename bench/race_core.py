@@ -1,4 +1,4 @@
-"""The programs of the race that shardmill has been tuned for."""
+"""The programs of the race that are mostly matrix products and stencils."""
 
 from collections.abc import Callable
 from typing import Any

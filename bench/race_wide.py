@@ -1,4 +1,4 @@
-"""The programs of the race that shardmill has not been tuned for, each from another field."""
+"""The programs of the race that each come from another field, as JAX users write them."""
 
 from collections.abc import Callable
 from functools import partial
