@@ -142,9 +142,7 @@ def print_tiny(tiny: Json) -> None:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add(
-        "words", nargs="*", metavar="WORD", help="tiny, core, wide, or part of a program's name"
-    )
+    add("words", nargs="*", metavar="WORD", help="tiny, core, wide, or part of a program's name")
     add("--shardmill", default="build/shardmill", help="the command to time")
     add("--launcher", default="mpirun --allow-run-as-root --use-hwthread-cpus")
     add("--rounds", type=race.count, default=2, help="turns that each contestant gets")
