@@ -1,6 +1,6 @@
 """Runs 4 GiB of inputs to 4 GiB of outputs on 4 ranks, through each format of tensor file and
-through a checkpoint. Fails if a rank's memory passes its planned peak by more than 10% plus 160 MiB,
-or a result is wrong.
+through a checkpoint. Fails if a rank's memory passes its planned peak by more than 10% plus
+160 MiB, or a result is wrong.
 
 One input is tiled by rows and one by columns, and the second changes its tiling on the way. It
 needs NumPy, about 10 GiB of memory, and 12 GiB of disk in $TMPDIR.
