@@ -153,12 +153,10 @@ def _install_rules() -> None:
 def _choose_cpu_branch(
     rule: Callable[..., Any], parameter: str, ctx: Any, *args: Any, **params: Any
 ) -> Any:
-    """lax.platform_dependent takes its branch for the CPU, unless it has one for shardmill."""
+    """lax.platform_dependent takes its branch for the CPU, if it has none that applies here."""
     branches = params.get(parameter)
-    if branches and not any(PLATFORM in names for names in branches if names):
-        params[parameter] = tuple(
-            (*names, PLATFORM) if names and "cpu" in names else names for names in branches
-        )
+    if branches and all(names is not None and PLATFORM not in names for names in branches):
+        params[parameter] = tuple((*each, PLATFORM) if "cpu" in each else each for each in branches)
     return rule(ctx, *args, **params)
 
 

@@ -116,14 +116,13 @@ def test_linear_algebra(name, put):
     assert_allclose(jax.jit(function)(put(a, "x")), on_xla(function, a), atol=1e-4)
 
 
-def test_platform_dependent_prefers_its_own_branch_then_the_cpu_then_the_default():
+def test_platform_dependent_prefers_its_own_branch_then_the_default_then_the_cpu():
     def chosen(**numbers):
         branches = {name: lambda x, n=n: x + n for name, n in numbers.items()}
         return jax.jit(lambda x: lax.platform_dependent(x, **branches))(0)
 
     assert chosen(cpu=1, shardmill=2, default=3) == 2
-    assert chosen(cpu=1, default=3) == 1
-    assert chosen(tpu=4, default=3) == 3
+    assert chosen(cpu=1, default=3) == 3
     assert chosen(tpu=4, cpu=1) == 1
 
 
