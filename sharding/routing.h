@@ -20,9 +20,8 @@ void sm_exchange_routes_for(sm_devices *devices, const sm_placement *from, const
  * If it is not 0, the route starts at the last of them, which forwards what it has received. */
 typedef void sm_hop_visitor(void *context, const sm_route *route, int depth);
 
-/* If sm_exchange_traffic prices the exchange with devices that forward pieces, gives `visit` the
- * routes as they are priced. Otherwise returns false. The exchange must not be a ring
- * collective. */
+/* If devices that forward pieces would spread the sending, gives `visit` their routes. Otherwise
+ * returns false. Unless the exchange is a ring collective, sm_exchange_traffic prices these. */
 bool sm_exchange_relayed_routes(sm_devices *devices, const sm_placement *from,
                                 const sm_placement *to, sm_hop_visitor *visit, void *context);
 

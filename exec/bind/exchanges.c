@@ -221,6 +221,15 @@ static bool is_ring(const sm_traffic *traffic)
                        traffic->pattern == SM_PATTERN_ALL_GATHER);
 }
 
+/* A gather in which one tile has most of the data, as when a row is taken from a split tensor, would
+ * load that tile's holder with a copy for each device. */
+static bool is_like_broadcast(const sm_traffic *traffic, const sm_placement *from,
+                              const sm_placement *to)
+{
+    return traffic->pattern == SM_PATTERN_BROADCAST ||
+           (traffic->pattern == SM_PATTERN_ALL_GATHER && from->largest > to->largest / 4 * 3);
+}
+
 /* Binds a phase with devices that pass pieces on, if it needs them to load the ranks as the plan
  * says. Where ranks have several devices, a router's own sharing of pieces usually sends less. */
 static bool add_hops(phase_binding *w, const sm_traffic *traffic, const sm_placement *from,
@@ -230,12 +239,12 @@ static bool add_hops(phase_binding *w, const sm_traffic *traffic, const sm_place
     bool one_each = x->map.devices <= x->map.ranks;
     if (!traffic || x->map.ranks <= 2 || (from->partial && !to->partial))
         return false;
-    if (is_ring(traffic))
+    if (is_ring(traffic) && !is_like_broadcast(traffic, from, to))
         return one_each && to == w->target->placement && sm_world_has_network(x->world) &&
                sm_placement_bytes(to, w->target->shape.type) >= RING_BYTES &&
                sm_ring_gather_routes(w->binder->temporary, x->world, x->map, from, to, add_ring_hop,
                                      w);
-    return (one_each || traffic->pattern == SM_PATTERN_BROADCAST) &&
+    return (one_each || is_like_broadcast(traffic, from, to)) &&
            traffic->most_bytes >= RELAYED_BYTES &&
            sm_exchange_relayed_routes(x->plan->devices, from, to, add_chain_hop, w);
 }

@@ -81,6 +81,21 @@ bool sm_may_diverge(const sm_node *control)
     return false;
 }
 
+/* Whether only instances that take a trip write to memory during it. */
+static bool is_masked_throughout(const sm_node *loop)
+{
+    const sm_region *body = loop->regions[1];
+    if (!sm_may_diverge(loop))
+        return true;
+    for (int n = 0; n < body->nodes.count; n++) {
+        const sm_node *node = body->nodes.at[n];
+        if (node->op == SM_OP_EXCHANGE || node->op == SM_OP_SETTLE || node->cluster ||
+            sm_op_is_control(node->op) || sm_op_describe(node->op)->routed)
+            return false;
+    }
+    return true;
+}
+
 bool sm_find_stack(const sm_uses *uses, const sm_node *loop, int index, sm_stack *out)
 {
     const sm_region *body = loop->regions[1];
@@ -90,7 +105,7 @@ bool sm_find_stack(const sm_uses *uses, const sm_node *loop, int index, sm_stack
     *out = (sm_stack){.update = next->node};
     if (trips < 1 || !next->node || next->node->op != SM_OP_DYNAMIC_UPDATE ||
         next->node->operands[0] != state || uses[next->id].count != 1 ||
-        uses[loop->regions[0]->parameters.at[index]->id].count || sm_may_diverge(loop) ||
+        uses[loop->regions[0]->parameters.at[index]->id].count || !is_masked_throughout(loop) ||
         !sm_find_trip_starts(loop, out->update, out->starts))
         return false;
     for (int u = 0; u < uses[state->id].count; u++) {

@@ -183,6 +183,17 @@ static void sends_the_planned_bytes_on_unlike_hosts(void **state)
     check_bytes(*state, world->rank % 3 == 1);
 }
 
+static void a_gather_from_one_tile_is_passed_on(void **state)
+{
+    sm_arena *arena = *state;
+    enum { LENGTH = 1 << 18 };
+    const exchange e = {"gather of one row", COPY, tiled(arena, world->size, 1, world->size, false),
+                        "{replicated}"};
+    join_host(world->rank);
+    const int64_t sent = run(arena, plan_of(arena, &e, world->size, 1, LENGTH), &e, 1);
+    assert_int_equal(sent, world->size > 1 ? LENGTH * sizeof(float) : 0);
+}
+
 /* Tiles are uneven, and in the second shape some are empty. */
 static void devices_that_receive_together_get_their_own_values(void **state)
 {
@@ -240,6 +251,7 @@ int main(void)
         arena_test(sends_the_planned_bytes_between_hosts),
         arena_test(sends_the_planned_bytes_on_hosts_of_two_ranks),
         arena_test(sends_the_planned_bytes_on_unlike_hosts),
+        arena_test(a_gather_from_one_tile_is_passed_on),
         arena_test(devices_that_receive_together_get_their_own_values),
         arena_test(binding_is_linear_in_the_devices),
     };
