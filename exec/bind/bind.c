@@ -164,21 +164,36 @@ static sm_status bind_on_device(const sm_binder *b, sm_instruction *instruction,
                            : add_task(b, instruction, node, device, parts, sm_kernel_prepare, err);
 }
 
-static sm_predicate bind_predicate(const sm_binder *b, const sm_value *value)
+static sm_predicate bind_predicate(const sm_binder *b, const sm_value *value, bool is_local)
 {
+    const sm_executable *x = b->executable;
     const sm_axis *instances = value->placement->manual;
     int count = sm_axis_size(instances);
     sm_predicate predicate = {value, SM_NEW(b->arena, const sm_view *, count),
-                              SM_NEW(b->arena, int64_t, count)};
-    for (int i = 0; i < count; i++) {
-        int device = sm_axis_first_member(instances, i);
-        if (!sm_owns_device(b->executable, device))
+                              SM_NEW(b->arena, int64_t, count), is_local};
+    for (const int *device = x->devices; device < x->devices + x->device_count; device++) {
+        const int i = sm_axis_coord(instances, *device);
+        if (i < 0 ||
+            (is_local ? predicate.views[i] != NULL : *device != sm_axis_first_member(instances, i)))
             continue;
         sm_view *view = SM_NEW(b->arena, sm_view, 1);
-        sm_keep_view(b, view, sm_patches_of(b, value, device)->at);
+        sm_keep_view(b, view, sm_patches_of(b, value, *device)->at);
         predicate.views[i] = view;
     }
     return predicate;
+}
+
+/* Whether ranks go through a region alike without knowing which of the others' devices sit out. */
+static bool has_fixed_course(const sm_region *region)
+{
+    for (int n = 0; n < region->nodes.count; n++) {
+        const sm_node *node = region->nodes.at[n];
+        if (sm_op_is_control(node->op)
+                ? !sm_attr_present(node, SM_ATTR_TRIP_COUNT) || !has_fixed_course(node->regions[1])
+                : sm_op_describe(node->op)->routed)
+            return false;
+    }
+    return true;
 }
 
 static void add_swaps(const sm_binder *b, sm_instruction *instruction, const sm_value *state,
@@ -232,7 +247,9 @@ static sm_status bind_control(const sm_binder *b, sm_instruction *instruction, b
     }
     for (int r = 0; r < node->region_count; r++)
         SM_TRY(sm_bind_region(b, node->regions[r], &instruction->regions[r], err));
-    instruction->predicate = bind_predicate(b, predicate);
+    instruction->predicate = bind_predicate(b, predicate,
+                                            sm_attr_present(node, SM_ATTR_BUSY_SHARE) &&
+                                                has_fixed_course(node->regions[1]));
     return SM_OK;
 }
 

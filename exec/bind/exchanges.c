@@ -221,8 +221,8 @@ static bool is_ring(const sm_traffic *traffic)
                        traffic->pattern == SM_PATTERN_ALL_GATHER);
 }
 
-/* A gather in which one tile has most of the data, as when a row is taken from a split tensor, would
- * load that tile's holder with a copy for each device. */
+/* A gather in which one tile has most of the data, as when a row is taken from a split tensor,
+ * would load that tile's holder with a copy for each device. */
 static bool is_like_broadcast(const sm_traffic *traffic, const sm_placement *from,
                               const sm_placement *to)
 {

@@ -66,6 +66,10 @@ typedef struct {
     const sm_value *value;
     const sm_view **views; /* by instance; NULL for one whose device is another rank's */
     int64_t *agreed;
+    /* It says whether a pipeline's stage is busy. Some stage always is, so the loop takes one trip,
+     * and each rank reads only its own devices' copies. Agreeing would make every tick a barrier.
+     */
+    bool is_local;
 } sm_predicate;
 
 /* An exchange takes two instructions, and others may run between them. One that is prefetched takes

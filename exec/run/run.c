@@ -46,7 +46,8 @@ static void agree(const sm_executable *x, const sm_predicate *predicate)
         const sm_view *view = predicate->views[i];
         predicate->agreed[i] = view ? sm_scalar_index(view->type, view->data) : INT64_MIN;
     }
-    sm_world_max(x->world, predicate->agreed, count);
+    if (!predicate->is_local || x->observe)
+        sm_world_max(x->world, predicate->agreed, count);
 }
 
 /* The region that a device is to run next: for a loop, 1 is the body and 0 the way out. */
@@ -127,10 +128,13 @@ static sm_status loop_goes_on(sm_executable *x, const sm_instruction *instructio
         *again = trips < sm_attr_int(instruction->node, SM_ATTR_TRIP_COUNT);
         return SM_OK;
     }
+    *again = false;
+    if (instruction->predicate.is_local && trips > 0)
+        return SM_OK;
     activate(x, instruction, condition, body, -1);
     SM_TRY(run_region(x, condition, err));
     agree(x, &instruction->predicate);
-    *again = activate(x, instruction, body, condition, 1);
+    *again = activate(x, instruction, body, condition, 1) || instruction->predicate.is_local;
     return SM_OK;
 }
 
