@@ -196,7 +196,7 @@ static sm_status move_scans(sm_arena *arena, sm_prepared_program *program,
         sm_lowered candidate = partition(arena, &moved, &preferred);
         double saving = best->cost + sm_scan_memory_price(best->graph) - candidate.cost -
                         sm_scan_memory_price(candidate.graph);
-        if (saving <= 0 && !program->always_routes) {
+        if (saving <= 0 && !program->always_methods) {
             sm_arena_destroy(candidate.graph->arena);
             sm_undo_scan_rewrite(rewrite);
             break;
@@ -344,7 +344,7 @@ static sm_status start(sm_arena *arena, const sm_graph *program, const sm_plan_o
     sm_prepared_program ready = {.arena = sm_arena_child(arena),
                                  .devices = plan->devices,
                                  .evaluate = options->evaluate,
-                                 .always_routes = options->always_routes,
+                                 .always_methods = options->always_methods,
                                  .for_handover = options->for_handover,
                                  .partitions = count.devices / count.replicas};
     SM_TRY(sm_simplify(arena, program, options->evaluate, &ready.graph, err));

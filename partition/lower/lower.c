@@ -82,7 +82,7 @@ static void lower_by_rule(sm_lowering *l, const sm_node *node)
     const sm_rule *rule = l->program->rules[node->id];
     double price;
     sm_work work = sm_choose_priced_work(l, node, &price);
-    if (price > 0 && sm_lower_by_method(l, node, &work, price))
+    if (sm_lower_by_method(l, node, &work, price))
         return;
     sm_count_flops(l, sm_work_flops(rule, &work));
     l->flops_known &= !rule->cost_unknown;

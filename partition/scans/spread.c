@@ -68,7 +68,7 @@ static bool cut_batch(const sm_staging *staging, const sm_preferred_placements *
         int64_t row =
             d == last ? CUT_ROW_LENGTH : sm_max(placement->dim[last]->longest, SHORTEST_ROW);
         double rows = (double)placement->largest / (double)row;
-        rows *= staging->program->always_routes ? CUT_ROW_LENGTH * OVERHEAD_ROWS : 1;
+        rows *= staging->program->always_methods ? CUT_ROW_LENGTH * OVERHEAD_ROWS : 1;
         int64_t divisor = out->batch.divisor % out->tiles ? 1 : out->batch.divisor / out->tiles;
         out->shrinking =
             (sm_shrinking){best_microbatches(staging->axis->size, divisor, rows), out->batch.dims};

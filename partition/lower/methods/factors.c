@@ -70,7 +70,7 @@ static sm_value *solve_panels(const panels *f, const sm_matrix_op *how, sm_value
     const int dim = f->folded, major = dim + f->cyclic;
     const sm_placement *tiles = panel_tiles(f, from, triangle->shape.dim[m->first]);
     const int64_t outer = x->shape.dim[major], inner = x->shape.dim[dim + !f->cyclic];
-    sm_span *spans = SM_NEW(p->arena, sm_span, m->axis->size);
+    sm_span *spans = SM_NEW(p->arena, sm_span, sm_axis_size(m->axis));
     const sm_split *split = tiles->dim[major];
     for (int c = 0; c < sm_axis_size(split->axis); c++)
         spans[c] = (sm_span){split->spans[c].start * inner, split->spans[c].stop * inner};

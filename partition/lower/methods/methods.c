@@ -87,6 +87,42 @@ static double largest_tile(const sm_lowering *l, const sm_node *node, const sm_w
     return (double)bytes;
 }
 
+static bool apply(sm_lowering *l, const sm_node *node, sm_method *method, const sm_placement *tiles)
+{
+    sm_subplan subplan = sm_subplan_start(l, node, false);
+    const bool applies = method(&subplan, tiles);
+    sm_arena_destroy(subplan.arena);
+    return applies;
+}
+
+/* LAPACK runs on one thread. By panels, nearly all the work on a large matrix is in products, which
+ * use all threads and our own kernels. */
+static sm_method *method_for_whole(const sm_lowering *l, const sm_node *node)
+{
+    enum { LEAST_ORDER = 512, FEWEST_SIDES = 32 };
+    const sm_matrix_op op = sm_matrix_op_of(node);
+    const bool always = l->program->always_methods;
+    if (sm_min(op.rows, op.columns) < (always ? 2 : LEAST_ORDER))
+        return NULL;
+    if (op.kind == SM_MATRIX_SOLVE)
+        return always || node->operands[1]->shape.dim[op.sides_dim] >= FEWEST_SIDES ? sm_solve_whole
+                                                                                    : NULL;
+    return op.kind == SM_MATRIX_CHOLESKY ? sm_cholesky_in_place
+           : op.kind == SM_MATRIX_LU     ? sm_lu_in_place
+                                         : NULL;
+}
+
+/* Takes panels only where the operands already lie as the rule needs them, so that nothing moves. */
+static bool lower_whole(sm_lowering *l, const sm_node *node, const sm_work *work)
+{
+    sm_method *method = method_for_whole(l, node);
+    for (int i = 0; method && i < node->operand_count; i++)
+        if (sm_lowered_of(l, node->operands[i])->home != sm_operand_need(l, node, work, i))
+            return false;
+    const sm_placement *tiles = sm_lowered_of(l, node->operands[0])->home;
+    return method && tiles->exact && !tiles->holders && apply(l, node, method, tiles);
+}
+
 bool sm_lower_by_method(sm_lowering *l, const sm_node *node, const sm_work *work, double price)
 {
     const method_list methods = methods_for(l, node);
@@ -96,13 +132,8 @@ bool sm_lower_by_method(sm_lowering *l, const sm_node *node, const sm_work *work
     const sm_placement *tiles[] = {tiles_across(l, node, sm_lowered_of(l, leading)->home),
                                    tiles_across(l, node, l->preferred->values[leading->id])};
     choice best = {.price = price + largest_tile_price * largest_tile(l, node, work)};
-    for (int t = 0; t < (tiles[0] == tiles[1] ? 1 : 2); t++)
+    for (int t = 0; price > 0 && t < (tiles[0] == tiles[1] ? 1 : 2); t++)
         for (int m = 0; tiles[t] && m < MAX_METHODS && methods.at[m]; m++)
             try_method(l, node, (choice){methods.at[m], tiles[t], 0}, &best);
-    if (!best.method)
-        return false;
-    sm_subplan subplan = sm_subplan_start(l, node, false);
-    best.method(&subplan, best.tiles);
-    sm_arena_destroy(subplan.arena);
-    return true;
+    return best.method ? apply(l, node, best.method, best.tiles) : lower_whole(l, node, work);
 }

@@ -5,7 +5,8 @@
 #include "partition/lower/methods/subplan.h"
 
 /* Rewrites the node and defines its results. `tiles` is an exact placement for its leading operand,
- * in which a dimension that the op works along is split. A method that does not apply returns false
+ * in which a dimension that the op works along is split, unless methods.c has chosen panels for a
+ * whole matrix. A method that does not apply returns false
  * before it places anything. */
 typedef bool sm_method(sm_subplan *p, const sm_placement *tiles);
 
@@ -19,7 +20,7 @@ sm_method sm_sort_by_merging, sm_sort_by_dealing;
 sm_method sm_cholesky_in_place, sm_cholesky_cyclic, sm_lu_in_place, sm_lu_cyclic;
 
 /* solve.c */
-sm_method sm_solve_by_rows, sm_solve_by_columns, sm_solve_by_sides;
+sm_method sm_solve_by_rows, sm_solve_by_columns, sm_solve_by_sides, sm_solve_whole;
 
 /* tall.c */
 sm_method sm_factorise_tall;

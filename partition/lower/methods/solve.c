@@ -126,6 +126,12 @@ bool sm_solve_by_rows(sm_subplan *p, const sm_placement *tiles)
     return s.rows->axis && solve(&s);
 }
 
+bool sm_solve_whole(sm_subplan *p, const sm_placement *tiles)
+{
+    solver s = start(p, tiles);
+    return solve(&s);
+}
+
 bool sm_solve_by_columns(sm_subplan *p, const sm_placement *tiles)
 {
     solver s = start(p, tiles);

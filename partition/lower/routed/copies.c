@@ -64,7 +64,7 @@ static bool is_cheaper(const sm_lowering *l, const sm_node *node, const sm_route
                        sm_method_cost routed)
 {
     routed.price += (double)sm_attr_int(&draft->node, SM_ATTR_USUAL_BYTES);
-    return l->program->always_routes || routed.price < 0.75 * sm_cost_by_rule(l, node, 1).price;
+    return l->program->always_methods || routed.price < 0.75 * sm_cost_by_rule(l, node, 1).price;
 }
 
 static sm_value *whole_everywhere(sm_lowering *l, const sm_value *value)

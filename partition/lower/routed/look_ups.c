@@ -183,7 +183,7 @@ static bool place_windows(routing *r)
     const sm_placement unsplit = tie_windows(r, tied);
     sm_placement windows = unsplit;
     const sm_axis *positions = split_positions(r, tied, &windows);
-    if (!positions && !r->l->program->always_routes)
+    if (!positions && !r->l->program->always_methods)
         return false;
     if (!positions ||
         (!r->gathers && (r->monoid == SM_NO_MONOID || !share_updates(r, positions)))) {
@@ -441,11 +441,11 @@ bool sm_route_look_up(sm_lowering *l, const sm_node *node)
     if (!place_table(&r) || !place_windows(&r) || !draft_node(&r))
         return false;
     sm_method_cost by_rule = sm_cost_by_rule(l, node, table_sharers(&r));
-    if (by_rule.price == 0 && !l->program->always_routes)
+    if (by_rule.price == 0 && !l->program->always_methods)
         return false;
     if (!count_constant_bytes(&r))
         bound_bytes(&r);
-    if (!is_worth_routing(&r, by_rule) && !l->program->always_routes)
+    if (!is_worth_routing(&r, by_rule) && !l->program->always_methods)
         return false;
     emit(l, &r);
     return true;

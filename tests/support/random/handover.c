@@ -51,7 +51,7 @@ sm_status handing_over_changes_nothing(sm_arena *arena, const random_program *pr
     (void)world;
     const sm_plan_options options = {.device_count = program->device_count,
                                      .for_handover = true,
-                                     .always_routes = program->graph->node_count % 7 > 1,
+                                     .always_methods = program->graph->node_count % 7 > 1,
                                      .evaluate = sm_kernel_evaluate,
                                      .verify = true};
     const sm_handover_options folding = {.space_to_depth = program->graph->value_count % 2};

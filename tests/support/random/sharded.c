@@ -57,7 +57,7 @@ static sm_status prepare(sm_arena *arena, trial *t, sm_error *err)
         .device_count = devices, .evaluate = sm_kernel_evaluate, .verify = true};
     options.small_bytes = program->graph->value_count % 2 ? 8 : 0; /* so that some count as large */
     options.block_side = program->graph->node_count % 5; /* so that small scores go in blocks */
-    options.always_routes = program->graph->node_count % 7 > 1;
+    options.always_methods = program->graph->node_count % 7 > 1;
     options.small_nests = program->graph->node_count % 3 != 0;
     sm_graph *graph = sm_ports_copy(arena, program->graph);
     if (graph->value_count % 3 == 1) {
