@@ -24,7 +24,7 @@ typedef struct {
     int64_t small_bytes;   /* exchanges that send no more are joined; 0 for the usual limit */
     bool small_nests;      /* for tests: makes loop nests however little work they have */
     int block_side;        /* for tests: runs attention of any size in blocks of this many rows */
-    bool always_methods;    /* for tests: takes routes, pipelines and panels wherever it can */
+    bool always_methods;   /* for tests: takes routes, pipelines and panels wherever it can */
     sm_evaluator evaluate; /* for folding constants */
     /* Says what runs a custom call's target. If it is NULL, kernels run every target. */
     sm_call_handler (*handler_of)(const void *context, const char *target);

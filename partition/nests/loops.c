@@ -6,9 +6,10 @@
 enum {
     MAX_CLASSES = 64,
     MAX_UNROLLED_OPS = 2000,
-    /* A last dimension up to this long is unrolled, and a longer one if no memory runs along it. */
+    /* A last dimension up to this long is unrolled, and a longer one if no memory runs along it or
+     * a general reducer takes it. */
     SHORT_ROW = 4,
-    SHORT_COMPUTED_ROW = 16,
+    SHORT_ROW_WITHOUT_LANES = 16,
     SHORTEST_LOOP = 8, /* some loop must be long enough to fill a vector */
     /* A reduction whose result the nest goes on to use cannot be shared among threads, and one
      * with a general reducer cannot be shared among lanes. The other loops must make up for it. */
@@ -211,11 +212,17 @@ static int last_loop(const analysis *a, const sm_node *node, const sm_member *me
     return -1;
 }
 
-static bool unroll_short_row(analysis *a, int class)
+static bool has_general_reducer(const sm_node *node)
+{
+    return node->op == SM_OP_REDUCE && sm_region_monoid(node->regions[0]) == SM_NO_MONOID;
+}
+
+static bool unroll_short_row(analysis *a, int class, const sm_node *user)
 {
     if (class < 0 || !is_short(a->splits[class]) || __builtin_popcountll(a->looped) == 1)
         return false;
-    const int64_t limit = a->slots[a->roots[class]].streamed ? SHORT_ROW : SHORT_COMPUTED_ROW;
+    const bool suits_lanes = a->slots[a->roots[class]].streamed && !has_general_reducer(user);
+    const int64_t limit = suits_lanes ? SHORT_ROW : SHORT_ROW_WITHOUT_LANES;
     if (a->splits[class]->longest > (a->group->any_size ? 2 : limit))
         return false;
     a->looped ^= (uint64_t)1 << class;
@@ -230,10 +237,10 @@ static void unroll_short_rows(analysis *a)
     for (int m = 0; m < a->group->count; m++) {
         const sm_member *member = &a->group->members[m];
         const sm_node *node = member->node;
-        const int operand = node->op == SM_OP_REDUCE ? 0 : node->operand_count - 1;
-        while (operand >= 0 && !is_view(member) &&
-               unroll_short_row(a, last_loop(a, node, member, operand)))
-            continue;
+        const int last = node->op == SM_OP_REDUCE ? 0 : node->operand_count - 1;
+        for (int i = last; i >= 0 && !is_view(member) && (i == last || node->op == SM_OP_DOT); i--)
+            while (unroll_short_row(a, last_loop(a, node, member, i), node))
+                continue;
     }
 }
 
@@ -290,7 +297,7 @@ static bool reduces_quickly(const analysis *a, const sm_member *member)
     const double rows = trips_of(a, kept);
     const double length =
         trips_of(a, loops_among(a, member, member->factors.kept, member->factors.count));
-    if (node->op == SM_OP_REDUCE && sm_region_monoid(node->regions[0]) == SM_NO_MONOID)
+    if (has_general_reducer(node))
         return length == 1 || (rows >= FEWEST_ROWS && length <= LONGEST_COLUMN);
     if (length == 1 || !is_used_inside(a->group, member))
         return true;

@@ -15,7 +15,7 @@ enum {
     FEWEST_ELEMENTS = 1024, /* of the largest member, each time that the nest runs */
     FEWEST_IN_ALL_TRIPS = 1 << 15,
     ASSUMED_TRIPS = 32,       /* of a loop whose length is not known */
-    LONGEST_LONE_WINDOW = 16, /* the kernels for gathers and scatters are good at longer ones */
+    LONGEST_LONE_WINDOW = 16, /* the kernels for gathers, scatters and reducers suit longer ones */
     UNUSED = INT_MAX
 };
 
@@ -263,7 +263,9 @@ static bool exceeds_fusion(const former *f, const sm_member *member)
     if (node->op == SM_OP_REDUCE)
         return member != f->group.members ||
                (sm_region_monoid(node->regions[0]) == SM_NO_MONOID &&
-                (f->group.any_size || sm_member_behind(&f->group, node, 0)));
+                (f->group.any_size || sm_member_behind(&f->group, node, 0) ||
+                 sm_factor_elements(&member->factors, member->factors.kept,
+                                    member->factors.count) <= LONGEST_LONE_WINDOW));
     if (node->op == SM_OP_DOT)
         return true;
     if (node->op == SM_OP_CONCATENATE)

@@ -12,7 +12,7 @@ typedef struct {
     sm_graph *graph;
     sm_devices *devices;
     sm_evaluator evaluate; /* or NULL */
-    bool always_methods;    /* as in sm_plan_options */
+    bool always_methods;   /* as in sm_plan_options */
     bool for_handover;     /* as in sm_plan_options */
     int partitions;        /* in each replica. Device d is partition d % partitions. */
 

@@ -1,4 +1,4 @@
-/* The constants of the f32 functions that shardmill computes itself. The interpreter and generated
+/* The constants of the functions that shardmill computes itself. The interpreter and generated
  * code share them, and so give the same bits. The polynomials are minimax fits, from the highest
  * power down. */
 #ifndef SM_EXEC_CODEGEN_MATHS_COEFFICIENTS_H
@@ -26,5 +26,13 @@
 #define SM_ERF_FAR                                                                       \
     0.00018638694F, -0.0029477216F, 0.02183826F, -0.10310705F, -0.6381446F, -1.1270893F, \
         -0.0003415174F
+
+/* The forms that tanh takes in f64. The polynomial is a Taylor series. */
+#define SM_LN2_HIGH_F64 0x1.62e42feep-1
+#define SM_LN2_LOW_F64 0x1.a39ef35793c76p-33
+#define SM_INTEGER_MAKER_F64 0x1.8p52
+#define SM_EXP_TAIL_F64                                                                    \
+    1. / 6227020800, 1. / 479001600, 1. / 39916800, 1. / 3628800, 1. / 362880, 1. / 40320, \
+        1. / 5040, 1. / 720, 1. / 120, 1. / 24, 1. / 6, 1. / 2
 
 #endif

@@ -26,12 +26,17 @@ static double digamma(double x)
                                     1. / 252, -1. / 120,     1. / 12};
     if (x < 0)
         return x == rint(x) ? NAN : digamma(1 - x) - M_PI / tan(M_PI * (x - rint(x)));
-    double skipped = 0, tail = 0;
-    while (x < 10)
-        skipped += 1 / x++;
+    /* The skipped terms 1 / x are added as one fraction, since divisions are slow, and are always
+     * ten, so that the loop's end is predicted. */
+    double above = 0, below = 1, tail = 0;
+    for (int left = x < 10 ? 10 : 0; left > 0; left--) {
+        above = above * x + below;
+        below *= x++;
+    }
+    const double inverse = 1 / x;
     for (size_t i = 0; i < sizeof series / sizeof *series; i++)
-        tail = (tail + series[i]) / (x * x);
-    return log(x) - 0.5 / x - tail - skipped;
+        tail = (tail + series[i]) * (inverse * inverse);
+    return log(x) - 0.5 * inverse - tail - above / below;
 }
 
 static uint64_t power(uint64_t base, uint64_t exponent, bool is_signed)

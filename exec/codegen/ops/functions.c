@@ -1,4 +1,4 @@
-/* exp, sin, pow and the like. The five f32 functions of the interpreter's maths.inc are written
+/* exp, sin, pow and the like. The functions of the interpreter's maths.inc are written
  * inline, step for step. The others call the same functions of SLEEF as the interpreter does. */
 #include <float.h>
 #include <math.h>
@@ -16,9 +16,9 @@ static value number(sm_code *code, float x)
     return sm_code_real(code, SM_F32, x);
 }
 
-static value plus(sm_code *code, value x, float y)
+static value plus(sm_code *code, value x, double y)
 {
-    return sm_code_instruction(code, "fadd", x, number(code, y));
+    return sm_code_instruction(code, "fadd", x, sm_code_real(code, x.type, y));
 }
 
 static value times(sm_code *code, value x, value y)
@@ -26,45 +26,52 @@ static value times(sm_code *code, value x, value y)
     return sm_code_instruction(code, "fmul", x, y);
 }
 
-static value is(sm_code *code, value x, const char *predicate, float y)
+static value is(sm_code *code, value x, const char *predicate, double y)
 {
-    return sm_code_test(code, predicate, x, number(code, y));
+    return sm_code_test(code, predicate, x, sm_code_real(code, x.type, y));
 }
 
 /* `limit` where x lies beyond it, and else x. A NaN stays. */
 static value limited(sm_code *code, value x, const char *beyond, float limit)
 {
-    return sm_code_select(code, is(code, x, beyond, limit), number(code, limit), x);
+    return sm_code_select(code, is(code, x, beyond, limit), sm_code_real(code, x.type, limit), x);
 }
 
-static value horner(sm_code *code, value x, const float *coefficients, int count)
+static value horner(sm_code *code, value x, const double *coefficients, int count)
 {
-    value sum = number(code, coefficients[0]);
+    value sum = sm_code_real(code, x.type, coefficients[0]);
     for (int i = 1; i < count; i++)
-        sum = sm_code_fma(code, sum, x, number(code, coefficients[i]));
+        sum = sm_code_fma(code, sum, x, sm_code_real(code, x.type, coefficients[i]));
     return sum;
 }
 
 #define POLYNOMIAL(code, x, ...) \
-    horner(code, x, (const float[]){__VA_ARGS__}, SM_COUNT(((const float[]){__VA_ARGS__})))
+    horner(code, x, (const double[]){__VA_ARGS__}, SM_COUNT(((const double[]){__VA_ARGS__})))
 
 /* Gives `rest` and sets *k, where exp(x) = 2^k (1 + rest). */
 static value split_exp(sm_code *code, value x, value *k)
 {
-    const value shifted =
-        sm_code_fma(code, x, number(code, (float)M_LOG2E), number(code, SM_INTEGER_MAKER));
-    const value whole = plus(code, shifted, -SM_INTEGER_MAKER);
-    value r = sm_code_fma(code, whole, number(code, -SM_LN2_HIGH), x);
-    r = sm_code_fma(code, whole, number(code, -SM_LN2_LOW), r);
-    const value tail = POLYNOMIAL(code, r, SM_EXP_TAIL);
-    *k = sm_code_bitcast(code, shifted, SM_U32);
+    const bool wide = x.type == SM_F64;
+    const double maker = wide ? SM_INTEGER_MAKER_F64 : SM_INTEGER_MAKER;
+    const double ln2[] = {wide ? SM_LN2_HIGH_F64 : SM_LN2_HIGH, wide ? SM_LN2_LOW_F64 : SM_LN2_LOW};
+    const value shifted = sm_code_fma(code, x, sm_code_real(code, x.type, M_LOG2E),
+                                      sm_code_real(code, x.type, maker));
+    const value whole = plus(code, shifted, -maker);
+    value r = x;
+    for (int i = 0; i < SM_COUNT(ln2); i++)
+        r = sm_code_fma(code, whole, sm_code_real(code, x.type, -ln2[i]), r);
+    const value tail =
+        wide ? POLYNOMIAL(code, r, SM_EXP_TAIL_F64) : POLYNOMIAL(code, r, SM_EXP_TAIL);
+    *k = sm_code_bitcast(code, shifted, wide ? SM_U64 : SM_U32);
     return sm_code_fma(code, times(code, r, r), tail, r);
 }
 
 static value power_of_two(sm_code *code, value k)
 {
-    const value biased = sm_code_immediate(code, "add", k, 127);
-    return sm_code_bitcast(code, sm_code_immediate(code, "shl", biased, 23), SM_F32);
+    const bool wide = k.type == SM_U64;
+    const value biased = sm_code_immediate(code, "add", k, wide ? 1023 : 127);
+    return sm_code_bitcast(code, sm_code_immediate(code, "shl", biased, wide ? 52 : 23),
+                           wide ? SM_F64 : SM_F32);
 }
 
 /* `x` is at most 89. */
@@ -93,7 +100,8 @@ static value own_logistic(sm_code *code, value x)
 
 static value own_tanh(sm_code *code, value x)
 {
-    const value size = limited(code, sm_code_unary(code, SM_OP_ABS, x), "ogt", 10);
+    const value size =
+        limited(code, sm_code_unary(code, SM_OP_ABS, x), "ogt", x.type == SM_F64 ? 20 : 10);
     value k;
     const value rest = split_exp(code, sm_code_instruction(code, "fadd", size, size), &k);
     const value scale = power_of_two(code, k);
@@ -230,10 +238,9 @@ value sm_code_real_function(sm_code *code, sm_op op, const value *xs)
                               [SM_OP_EXPM1] = {"expm1", 0},     [SM_OP_LOG] = {"log", 0},
                               [SM_OP_LOG1P] = {"log1p", 1e37F}, [SM_OP_LOG2] = {"log2", 0},
                               [SM_OP_POWER] = {"pow", 0},       [SM_OP_SIN] = {"sin", 0},
-                              [SM_OP_SINH] = {"sinh", 88},      [SM_OP_TAN] = {"tan", 0},
-                              [SM_OP_TANH] = {"tanh", 0}};
+                              [SM_OP_SINH] = {"sinh", 88},      [SM_OP_TAN] = {"tan", 0}};
     const sm_type type = xs[0].type;
-    if (type == SM_F32 && own[op])
+    if ((type == SM_F32 && own[op]) || op == SM_OP_TANH)
         return own[op](code, xs[0]);
     if (op == SM_OP_LOGISTIC) {
         const value one = sm_code_real(code, type, 1);

@@ -9,6 +9,7 @@
 
 enum {
     LONGEST_SHUFFLED_STRIDE = 4,
+    LONGEST_INTERLEAVING = 16,
     LINE_BYTES = 64,
     FOLD_COST = 10,      /* of combining the lanes of one total */
     SCALAR_SUM_COST = 3, /* the latency of an addition that waits for the one before */
@@ -185,7 +186,7 @@ static void interleave_with(const sm_terms *terms, const sm_term *first, int cou
 {
     const bool stores = first->kind == SM_TERM_STORE;
     const sm_term_list *list = stores ? &terms->stores : &terms->all;
-    sm_term *found[LONGEST_SHUFFLED_STRIDE];
+    sm_term *found[LONGEST_INTERLEAVING];
     for (int place = 0, at = 0; place < count; place++) {
         const int previous = at;
         for (at = 0; at < list->count && !lies_at(list->at[at], first, place);)
@@ -206,7 +207,7 @@ static void find_interleaved(const sm_terms *terms, sm_loop_set vectors)
         const sm_term *term = terms->all.at[t];
         const sm_loop_set lanes = term->loops & vectors;
         const int64_t stride = is_access(term) && lanes ? term->at.stride[__builtin_ctz(lanes)] : 0;
-        if (stride > 1 && stride <= LONGEST_SHUFFLED_STRIDE && lies_at(term, term, 0))
+        if (stride > 1 && stride <= LONGEST_INTERLEAVING && lies_at(term, term, 0))
             interleave_with(terms, term, (int)stride);
     }
 }

@@ -344,6 +344,16 @@ static int count_register_lanes(const sm_terms *terms, sm_isa isa)
     return (int)(sm_code_vector_bytes(isa) / widest);
 }
 
+/* Many interleaved accesses leave registers for only one vector of each. */
+static bool interleaves_many(const sm_terms *terms)
+{
+    enum { FEW = 4 };
+    for (int t = 0; t < terms->all.count; t++)
+        if (terms->all.at[t]->interleaved > FEW)
+            return true;
+    return false;
+}
+
 static void choose_widths(const scheduler *s, const sm_nest_body *body, sm_isa isa, int lanes)
 {
     for (int i = 0; i < body->steps.count; i++) {
@@ -398,7 +408,7 @@ const sm_nest_schedule *sm_schedule_terms(const sm_terms *terms, const sm_arrang
                                ? (int)sm_min(terms->length[loop], SM_MOST_NEST_LANES)
                                : 1;
     out->register_lanes = count_register_lanes(terms, isa);
-    choose_widths(&s, body, isa, lanes);
+    choose_widths(&s, body, isa, !lanes && interleaves_many(terms) ? out->register_lanes : lanes);
     place_buffers(&s);
     return out;
 }

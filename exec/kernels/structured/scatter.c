@@ -3,6 +3,7 @@
 
 #include "exec/codegen/access.h"
 #include "exec/codegen/elementwise.h"
+#include "exec/kernels/inline.h"
 #include "exec/kernels/structured/function.h"
 #include "exec/kernels/structured/indexing.h"
 #include "exec/kernels/structured/kernels.h"
@@ -112,14 +113,26 @@ static void combine_runs(void *context, const sm_runs *runs)
     }
 }
 
+ALWAYS_INLINE void replace_each(const scatter_thread *t, sm_runs runs, int64_t size, int64_t bytes)
+{
+    char *targets = t->targets[0] + runs.tensor_base * size;
+    const char *updates = t->updates[0] + runs.windows_base * size;
+    for (int i = 0; i < runs.count; i++)
+        sm_move_bytes(targets + runs.tensor_at[i] * size, updates + runs.windows_at[i] * size,
+                      bytes);
+}
+
+/* Single elements of the usual sizes get loops of their own. */
 static void replace_runs(void *context, const sm_runs *runs)
 {
     const scatter_thread *t = context;
-    int64_t size = sm_type_size(t->combiner->types[0]);
-    for (int i = 0; i < runs->count; i++)
-        sm_move_bytes(t->targets[0] + (runs->tensor_base + runs->tensor_at[i]) * size,
-                      t->updates[0] + (runs->windows_base + runs->windows_at[i]) * size,
-                      runs->length * size);
+    const int64_t size = sm_type_size(t->combiner->types[0]);
+    if (runs->length == 1 && size == 4)
+        replace_each(t, *runs, 4, 4);
+    else if (runs->length == 1 && size == 8)
+        replace_each(t, *runs, 8, 8);
+    else
+        replace_each(t, *runs, size, runs->length * size);
 }
 
 /* As MAXIMUM and MINIMUM: a NaN wins, and +0 is above -0. */
@@ -144,8 +157,7 @@ static inline void fold_element(sm_type type, sm_monoid monoid, void *target, co
 }
 
 /* Two runs are the same or apart, so each element still takes its updates in order. */
-static inline __attribute__((always_inline)) void fold_each(sm_type type, sm_monoid monoid,
-                                                            const scatter_thread *t, sm_runs runs)
+ALWAYS_INLINE void fold_each(sm_type type, sm_monoid monoid, const scatter_thread *t, sm_runs runs)
 {
     char *targets = t->targets[0];
     const char *updates = t->updates[0];

@@ -185,6 +185,34 @@ static void f32_functions_hold_over_their_whole_range(void **state)
                    (char *[3]){(char *)bits}, count);
 }
 
+static void f64_tanh_holds_from_tiny_to_saturated(void **state)
+{
+    const int count = fixture_rounds(100000);
+    double *x = SM_NEW(*state, double, count);
+    for (int k = 0; k < count; k++)
+        x[k] = k % 2 ? 25.0 * k / count : -exp2(2 - 60.0 * k / count);
+    sm_builder builder = scalar_function(sm_graph_create(*state, "test"));
+    sm_value *operand = scalar_parameter(&builder, SM_F64);
+    check_node(*state, scalar_node(&builder, &(uint64_t){0}, SM_OP_TANH, &operand, SM_F64),
+               (char *[3]){(char *)x}, count);
+}
+
+/* Just below a multiple, the quotient rounds up to it. */
+static void remainders_are_exact_near_multiples(void **state)
+{
+    const int count = fixture_rounds(30000);
+    float *x = SM_NEW(*state, float, count), *y = SM_NEW(*state, float, count);
+    for (int k = 0; k < count; k++) {
+        y[k] = 0.1F * (float)(1 + k % 97);
+        const float multiple = y[k] * rintf(exp2f(26.0F * (float)k / (float)count));
+        x[k] = k % 3 ? nextafterf(multiple, k % 3 == 1 ? 0 : INFINITY) : -multiple;
+    }
+    sm_builder builder = scalar_function(sm_graph_create(*state, "test"));
+    sm_value *operands[] = {scalar_parameter(&builder, SM_F32), scalar_parameter(&builder, SM_F32)};
+    check_node(*state, scalar_node(&builder, &(uint64_t){0}, SM_OP_REMAINDER, operands, SM_F32),
+               (char *[3]){(char *)x, (char *)y}, count);
+}
+
 static void digamma_has_its_known_values(void **state)
 {
     const double euler = 0.57721566490153286, half = -euler - 2 * M_LN2;
@@ -217,6 +245,8 @@ int main(void)
         arena_test(casts_match_their_definitions),
         arena_test(direct_conversions_match_their_definitions),
         arena_test(f32_functions_hold_over_their_whole_range),
+        arena_test(f64_tanh_holds_from_tiny_to_saturated),
+        arena_test(remainders_are_exact_near_multiples),
         arena_test(digamma_has_its_known_values),
         cmocka_unit_test(f64_rounds_once_to_narrow_floats),
     };

@@ -29,6 +29,17 @@ ALWAYS_INLINE REAL NAME(round_away)(REAL x)
     return LIBM(copysign)(LIBM(fabs)(whole) + (LIBM(fabs)(x - whole) >= 0.5F ? 1.0F : 0.0F), x);
 }
 
+/* Gives fmod's result, which is exact, far sooner. A quotient that is small enough to have a
+ * fraction is at most one too large. */
+ALWAYS_INLINE REAL NAME(remainder)(REAL x, REAL y)
+{
+    const REAL size = LIBM(fabs)(x), period = LIBM(fabs)(y), quotient = LIBM(trunc)(size / period);
+    if (!(quotient < (IS_F32 ? 0x1p23 : 0x1p52) && period < INFINITY))
+        return LIBM(fmod)(x, y);
+    const REAL rest = LIBM(fma)(-quotient, period, size);
+    return LIBM(copysign)(rest < 0 ? rest + period : rest, x);
+}
+
 /* Conversions */
 
 /* An inexact result has its last bit set, so that rounding it again is like rounding once. */
@@ -213,9 +224,6 @@ static void NAME(run_library)(const sm_micro_op *micro_op, const sm_loop_block *
     case SM_OP_TAN:
         UNARY(tan, INFINITY);
         break;
-    case SM_OP_TANH:
-        UNARY(tanh, INFINITY);
-        break;
     case SM_OP_ATAN2:
         BINARY(atan2);
         break;
@@ -224,7 +232,7 @@ static void NAME(run_library)(const sm_micro_op *micro_op, const sm_loop_block *
         break;
     default:
         assert(micro_op->code == SM_OP_REMAINDER);
-        EACH_XY(REAL, REAL, LIBM(fmod)(x, y));
+        EACH_XY(REAL, REAL, NAME(remainder)(x, y));
     }
 }
 
@@ -267,7 +275,7 @@ static void NAME(run_unary)(const sm_micro_op *micro_op, const sm_loop_block *bl
         NAME(convert)(micro_op, block);
         break;
     default:
-        if (!IS_F32 || !map_own_maths(micro_op->code, OUTPUT, INPUT(0), block->count))
+        if (!NAME(own_maths)(micro_op->code, OUTPUT, INPUT(0), block->count))
             NAME(run_library)(micro_op, block);
     }
 }
