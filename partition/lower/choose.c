@@ -6,11 +6,12 @@
 #include <math.h>
 #include <string.h>
 
-enum { MAX_SOURCES = 5, MAX_COMBINED = 3, IMPROVING_ROUNDS = 3 };
+enum { MAX_SOURCES = 5, MAX_COMBINED = 3, IMPROVING_ROUNDS = 3, FREE_TABLE_BYTES = 16 << 20 };
 
 /* Prices are in bytes sent. A cluster's link moves a byte in the time of some hundred flops. */
 static const double flop_price = 1.0 / 256;
 static const double held_byte_price = 1.0 / 128;
+static const double made_byte_price = 0.25;
 static const double tie_breaker = 0.125;
 
 typedef struct {
@@ -126,6 +127,16 @@ static double staging_price(const chooser *c, const sm_work *work, const sm_shap
     return candidates * fmax(tiles - 1, 0);
 }
 
+double sm_computed_table_price(const sm_lowering *l, const sm_node *node, const sm_work *work)
+{
+    const sm_lowered_value *table =
+        node->op == SM_OP_GATHER ? sm_lowered_of(l, node->operands[0]) : NULL;
+    if (!table || !table->anywhere || table->is_weight || table->deferred_size < 2)
+        return 0;
+    const int64_t made = sm_placement_bytes(sm_operand_need(l, node, work, 0), table->shape.type);
+    return made_byte_price * (double)sm_max(made - FREE_TABLE_BYTES, 0);
+}
+
 static double operands_price(const chooser *c, const sm_work *work, double *held)
 {
     const sm_node *node = c->node;
@@ -165,6 +176,7 @@ static bool try_work(chooser *c, const sm_work *work)
 {
     const sm_node *node = c->node;
     double held = 0, traffic = operands_price(c, work, &held);
+    traffic += sm_computed_table_price(c->l, node, work);
     for (int i = 0; i < node->result_count && traffic < c->best_price; i++) {
         const sm_value *result = node->results[i];
         const sm_placement *placement = sm_result_placement(c->l, node, work, i);

@@ -86,6 +86,7 @@ static void lower_by_rule(sm_lowering *l, const sm_node *node)
         return;
     sm_count_flops(l, sm_work_flops(rule, &work));
     l->flops_known &= !rule->cost_unknown;
+    l->scope->cost += l->scope->frequency * sm_computed_table_price(l, node, &work);
     if (sm_lower_tile_call(l, node, &work))
         return;
     if (sm_work_axis(l->devices, rule, &work, SM_STAGED)) {

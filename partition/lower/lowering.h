@@ -118,6 +118,10 @@ const sm_placement *sm_result_placement(const sm_lowering *l, const sm_node *nod
 /* Where the value's users are expected to want it. */
 const sm_placement *sm_expected_placement(const sm_lowering *l, const sm_value *value);
 
+/* What it costs to compute a gather's table on the spot. That needs no traffic, but each device
+ * must make and hold all that it might look up. It is 0 for any other node. */
+double sm_computed_table_price(const sm_lowering *l, const sm_node *node, const sm_work *work);
+
 /* What `flops` of work are worth in bytes of traffic. */
 double sm_work_price(double flops);
 

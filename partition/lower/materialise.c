@@ -211,6 +211,20 @@ static sm_value *exchange(sm_lowering *l, sm_lowered_value *tensor, const sm_pla
     return sm_emit_plain(l, op, value, &tensor->shape, need);
 }
 
+/* Whether arithmetic that needs no traffic has been done for so many windows that doing it once for
+ * all of the tensor is less work. In a chain of such ops, the windows would multiply with each. */
+static bool is_repeated_too_often(const sm_lowered_value *tensor)
+{
+    enum { FEW_WINDOWS = 8, MOST_WINDOWS = 128 };
+    if (!tensor->anywhere || tensor->copies.count < FEW_WINDOWS ||
+        !sm_op_describe(tensor->deferred->op)->elementwise)
+        return false;
+    int64_t computed = 0;
+    for (int i = 0; i < tensor->copies.count && i < MOST_WINDOWS; i++)
+        computed += tensor->copies.at[i].value->placement->largest;
+    return tensor->copies.count >= MOST_WINDOWS || computed >= sm_shape_elements(&tensor->shape);
+}
+
 sm_value *sm_materialise(sm_lowering *l, sm_lowered_value *tensor, const sm_placement *need)
 {
     need = sm_placement_with_manual(l->devices, need, tensor->home->manual);
@@ -220,6 +234,10 @@ sm_value *sm_materialise(sm_lowering *l, sm_lowered_value *tensor, const sm_plac
     sm_lowered_region *user = l->scope;
     l->scope = sm_materialise_region(l, user, tensor, need);
     source best = best_source(l, l->scope, tensor, need);
+    if (best.kind == MATERIALISE && is_repeated_too_often(tensor)) {
+        const sm_placement *whole = sm_placement_whole(l->devices, &tensor->shape, need->manual);
+        best = whole == need ? best : (source){CROP, whole, 0};
+    }
     if (best.kind == MATERIALISE)
         value = materialise(l, tensor, need);
     else if (best.kind == EXCHANGE)

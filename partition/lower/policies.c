@@ -1,6 +1,7 @@
 /* Finds the patterns for which a policy is worth its pass over the program. */
 #include "partition/lower/policies.h"
 
+#include "partition/cost/load.h"
 #include "partition/lower/flattened.h"
 
 const sm_placement *sm_batch_first(sm_devices *devices, const sm_node *dot, int operand,
@@ -59,13 +60,18 @@ static bool follows_its_update(const pattern_search *s, const sm_node *node)
     return part->tiles != part->manual && all->tiles != all->manual;
 }
 
-/* For a node of the plan: whether each trip of a loop recuts a tensor of the size of its state. */
+/* For a node of the plan: whether each trip of a loop recuts a tensor of the size of its state, or
+ * each of very many trips waits for an exchange. */
 static bool reshards_state(const pattern_search *s, const sm_node *node)
 {
+    enum { MANY_TRIPS = 512 };
     (void)s;
     const sm_node *loop = node->parent->owner;
-    if (node->op != SM_OP_EXCHANGE || !loop || loop->op != SM_OP_WHILE ||
-        !node->results[0]->placement->exact)
+    if (!sm_node_is_exchange(node) || !loop || loop->op != SM_OP_WHILE)
+        return false;
+    if (sm_attr_int(loop, SM_ATTR_TRIP_COUNT) >= MANY_TRIPS)
+        return true;
+    if (node->op != SM_OP_EXCHANGE || !node->results[0]->placement->exact)
         return false;
     for (int i = 0; i < loop->result_count; i++)
         if (sm_shape_same_dims(&loop->results[i]->shape, &node->results[0]->shape))

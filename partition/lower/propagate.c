@@ -275,17 +275,17 @@ static const sm_axis *common_holders(const propagator *p, const sm_node *node)
 static void pass_split_work(propagator *p, const sm_rule *rule, const sm_node *node, int r,
                             bool backwards)
 {
-    const int i = sm_operand_shaping(node, r);
-    if (i < 0)
-        return;
-    slot *ends[] = {slot_of(p, node->operands[i]), slot_of(p, node->results[r])};
-    for (int from = ends[0]->adaptable; from <= backwards; from++) {
-        p->source = ends[from];
-        for (int d = 0; d < ends[from]->placement->rank; d++) {
-            const sm_split *split = ends[from]->placement->dim[d];
-            if (rule->results[r][d].factor == SM_WHOLE &&
-                split->extent == ends[!from]->placement->dim[d]->extent)
-                offer_dim(p, ends[!from], d, split);
+    for (int i = 0; i < node->operand_count; i++) {
+        slot *ends[] = {slot_of(p, node->operands[i]), slot_of(p, node->results[r])};
+        for (int from = ends[0]->adaptable; from <= backwards && sm_shapes_result(node, i, r);
+             from++) {
+            p->source = ends[from];
+            for (int d = 0; d < ends[from]->placement->rank; d++) {
+                const sm_split *split = ends[from]->placement->dim[d];
+                if (rule->results[r][d].factor == SM_WHOLE &&
+                    split->extent == ends[!from]->placement->dim[d]->extent)
+                    offer_dim(p, ends[!from], d, split);
+            }
         }
     }
 }

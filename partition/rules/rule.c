@@ -620,18 +620,18 @@ const sm_rule *sm_rule_of(sm_arena *arena, const sm_node *node)
     return SM_COPY(arena, &rule, 1);
 }
 
-int sm_operand_shaping(const sm_node *node, int r)
+bool sm_shapes_result(const sm_node *node, int operand, int r)
 {
-    const sm_matrix_op op = sm_matrix_op_of(node);
     if (node->op == SM_OP_SORT)
-        return r;
+        return operand == 0 || operand == r;
+    const sm_matrix_op op = sm_matrix_op_of(node);
     if (op.kind == SM_MATRIX_SOLVE)
-        return 1;
+        return operand == 1;
     /* Of an SVD's results, only the vectors of the longer side are as large as the matrix. */
     const int largest = op.kind == SM_MATRIX_SVD ? 2 + (op.columns > op.rows) : 0;
     const bool is_long = sm_max(op.rows, op.columns) >= 4 * sm_min(op.rows, op.columns);
     const bool has_method = op.kind == SM_MATRIX_CHOLESKY || op.kind == SM_MATRIX_LU ||
                             (op.kind == SM_MATRIX_QR && is_long && op.rows > op.columns) ||
                             (op.kind == SM_MATRIX_SVD && is_long && op.mode == 'S');
-    return has_method && r == largest ? 0 : -1;
+    return has_method && operand == 0 && r == largest;
 }

@@ -126,6 +126,8 @@ static bool lower_whole(sm_lowering *l, const sm_node *node, const sm_work *work
 
 bool sm_lower_by_method(sm_lowering *l, const sm_node *node, const sm_work *work, double price)
 {
+    if (node->op == SM_OP_DOT)
+        return sm_multiply_by_panels(l, node, work);
     const method_list methods = methods_for(l, node);
     if (!methods.at[0] || !have_room(node->operands, node->operand_count))
         return false;

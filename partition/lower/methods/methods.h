@@ -22,6 +22,9 @@ sm_method sm_cholesky_in_place, sm_cholesky_cyclic, sm_lu_in_place, sm_lu_cyclic
 /* solve.c */
 sm_method sm_solve_by_rows, sm_solve_by_columns, sm_solve_by_sides, sm_solve_whole;
 
+/* products.c. It keeps the rule's work, and gives whether it has lowered the DOT. */
+bool sm_multiply_by_panels(sm_lowering *l, const sm_node *node, const sm_work *work);
+
 /* tall.c */
 sm_method sm_factorise_tall;
 

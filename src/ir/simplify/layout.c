@@ -28,7 +28,7 @@ static bool moves_only_ones(const sm_shape *x, const int64_t *permutation)
     return true;
 }
 
-static sm_value *make_transpose(sm_simplifier *s, sm_value *x, sm_ints permutation)
+sm_value *sm_make_transpose(sm_simplifier *s, sm_value *x, sm_ints permutation)
 {
     sm_shape shape = x->shape;
     for (int d = 0; d < shape.rank; d++)
@@ -38,7 +38,7 @@ static sm_value *make_transpose(sm_simplifier *s, sm_value *x, sm_ints permutati
     if (inner) {
         for (int d = 0; d < shape.rank; d++)
             composed[d] = dimensions_of(inner).at[permutation.at[d]];
-        return make_transpose(s, inner->operands[0], (sm_ints){composed, shape.rank});
+        return sm_make_transpose(s, inner->operands[0], (sm_ints){composed, shape.rank});
     }
     inner = sm_producer(s, x, SM_OP_BROADCAST);
     if (inner) {
@@ -74,7 +74,7 @@ static sm_value *align_for_broadcast(sm_simplifier *s, sm_value *x, const sm_sha
         rising[position] = places[d];
         ordered &= position == d;
     }
-    return ordered ? x : make_transpose(s, x, (sm_ints){order, kept.rank});
+    return ordered ? x : sm_make_transpose(s, x, (sm_ints){order, kept.rank});
 }
 
 sm_value *sm_make_broadcast(sm_simplifier *s, sm_value *x, const sm_shape *shape,
@@ -222,5 +222,5 @@ sm_value *sm_rewrite_reshape(sm_simplifier *s, const sm_node *node, const sm_sha
 sm_value *sm_rewrite_transpose(sm_simplifier *s, const sm_node *node, const sm_shape *shape)
 {
     (void)shape;
-    return make_transpose(s, node->operands[0], dimensions_of(node));
+    return sm_make_transpose(s, node->operands[0], dimensions_of(node));
 }

@@ -18,6 +18,7 @@ static sm_rewrite *const rewrites[SM_OP_COUNT] = {
     [SM_OP_CONCATENATE] = sm_rewrite_concatenate,
     [SM_OP_DYNAMIC_SLICE] = sm_rewrite_dynamic_slice,
     [SM_OP_DYNAMIC_UPDATE] = sm_rewrite_dynamic_update,
+    [SM_OP_GATHER] = sm_rewrite_frames,
     [SM_OP_DOT] = sm_rewrite_dot,
     [SM_OP_CONVOLUTION] = sm_rewrite_convolution,
     [SM_OP_REDUCE] = sm_rewrite_reduce,

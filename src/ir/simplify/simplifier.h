@@ -102,6 +102,7 @@ bool sm_is_identity(const sm_value *value, sm_monoid monoid);
 sm_value *sm_make_broadcast(sm_simplifier *s, sm_value *x, const sm_shape *shape,
                             sm_ints dimensions);
 sm_value *sm_make_reshape(sm_simplifier *s, sm_value *x, const sm_shape *shape);
+sm_value *sm_make_transpose(sm_simplifier *s, sm_value *x, sm_ints permutation);
 sm_rewrite sm_rewrite_broadcast, sm_rewrite_reshape, sm_rewrite_transpose, sm_rewrite_reverse;
 
 /* slices.c */
@@ -126,6 +127,17 @@ sm_rewrite sm_rewrite_power;
 
 /* rolls.c */
 sm_rewrite sm_rewrite_roll_gradient;
+
+/* affine.c: a tensor whose element at an index is `first` plus the index's product with `step`. All
+ * these numbers are whole. */
+typedef struct {
+    double first, step[SM_MAX_RANK];
+} sm_affine_tensor;
+
+bool sm_find_affine(const sm_simplifier *s, const sm_value *value, sm_affine_tensor *out);
+
+/* frames.c */
+sm_rewrite sm_rewrite_frames;
 
 /* merges.c */
 sm_rewrite sm_elementwise_before_merge, sm_reduce_before_merge, sm_dot_before_merge;

@@ -124,9 +124,9 @@ static generator_step *const nests[] = {
     step_binary,    step_broadcast, step_reduce,  step_argmax,        step_dot,
     step_gather,    step_scatter,   step_cast,    step_transcendental};
 
-static generator_step *const routes[] = {step_split_table, step_split_table, step_split_table,
-                                         step_roll,        step_layers,      step_layers,
-                                         step_manual,      step_conditional, step_transpose};
+static generator_step *const routes[] = {
+    step_split_table, step_frames, step_split_table, step_frames, step_split_table, step_frames,
+    step_roll,        step_layers, step_layers,      step_manual, step_conditional, step_transpose};
 static generator_step *const quantised[] = {
     step_quantised_dot, step_quantised_dot,  step_four_bits,   step_four_bits, step_four_bits,
     step_while,         step_manual,         step_conditional, step_gather,    step_scatter,

@@ -18,6 +18,37 @@ void step_split_table(generator *g)
     users[draw(g, SM_COUNT(users))](g);
 }
 
+/* Evenly spaced windows of a split tensor, as slices or element by element. They may reach past its
+ * ends. */
+void step_frames(generator *g)
+{
+    sm_value *x = pick(g, SM_ON_ANY, 1);
+    const int dim = (int)draw(g, x->shape.rank), by_element = one_in(g, 2);
+    const int64_t extent = x->shape.dim[dim], hop = 1 + draw(g, 3);
+    const int64_t length = sm_min(2 + draw(g, 4), extent), first = draw_between(g, -1, 2);
+    const int64_t count = sm_max((extent - length - first) / hop + 1 + one_in(g, 8), 1);
+    const sm_shape list = {SM_S32, 1 + by_element, {count, length}};
+    const sm_emitter *e = &g->emit;
+    sm_value *starts = sm_emit_binary(e, SM_OP_MULTIPLY, sm_emit_iota(e, &list, 0),
+                                      sm_emit_splat(e, &list, (double)hop));
+    starts = sm_emit_binary(e, SM_OP_ADD, starts, sm_emit_splat(e, &list, (double)first));
+    if (by_element)
+        starts = sm_emit_binary(e, SM_OP_ADD, starts, sm_emit_iota(e, &list, 1));
+    const int positions_at = (int)draw(g, x->shape.rank);
+    int64_t sizes[SM_MAX_RANK], window[SM_MAX_RANK];
+    for (int d = 0; d < x->shape.rank; d++) {
+        sizes[d] = d != dim ? x->shape.dim[d] : by_element ? 1 : length;
+        window[d] = d < positions_at ? d : d + list.rank;
+    }
+    sketch node = sketch_of(g, SM_OP_GATHER, split_along(g, x, dim), starts);
+    set_attr(g, &node, SM_ATTR_SLICE_SIZES, (sm_ints){sizes, x->shape.rank});
+    set_attr(g, &node, SM_ATTR_WINDOW_DIMS, (sm_ints){window, x->shape.rank - by_element});
+    set_attr(g, &node, SM_ATTR_COLLAPSED_DIMS, by_element ? SM_INTS(dim) : (sm_ints){0});
+    set_attr(g, &node, SM_ATTR_INDEX_MAP, SM_INTS(dim));
+    set_attr(g, &node, SM_ATTR_INDEX_VECTOR_DIM, SM_INTS(list.rank));
+    build_and_offer(g, &node);
+}
+
 /* Rolls */
 
 static sm_value *at_shift(generator *g, sketch node, int dim, const sm_shape *window)

@@ -4,7 +4,7 @@
 
 #include "tests/support/random/generator.h"
 
-generator_step step_split_table, step_roll, step_layers;
+generator_step step_split_table, step_frames, step_roll, step_layers;
 
 /* Completes a ragged all-to-all, which has its groups and one operand so far. */
 void draw_ragged_all_to_all(generator *g, sketch node, int group_size);

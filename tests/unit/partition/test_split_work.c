@@ -99,6 +99,71 @@ static void an_argsort_with_narrow_indices_stays_within_its_share(void **state)
         "ROOT y = u32[4294967296] get-tuple-element(s), index=1" LINE);
 }
 
+#define ROWS_OF(table, rows)   \
+    " gather(" table ", " rows \
+    "), collapsed_slice_dims={0}, start_index_map={0}, index_vector_dim=1, "
+
+static void the_indices_of_an_argsort_stay_split_for_a_look_up(void **state)
+{
+    within_share(
+        *state,
+        "x = f32[268435456] parameter(0)" LINE "i = u32[268435456] iota(), iota_dimension=0\n"
+        "s = (f32[268435456], u32[268435456]) sort(x, i), dimensions={0}, to_apply=by_key32\n"
+        "o = u32[268435456] get-tuple-element(s), index=1\n"
+        "r = f32[268435456]" ROWS_OF("x", "o") "offset_dims={}, slice_sizes={1}\n"
+                                               "ROOT y = f32[268435456]" ROWS_OF(
+                                                   "r",
+                                                   "o") "offset_dims={}, slice_sizes={1}" LINE);
+}
+
+static void the_frames_of_a_signal_need_only_a_halo(void **state)
+{
+    const sm_plan_summary *summary = within_share(
+        *state,
+        "x = f32[268435712] parameter(0)" LINE "i = s32[1048576] iota(), iota_dimension=0\n"
+        "k = s32[] constant(256)\n h = s32[1048576] broadcast(k), dimensions={}\n"
+        "starts = s32[1048576] multiply(i, h)\n"
+        "ROOT y = f32[1048576,512] gather(x, starts), offset_dims={1}, collapsed_slice_dims={}, "
+        "start_index_map={0}, index_vector_dim=1, slice_sizes={512}" STRIPS);
+    assert_in_range(summary->bytes_sent, 1, MIB / 8);
+}
+
+static void a_permuted_identity_is_not_made_whole(void **state)
+{
+    within_share(
+        *state,
+        "p = s32[65536] parameter(0)" LINE "i = f32[65536,65536] iota(), iota_dimension=0\n"
+        "j = f32[65536,65536] iota(), iota_dimension=1\n"
+        "e = pred[65536,65536] compare(i, j), direction=EQ\n t = f32[65536,65536] convert(e)\n"
+        "ROOT y = f32[65536,65536]" ROWS_OF("t",
+                                            "p") "offset_dims={1}, slice_sizes={1,65536}" STRIPS);
+}
+
+/* Each step reads two windows of the one before, and no step needs traffic. Computing each
+ * window on its own would take 2^STEPS nodes. */
+static void a_chain_of_windows_on_a_replicated_input_has_a_short_plan(void **state)
+{
+    enum { STEPS = 20 };
+    int length = 1 << (STEPS + 1);
+    const char *entry = sm_format(*state, "x0 = f32[%d] parameter(0)" WHOLE, length);
+    for (int i = 0; i < STEPS; i++, length -= 1 << (i - 1))
+        entry = sm_format(*state,
+                          "%sa%d = slice(x%d), slice={[0:%d]}\n b%d = slice(x%d), slice={[%d:%d]}\n"
+                          "x%d = add(a%d, b%d)%s",
+                          entry, i, i, length - (1 << i), i, i, 1 << i, length, i + 1, i, i,
+                          i + 1 < STEPS ? "\n" : LINE);
+    assert_in_range(plan_with(*state, FUNCTIONS, entry)->graph->body->nodes.count, 1, 1000 * STEPS);
+}
+
+static void a_product_of_split_matrices_holds_a_panel_at_a_time(void **state)
+{
+    const sm_plan_summary *summary = within_share(
+        *state,
+        "a = f32[65536,65536] parameter(0)" STRIPS "b = f32[65536,65536] parameter(1)" STRIPS
+        "ROOT c = dot(a, b), lhs_contracting_dims={1}, rhs_contracting_dims={0}" STRIPS);
+    assert_in_range(summary->bytes_sent, 1, (int64_t)16384 * MIB);
+}
+
 static void a_sliced_sort_sends_only_candidates(void **state)
 {
     static const char *const ends[] = {
@@ -269,6 +334,11 @@ int main(void)
         arena_test(a_long_line_stays_split),
         arena_test(an_argsort_sends_two_tiles),
         arena_test(an_argsort_with_narrow_indices_stays_within_its_share),
+        arena_test(the_indices_of_an_argsort_stay_split_for_a_look_up),
+        arena_test(the_frames_of_a_signal_need_only_a_halo),
+        arena_test(a_permuted_identity_is_not_made_whole),
+        arena_test(a_chain_of_windows_on_a_replicated_input_has_a_short_plan),
+        arena_test(a_product_of_split_matrices_holds_a_panel_at_a_time),
         arena_test(a_sliced_sort_sends_only_candidates),
         arena_test(a_cholesky_solve_goes_by_panels),
         arena_test(a_factor_is_not_left_in_memory_larger_than_its_output),
