@@ -52,7 +52,7 @@ typedef struct {
     const slot *source; /* whose tiling is on offer; NULL while annotations are applied */
 } propagator;
 
-enum { HOLDERS_BIT = 1U << SM_MAX_RANK };
+enum { HOLDERS_BIT = 1U << SM_MAX_RANK, MANY_KEYS = 1 << 16 };
 
 static slot *slot_of(const propagator *p, const sm_value *value)
 {
@@ -277,7 +277,11 @@ static void pass_split_work(propagator *p, const sm_rule *rule, const sm_node *n
 {
     for (int i = 0; i < node->operand_count; i++) {
         slot *ends[] = {slot_of(p, node->operands[i]), slot_of(p, node->results[r])};
-        for (int from = ends[0]->adaptable; from <= backwards && sm_shapes_result(node, i, r);
+        /* Few keys are better sorted on every device than split for what they carry along. */
+        const bool returns =
+            backwards && (node->op != SM_OP_SORT || i == r ||
+                          sm_shape_elements(&node->operands[i]->shape) >= MANY_KEYS);
+        for (int from = ends[0]->adaptable; from <= returns && sm_shapes_result(node, i, r);
              from++) {
             p->source = ends[from];
             for (int d = 0; d < ends[from]->placement->rank; d++) {
