@@ -119,6 +119,23 @@ static bool reads_patches(const finder *f, const sm_node *node)
     return false;
 }
 
+/* Whether an elementwise op reads patches, or only the results of such ops. A fusion that goes on
+ * to combine those has fewer tensors to store for the nest. */
+static bool is_stencil(const finder *f, const sm_node *node)
+{
+    if (!sm_op_describe(node->op)->elementwise)
+        return false;
+    int stencils = 0, others = 0;
+    for (int i = 0; i < node->operand_count; i++) {
+        const sm_node *producer = node->operands[i]->node;
+        if (producer && producer->parent == node->parent && f->traits[producer->id].is_stencil)
+            stencils++;
+        else
+            others += !is_literal(node->operands[i]);
+    }
+    return (stencils && !others) || reads_patches(f, node);
+}
+
 static bool is_wanted(const finder *f, const sm_node *node)
 {
     if (!sm_can_nest(node))
@@ -175,7 +192,8 @@ static sm_status find_traits(void *context, sm_node *node, sm_error *err)
     (void)err;
     const finder *f = context;
     sm_nest_traits *own = &f->traits[node->id];
-    own->wanted = is_wanted(f, node);
+    own->is_stencil = is_stencil(f, node);
+    own->wanted = !own->is_stencil && is_wanted(f, node);
     own->heavy = sm_op_is_control(node->op) || (sm_op_describe(node->op)->product && !own->wanted);
     own->from_reduction = node->op == SM_OP_REDUCE || node->op == SM_OP_DOT;
     own->beyond_fusion = !sm_op_describe(node->op)->elementwise;

@@ -7,6 +7,7 @@
 
 typedef struct {
     bool wanted;        /* a nest can compute it, and is no slower at that than its own kernel */
+    bool is_stencil;    /* it stays with the fusions that read patches */
     bool heavy;         /* a product or control flow that no nest takes */
     bool beyond_fusion; /* it, or a node that leads to it, does what no fusion can hold inside */
     bool from_reduction;
