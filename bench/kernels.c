@@ -335,8 +335,8 @@ static sm_status measure_all(bench *b, const char *path, const char *word, sm_er
 }
 
 /* OpenBLAS chooses its kernels as it is loaded, and takes old ones on a processor that it does not
- * know, or if the environment says so. Starts the program again to give it those for our vectors.
- */
+ * know, or if the environment says so. Starts the program again to give it those for our
+ * vectors. */
 static sm_status match_openblas(sm_isa isa, char **argv, sm_error *err)
 {
     sm_isa vectors = sm_isa_vectors(isa);

@@ -61,8 +61,8 @@ void sm_executable_set_run_number(sm_executable *executable, int64_t number);
 /* Has later runs ask `interrupt`. NULL ends that. All ranks must do alike. */
 void sm_executable_set_interrupt(sm_executable *executable, sm_interrupt *interrupt, void *context);
 
-/* Has later runs show `observe` each tile that stands for a value of the program. NULL ends that.
- */
+/* Has later runs show `observe` each tile that stands for a value of the program. NULL ends
+ * that. */
 void sm_executable_observe(sm_executable *executable, sm_observer *observe, void *context);
 
 /* Has later runs call `follow` as each instruction ends, alike on all ranks. A loop or a branch is

@@ -36,8 +36,8 @@ typedef struct {
 const sm_traffic *sm_exchange_traffic(sm_devices *devices, const sm_placement *from,
                                       const sm_placement *to, sm_type type);
 
-/* Estimates the most_bytes of an exchange in time linear in the devices, for comparing candidates.
- */
+/* Estimates the most_bytes of an exchange in time linear in the devices, for comparing
+ * candidates. */
 double sm_exchange_estimate(sm_devices *devices, const sm_placement *from, const sm_placement *to,
                             sm_type type);
 

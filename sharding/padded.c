@@ -261,8 +261,8 @@ static void try_settling_at(chooser *c, const sm_placement *via)
         try_via(c, &settle, via, sm_padded_exchange_of(c->devices, via, c->to));
 }
 
-/* What permutes cost at least: each piece needs a round of its receiver's, and one of a holder's.
- */
+/* What permutes cost at least: each piece needs a round of its receiver's, and one of a
+ * holder's. */
 static sm_padded_exchange least_for_permutes(const chooser *c)
 {
     double holders = 0, pieces = 0, needed = 0;

@@ -7,8 +7,8 @@
 
 typedef struct {
     sm_piece piece;
-    /* If set, the piece has no memory: it leaves as the result of this fold, or arrives as a term.
-     */
+    /* If set, the piece has no memory: it leaves as the result of this fold, or arrives as a
+     * term. */
     const sm_fold *fold;
 } sm_peer_piece;
 

@@ -289,8 +289,8 @@ static void send_part(sm_router *r, const value *v, const holding *part, int rou
                                  fold_of(r, v, outline_of(r, v, part->leaves), leaves, count));
 }
 
-/* Has a rank combine a subtree into its `target`. Returns the round of the phase in which it does.
- */
+/* Has a rank combine a subtree into its `target`. Returns the round of the phase in which it
+ * does. */
 static int combine(sm_router *r, const value *v, sm_span leaves, int rank, const sm_view *target)
 {
     cutting c = choose_parts(r, v, leaves, rank);

@@ -31,8 +31,8 @@ void sm_router_add(sm_router *router, const sm_route *route, const sm_view *sour
                    const sm_view *target);
 
 /* Adds a copy that goes straight from one end to the other, in round `round` of the phase. Its
- * source may be the target of a hop in an earlier round. Only a tensor's last phase may have hops.
- */
+ * source may be the target of a hop in an earlier round. Only a tensor's last phase may have
+ * hops. */
 void sm_router_add_hop(sm_router *router, int round, const sm_route *route, const sm_view *source,
                        const sm_view *target);
 

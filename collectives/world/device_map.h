@@ -20,8 +20,8 @@ sm_status sm_device_map_assign(sm_arena *arena, int devices, int ranks, const in
 
 int sm_rank_of_device(sm_device_map map, int device);
 
-/* A rank's devices are numbered from 0 in ascending order. That number is a device's local index.
- */
+/* A rank's devices are numbered from 0 in ascending order. That number is a device's local
+ * index. */
 int sm_local_device_count(sm_device_map map, int rank);
 int sm_local_device(sm_device_map map, int rank, int index);
 int sm_local_index(sm_device_map map, int device);

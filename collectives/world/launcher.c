@@ -24,8 +24,8 @@ static const char *size_variable(void)
     for (int i = 0; i < SM_COUNT(names); i++)
         if (getenv(names[i]))
             return names[i];
-    /* A command that is typed into the shell of `srun --pty` runs once, whatever the step's size.
-     */
+    /* A command that is typed into the shell of `srun --pty` runs once, whatever the step's
+     * size. */
     bool has_tasks = number_in("SLURM_STEP_NUM_TASKS") > 1 && !getenv("SLURM_PTY_PORT");
     return has_tasks ? "SLURM_STEP_NUM_TASKS" : NULL;
 }

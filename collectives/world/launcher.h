@@ -13,8 +13,8 @@ bool sm_launcher_is_present(void);
 void sm_launcher_tune_mpi(void);
 
 /* Fails if the launcher has started several processes but MPI has only `joined` this one, as under
- * another MPI's launcher. Each would run the whole job alone, and all would write the same files.
- */
+ * another MPI's launcher. Each would run the whole job alone, and all would write the same
+ * files. */
 sm_status sm_launcher_check_ranks(int joined, sm_error *err);
 
 /* The nearest ancestor of this process that is Open MPI's launcher or its daemon, or 0. */

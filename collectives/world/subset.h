@@ -12,8 +12,8 @@ typedef struct {
 
 /* Sends `size` bytes to each rank of the subset, and receives theirs into `all`, in the subset's
  * order. `size` is small, and the same in all calls. The calls of any two ranks pair up in order,
- * even if their subsets differ, so ranks that disagree about the subset still hear of each other.
- */
+ * even if their subsets differ, so ranks that disagree about the subset still hear of each
+ * other. */
 void sm_subset_gather(sm_world *world, sm_subset subset, const void *mine, void *all, int size);
 
 /* Makes a world of the subset. It is collective over those ranks alone, and `world` must come from

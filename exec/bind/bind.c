@@ -273,8 +273,8 @@ static sm_status bind_node(const sm_binder *b, const sm_node *node, sm_bound_reg
         return bind_control(b, instruction, bound->active != NULL, err);
     if (x->plan->memory->is_needless[node->id])
         return SM_OK;
-    /* Instances that sit out still take part in exchanges, so their cursors must point somewhere.
-     */
+    /* Instances that sit out still take part in exchanges, so their cursors must point
+     * somewhere. */
     if (leading_placement(node) && !is_cursor(x, node))
         instruction->mask = mask_for(b, bound, leading_placement(node)->manual);
     if (sm_op_describe(node->op)->routed) {

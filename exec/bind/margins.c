@@ -91,8 +91,8 @@ static sm_value *emit_bitcast(const sm_emitter *e, sm_value *x, sm_type type)
     return sm_region_append(e->graph, e->region, &model, &(sm_shape){.type = type})->results[0];
 }
 
-/* Adds a mask as the last parameter of a drafted function, and applies it to the given parameter.
- */
+/* Adds a mask as the last parameter of a drafted function, and applies it to the given
+ * parameter. */
 static void apply_mask(sm_arena *arena, const sm_emitter *e, int parameter)
 {
     sm_region *function = e->region;

@@ -15,8 +15,8 @@ typedef struct {
     const sm_binder *binder;
     sm_bound_region *region;
     SM_LIST(pending_exchange *) all, pending;
-    /* With one rank nothing moves before the wait. An earlier start would only interrupt the teams.
-     */
+    /* With one rank nothing moves before the wait. An earlier start would only interrupt the
+     * teams. */
     bool starts_late;
 } splitter;
 

@@ -15,8 +15,8 @@ static int compare_members(const void *left, const void *right)
     return a->host != b->host ? a->host - b->host : a->device - b->device;
 }
 
-/* Whether every host has the same number of members, on ranks that count up from a multiple of it.
- */
+/* Whether every host has the same number of members, on ranks that count up from a multiple of
+ * it. */
 static bool is_even(const member *group, int size)
 {
     int each = 1;

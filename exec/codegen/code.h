@@ -24,8 +24,8 @@ typedef struct {
     int lanes;
     const char *text;      /* an operand of LLVM: a name or a constant */
     const char *imaginary; /* of a complex number, whose real part is `text` */
-    /* For a narrow float, the bits that memory holds, if they are at hand. They keep a NaN whole.
-     */
+    /* For a narrow float, the bits that memory holds, if they are at hand. They keep a NaN
+     * whole. */
     const char *stored;
 } sm_code_value;
 
@@ -64,8 +64,8 @@ sm_code_value sm_code_iota(sm_code *code, sm_type type, int lanes); /* 0, 1, 2, 
 /* `x` has one lane, or `lanes` already. */
 sm_code_value sm_code_splat(sm_code *code, sm_code_value x, int lanes);
 
-/* Lane i is lane picks[i] of x followed by y. Their lane counts may differ, and y may be no value.
- */
+/* Lane i is lane picks[i] of x followed by y. Their lane counts may differ, and y may be no
+ * value. */
 sm_code_value sm_code_shuffle(sm_code *code, sm_code_value x, sm_code_value y, const int *picks,
                               int lanes);
 sm_code_value sm_code_slice(sm_code *code, sm_code_value x, int first, int lanes);

@@ -19,8 +19,8 @@ static const double least_saving_ns = 15e3;
 /* A program that takes less than this to interpret is not worth loading LLVM for. */
 static const double least_program_ns = 300e3;
 
-/* How long to wait for a function that another process is compiling, which may have been stopped.
- */
+/* How long to wait for a function that another process is compiling, which may have been
+ * stopped. */
 static const int64_t patience_ns = 5000000000;
 
 /* Each thread that compiles takes tens of MiB. */
@@ -175,8 +175,8 @@ typedef struct {
     sm_error error;
 } batch;
 
-/* Leaves out->data NULL if another process is at work on the function and the batch does not wait.
- */
+/* Leaves out->data NULL if another process is at work on the function and the batch does not
+ * wait. */
 static sm_status obtain_object(batch *b, const pending_function *function, sm_bytes *out,
                                sm_error *err)
 {

@@ -2,8 +2,8 @@
  *
  * A kernel finds the compiler in its call's sm_cpu. While it is prepared it asks sm_compiler_pays,
  * writes its function, and hands it to sm_compiler_add. The binder then compiles all functions of
- * a program at once. Equal functions share their code, in the process and through a cache on disk.
- */
+ * a program at once. Equal functions share their code, in the process and through a cache on
+ * disk. */
 #ifndef SM_EXEC_CODEGEN_COMPILER_H
 #define SM_EXEC_CODEGEN_COMPILER_H
 

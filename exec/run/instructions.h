@@ -60,15 +60,15 @@ typedef struct {
     char padding[SM_CACHE_LINE]; /* so that teams write to no common line */
 } sm_swap;
 
-/* Each instance of a scalar is taken from one device, lest ranks that round differently disagree.
- */
+/* Each instance of a scalar is taken from one device, lest ranks that round differently
+ * disagree. */
 typedef struct {
     const sm_value *value;
     const sm_view **views; /* by instance; NULL for one whose device is another rank's */
     int64_t *agreed;
     /* It says whether a pipeline's stage is busy. Some stage always is, so the loop takes one trip,
-     * and each rank reads only its own devices' copies. Agreeing would make every tick a barrier.
-     */
+     * and each rank reads only its own devices' copies. Agreeing would make every tick a
+     * barrier. */
     bool is_local;
 } sm_predicate;
 
@@ -160,8 +160,8 @@ sm_view sm_stored_view(const sm_executable *x, const sm_value *value, int device
 /* Starts an exchange or waits for it, as the instruction says. */
 void sm_run_exchange(sm_executable *executable, const sm_instruction *instruction);
 
-/* Swaps the buffers of each of a loop's states, on the team's devices that are still in the loop.
- */
+/* Swaps the buffers of each of a loop's states, on the team's devices that are still in the
+ * loop. */
 void sm_swap_states(const sm_executable *x, const sm_instruction *loop, const sm_team *team);
 
 /* After a loop, brings each state back to the buffer in which it started. */

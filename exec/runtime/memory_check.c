@@ -139,8 +139,8 @@ static int by_start(const void *a, const void *b)
     return (x->start > y->start) - (x->start < y->start);
 }
 
-/* Each device has memory for the largest tiles, but touches only what its own tiles take.
- */
+/* Each device has memory for the largest tiles, but touches only what its own tiles
+ * take. */
 static double touched_bytes(sm_arena *arena, const sm_plan *plan, int device)
 {
     footprint f = {sm_arena_child(arena), plan->memory, device, {0}};

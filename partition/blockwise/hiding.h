@@ -1,6 +1,6 @@
 /* Whether a mask hides some scores: whether interval arithmetic shows that they change no reduction
- * and add only zeros to the results. That covers any spelling of a mask, and masks that are data.
- */
+ * and add only zeros to the results. That covers any spelling of a mask, and masks that are
+ * data. */
 #ifndef SM_PARTITION_BLOCKWISE_HIDING_H
 #define SM_PARTITION_BLOCKWISE_HIDING_H
 

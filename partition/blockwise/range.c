@@ -1,6 +1,6 @@
 /* The ranges of elementwise ops. Bounds are widened by more than any kernel rounds, so they hold
- * whether or not ops are fused or keep excess precision. Only zero and small integers stay exact.
- */
+ * whether or not ops are fused or keep excess precision. Only zero and small integers stay
+ * exact. */
 #include "partition/blockwise/range.h"
 
 #include <float.h>

@@ -164,8 +164,8 @@ static void look_behind(search *s, sm_labelled x, int reach)
         look_behind(s, sm_labelled_operand(&x, i), reach - 1);
 }
 
-/* Whether a use of x gives scores again. The user may since have become a view of something else.
- */
+/* Whether a use of x gives scores again. The user may since have become a view of something
+ * else. */
 static bool continues(const search *s, const sm_labelled *x, const sm_use *use)
 {
     const sm_node *user = use->node;

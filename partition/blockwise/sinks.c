@@ -1,5 +1,5 @@
-/* Moves the concatenation of a sink past each of its users, until the simplifier finds it sliced.
- */
+/* Moves the concatenation of a sink past each of its users, until the simplifier finds it
+ * sliced. */
 #include "partition/blockwise/sinks.h"
 
 #include "partition/blockwise/scores.h"

@@ -1,5 +1,5 @@
-/* Attention sinks: one more score in each row, which takes part in the softmax and is then dropped.
- */
+/* Attention sinks: one more score in each row, which takes part in the softmax and is then
+ * dropped. */
 #ifndef SM_PARTITION_BLOCKWISE_SINKS_H
 #define SM_PARTITION_BLOCKWISE_SINKS_H
 

@@ -57,8 +57,8 @@ void sm_size_blocks(const sm_block_draft *draft)
     op->height = draft->blocker->side ? draft->blocker->side : choose_height(op);
 }
 
-/* The gradient has seven products in place of six, which short rows must make up for by skipping.
- */
+/* The gradient has seven products in place of six, which short rows must make up for by
+ * skipping. */
 bool sm_repeating_pays(const sm_block_draft *draft)
 {
     return draft->blocker->side || draft->op->longest[SM_COLUMN_LOOP] >= LONG_ROW ||

@@ -40,8 +40,8 @@ typedef struct {
     sm_product_method method;
     double packed_elements, stored_elements; /* of a product that is not thin */
     double rows; /* that a fusion must take one by one, to reduce or to follow a view */
-    double
-        edges; /* rows that lie in several patches, as rolled ones do, or that it sends parts of */
+    /* Rows that lie in several patches, as rolled ones do, or that it sends parts of. */
+    double edges;
 
     double bytes;            /* read and written in the device's memory */
     double transposed_bytes; /* the part of `bytes` that is read across rows */

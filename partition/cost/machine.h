@@ -43,8 +43,8 @@ typedef struct {
      * run one after another. */
     double chained_bytes_per_second, looped_bytes_per_second;
 
-    /* Links join the devices of a domain, which is a torus or a host. The network joins domains.
-     */
+    /* Links join the devices of a domain, which is a torus or a host. The network joins
+     * domains. */
     sm_link link, network, host;
     double drift_seconds;    /* after computing for t, devices are sqrt(t * this) apart */
     double devices_per_node; /* 0: no limit */

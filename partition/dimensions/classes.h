@@ -33,8 +33,8 @@ int sm_major_dimension(const sm_shape *shape, sm_span dims);
  * rank of operand i, and is split as that is. */
 bool sm_works_along_split_dimensions(const sm_node *node);
 
-/* Every value of the graph outside scalar functions: the inputs, and then the rest in their order.
- */
+/* Every value of the graph outside scalar functions: the inputs, and then the rest in their
+ * order. */
 sm_values sm_all_values(sm_arena *arena, const sm_graph *graph);
 
 #endif

@@ -72,8 +72,8 @@ static bool has_exchange(const sm_node *node)
     return found;
 }
 
-/* On a path that an instance does not take, its own loops might never end. So those go in step too.
- */
+/* On a path that an instance does not take, its own loops might never end. So those go in step
+ * too. */
 static bool goes_in_step(const sm_localiser *l, const sm_node *node, const sm_value *predicate)
 {
     return predicate->placement->manual && (l->active || has_exchange(node));

@@ -108,8 +108,8 @@ sm_value *sm_localise_dynamic_update(sm_localiser *l, const sm_node *node)
     return sm_write_box(l, x, update, starts);
 }
 
-/* What a gather and a scatter share. Their slices are the gather's result or the scatter's updates.
- */
+/* What a gather and a scatter share. Their slices are the gather's result or the scatter's
+ * updates. */
 typedef struct {
     const sm_node *node;
     sm_value *indices; /* with a dimension for the vectors */
@@ -220,8 +220,8 @@ sm_value *sm_localise_gather(sm_localiser *l, const sm_node *node)
     return zero_unless(l, held, *sm_local_emit(l, gather, &result));
 }
 
-/* Updates that several devices share out are combined by a monoid, so padding can be its identity.
- */
+/* Updates that several devices share out are combined by a monoid, so padding can be its
+ * identity. */
 static void mask_updates(sm_localiser *l, const look_up *u, sm_local_draft *scatter)
 {
     const sm_monoid monoid = sm_region_monoid(u->node->regions[0]);

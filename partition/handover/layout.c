@@ -28,8 +28,8 @@ static int64_t elements_in(const sm_shape *shape, sm_span dims)
     return elements;
 }
 
-/* A box is one run of each group of dimensions, so in a flattened group all padding is at the end.
- */
+/* A box is one run of each group of dimensions, so in a flattened group all padding is at the
+ * end. */
 sm_value *sm_localise_reshape(sm_localiser *l, const sm_node *node)
 {
     sm_value *x = sm_operand_tile(l, node, 0);

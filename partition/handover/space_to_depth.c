@@ -129,8 +129,8 @@ static bool all_are(const sm_node *node, sm_attr_key key, int64_t value)
 }
 
 /* Whether the stem's kernel is at least as long as its stride, so that a block is not mostly zeros.
- * A dilated convolution counts as a kernel's gradient if it has at least as many taps as windows.
- */
+ * A dilated convolution counts as a kernel's gradient if it has at least as many taps as
+ * windows. */
 static bool is_stem(const sm_node *node, bool is_forward)
 {
     const sm_ints taps = sm_attr_list(node, SM_ATTR_WINDOW_SIZES);

@@ -16,8 +16,8 @@ static bool only_places(sm_op op)
            op == SM_OP_CONCATENATE;
 }
 
-/* Whether the node is a widening cast, which is deferred so that data travels in its narrow type.
- */
+/* Whether the node is a widening cast, which is deferred so that data travels in its narrow
+ * type. */
 static bool widens(const sm_node *node)
 {
     return node->op == SM_OP_CONVERT &&

@@ -232,8 +232,8 @@ static bool lower_block_reshape(sm_lowering *l, const sm_node *node)
     return true;
 }
 
-/* A value whose elements are numbered by blocks is not the program's, and is not compared with it.
- */
+/* A value whose elements are numbered by blocks is not the program's, and is not compared with
+ * it. */
 static void disown_renumbered(const sm_flattened *flattened, const sm_region *region)
 {
     for (int n = -1; n < region->nodes.count; n++) {

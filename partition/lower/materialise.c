@@ -35,8 +35,8 @@ static void try_settling_at(sm_devices *devices, const sm_placement *from, const
         *best = (settlement){at, price};
 }
 
-/* Tries a reduce-scatter onto `base`, cut further over the part of the partial axis that is free.
- */
+/* Tries a reduce-scatter onto `base`, cut further over the part of the partial axis that is
+ * free. */
 static void try_scattering(sm_devices *devices, const sm_placement *from, const sm_placement *base,
                            const sm_placement *to, sm_type type, settlement *best)
 {

@@ -13,8 +13,8 @@ static bool is_update(const sm_use *use)
            (user->op == SM_OP_SCATTER && use->index > user->result_count);
 }
 
-/* The boxes in which a use takes its value without traffic, if it is one that recuts it; or NULL.
- */
+/* The boxes in which a use takes its value without traffic, if it is one that recuts it; or
+ * NULL. */
 static const sm_placement *wanted_by(const recutter *r, const sm_value *value, const sm_use *use)
 {
     const sm_node *user = use->node;

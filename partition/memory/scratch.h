@@ -9,8 +9,8 @@ enum {
     /* A thread's packed blocks and other buffers that do not grow with tensors. Products size
      * theirs by the second-level cache, and this covers one of 2 MiB. */
     SM_FIXED_THREAD_BYTES = 24 << 20,
-    /* A rank's ring buffers, bundles of small messages, file slabs, LAPACK's own buffer, and LLVM.
-     */
+    /* A rank's ring buffers, bundles of small messages, file slabs, LAPACK's own buffer, and
+     * LLVM. */
     SM_FIXED_RANK_BYTES = 96 << 20,
     /* If each thread of a kernel needs more scratch than this, as for a long line of a sort, only
      * SM_MAX_LARGE_SCRATCHES threads work at once. */

@@ -13,8 +13,8 @@ typedef struct sm_stack {
     bool is_overwritten; /* nothing of the state's initial value is read, or left at the end */
 } sm_stack;
 
-/* Finds the starts of a dynamic slice or update in a counted loop, if no trip needs them clamped.
- */
+/* Finds the starts of a dynamic slice or update in a counted loop, if no trip needs them
+ * clamped. */
 bool sm_find_trip_starts(const sm_node *loop, const sm_node *node, sm_trip_index *starts);
 
 /* Whether instances may take different branches or trips, here or further out. Those that sit out

@@ -44,8 +44,8 @@ bool sm_may_be_patches(sm_devices *devices, const sm_value *value);
 /* Whether a value reads another's memory, as a view or in patches. */
 bool sm_is_borrowed(const sm_storage *storage, const sm_value *value);
 
-/* Whether a dimension of a value is the last one of the memory behind it, seen through transposes.
- */
+/* Whether a dimension of a value is the last one of the memory behind it, seen through
+ * transposes. */
 bool sm_is_last_in_memory(const sm_storage *storage, const sm_value *value, int dim);
 
 /* Whether a reduction with that result type may read patches. Running totals pass from patch to

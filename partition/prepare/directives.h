@@ -12,8 +12,8 @@ typedef struct {
     int dim;
 } sm_dimension_name;
 
-/* An axis splits this dimension of the tensors that have it, except those that also have `unless`.
- */
+/* An axis splits this dimension of the tensors that have it, except those that also have
+ * `unless`. */
 typedef struct {
     sm_dimension_name dimension, unless;
     bool has_exception;

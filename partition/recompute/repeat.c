@@ -32,8 +32,8 @@ static bool has_static_shapes(const sm_node *node)
     return true;
 }
 
-/* Barriers, offloading, boundaries and collectives say what their author wants kept, so they stay.
- */
+/* Barriers, offloading, boundaries and collectives say what their author wants kept, so they
+ * stay. */
 bool sm_repeats(const sm_node *node, sm_recompute_level level)
 {
     const sm_op op = node->op;

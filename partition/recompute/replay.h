@@ -34,8 +34,8 @@ bool sm_replay_can_stack(const sm_value *leaf);
 void sm_replay_add_leaf(sm_replay *r, sm_value *leaf);
 void sm_replay_add_node(sm_replay *r, sm_node *node); /* after its operands */
 
-/* Rewrites the reads. The stack is left dead, and equal work is left for the simplifier to share.
- */
+/* Rewrites the reads. The stack is left dead, and equal work is left for the simplifier to
+ * share. */
 void sm_replay_at_reads(sm_replay *r);
 
 #endif

@@ -119,8 +119,8 @@ bool sm_split_large_tables(const sm_prepared_program *program)
         sm_node *scatter = f.scatters.at[i];
         const sm_placement *indices = preferred[scatter->operands[1]->id];
         const sm_placement *updates = preferred[scatter->operands[2]->id];
-        /* With more updates on each device than the table has elements, summing tables is cheaper.
-         */
+        /* With more updates on each device than the table has elements, summing tables is
+         * cheaper. */
         bool is_worth = !preferred[scatter->results[0]->id]->tiles && indices->tiles &&
                         !indices->holders &&
                         2 * updates->largest <= sm_shape_elements(&scatter->results[0]->shape);

@@ -42,8 +42,8 @@ static int distance_of(const stager *s, int from, int to)
     return (s->count + (s->inverse ? from - to : to - from)) % s->count;
 }
 
-/* Moves the axis of dimension `from` to the best other dimension, and gives whether one had room.
- */
+/* Moves the axis of dimension `from` to the best other dimension, and gives whether one had
+ * room. */
 static bool move_axis(stager *s, int from)
 {
     const sm_axis *axis = s->tiles.dim[from]->axis;

@@ -157,8 +157,8 @@ static void lookup_factors(sm_rule *rule, const sm_node *node)
             rule->operands[0][d] = same(add_factor(rule, table->dim[d], SM_REDUCED));
 }
 
-/* Element i of an integer constant, seen through broadcasts that repeat one number or add nothing.
- */
+/* Element i of an integer constant, seen through broadcasts that repeat one number or add
+ * nothing. */
 static bool known_index(const sm_value *indices, int64_t i, int64_t *out)
 {
     const sm_node *node = indices->node;

@@ -52,8 +52,8 @@ typedef struct {
 /* The rule of a node's op, or NULL if the op has no rule of this form. */
 const sm_rule *sm_rule_of(sm_arena *arena, const sm_node *node);
 
-/* Whether an op has methods for split dimensions, along which result r is tiled like the operand.
- */
+/* Whether an op has methods for split dimensions, along which result r is tiled like the
+ * operand. */
 bool sm_shapes_result(const sm_node *node, int operand, int r);
 
 /* How an op's work is divided: an exact split for each factor, on independent axes. */

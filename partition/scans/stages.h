@@ -34,8 +34,8 @@ struct sm_staging {
     sm_batched *stacks; /* for each of the scan's reads that is not of a state */
 };
 
-/* Sets the copier, and makes room for the states, inputs and stacks, which the caller then fills.
- */
+/* Sets the copier, and makes room for the states, inputs and stacks, which the caller then
+ * fills. */
 void sm_start_staging(sm_staging *staging);
 
 /* Whether one of the copier's inputs is for the caller to fill. */

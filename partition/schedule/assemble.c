@@ -46,8 +46,8 @@ static bool count_patches(const assembler *a, const sm_node *node)
     return nested;
 }
 
-/* The node keeps its result, so that its users need no change, and a copy of it does the joining.
- */
+/* The node keeps its result, so that its users need no change, and a copy of it does the
+ * joining. */
 static void split_off(const assembler *a, sm_node *node)
 {
     sm_value *joined =

@@ -89,8 +89,8 @@ static bool follows_marked(const orderer *o, const sm_segment_item *item)
     return false;
 }
 
-/* Whether the item needs an exchange that has not begun, or that began at place `since` or later.
- */
+/* Whether the item needs an exchange that has not begun, or that began at place `since` or
+ * later. */
 static bool awaits_since(const sm_segment_item *item, int since)
 {
     for (int i = 0; i < item->awaits.count; i++) {

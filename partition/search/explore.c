@@ -294,8 +294,8 @@ static sm_status plan_if_new(explorer *e, const sm_sharding_strategy *strategy, 
     return SM_OK;
 }
 
-/* Lists the moves of the axes from -1 to `last`, if they may change the score by less than `most`.
- */
+/* Lists the moves of the axes from -1 to `last`, if they may change the score by less than
+ * `most`. */
 static candidates list_hopes(explorer *e, const planned *p, int last, double most)
 {
     sm_arena *scratch = sm_arena_child(e->arena);

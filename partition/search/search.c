@@ -55,8 +55,8 @@ static sm_directives directives_of(const searcher *s, sm_arena *arena,
     return (sm_directives){.mesh = mesh, .dimensions = dimensions, .recompute = s->recompute};
 }
 
-/* What making the plan took, counted in nodes. The weights were fitted to the times of 22 programs.
- */
+/* What making the plan took, counted in nodes. The weights were fitted to the times of 22
+ * programs. */
 static double planning_work(const sm_graph *program, const sm_devices *devices)
 {
     const double answers = (double)devices->tables[SM_ANSWER_TABLE].count;

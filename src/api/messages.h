@@ -9,8 +9,8 @@
 /* For sm_job's `warn`. The context is an sm_api_plan. */
 void sm_api_pass_warning(void *plan, const char *text);
 
-/* For sm_plugins' `print`, which has no context: the line goes to the plan that this thread runs.
- */
+/* For sm_plugins' `print`, which has no context: the line goes to the plan that this thread
+ * runs. */
 void sm_api_pass_print(const char *line);
 
 /* Sets the plan that this thread runs, which may be NULL, and gives the previous one. */

@@ -92,8 +92,8 @@ sm_status_t sm_program_free(sm_program_t *program);
 /* Building a program op by op
  *
  * Ops, shapes and attributes are spelt as in HLO text, and each op is checked as it is added. Once
- * a call fails, all later ones on that builder fail alike, so checking sm_builder_finish is enough.
- */
+ * a call fails, all later ones on that builder fail alike, so checking sm_builder_finish is
+ * enough. */
 
 typedef struct sm_builder_handle sm_builder_t;
 typedef uint64_t sm_value_t; /* a tensor of one builder; never 0 */
@@ -397,8 +397,8 @@ sm_status_t sm_session_verify(sm_session_t *session, double tolerance);
 /* Times each op of all later steps, and forgets any earlier times. */
 sm_status_t sm_session_start_profile(sm_session_t *session);
 
-/* Gives every rank what `shardmill run --profile` prints. The text holds until the next such call.
- */
+/* Gives every rank what `shardmill run --profile` prints. The text holds until the next such
+ * call. */
 sm_status_t sm_session_profile(sm_session_t *session, const char **text);
 
 /* Has rank 0 write the timeline of the last step, as `shardmill run --trace` does. */

@@ -36,8 +36,8 @@ void sm_error_vset(sm_error *err, sm_status code, sm_loc at, const char *format,
 /* Fills *err and gives `code`. A macro, so that compilers and analysers can see the result. */
 #define sm_fail(err, code, at, ...) (sm_error_set(err, code, at, __VA_ARGS__), (sm_status)(code))
 
-/* Puts "file:line:column: context: " before the text of an error from a callee. Returns its code.
- */
+/* Puts "file:line:column: context: " before the text of an error from a callee. Returns its
+ * code. */
 sm_status sm_error_wrap(sm_error *err, sm_loc at, const char *format, ...) SM_PRINTF(3, 4);
 
 #define SM_TRY(call)                \

@@ -177,8 +177,8 @@ void sm_scalar_set_integer(sm_type type, void *element, int64_t value)
         sm_scalar_set_real(type, element, round_to_odd(value));
 }
 
-/* The greatest or least value of a type. Complex numbers are ordered by real part, then imaginary.
- */
+/* The greatest or least value of a type. Complex numbers are ordered by real part, then
+ * imaginary. */
 static void set_extreme(sm_type type, void *element, bool greatest)
 {
     const small_float *format = &small_floats[type];

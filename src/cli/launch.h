@@ -21,8 +21,8 @@ typedef struct {
 sm_option sm_threads_option(sm_launch *launch);
 sm_option sm_isa_option(sm_launch *launch);
 
-/* Starts MPI if a launcher started this process. Unless that fails, sm_launch_finish must follow.
- */
+/* Starts MPI if a launcher started this process. Unless that fails, sm_launch_finish must
+ * follow. */
 sm_status sm_launch_start(sm_arena *arena, sm_launch *launch, sm_error *err);
 
 /* Calls `stage` on all ranks, which then agree on its outcome. So a stage may fail on some ranks

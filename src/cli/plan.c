@@ -30,19 +30,13 @@ static bool takes_standard_output(const request *r)
            sm_is_standard_output(r->written_spec) || sm_is_standard_output(r->stablehlo);
 }
 
-static sm_status check_files_differ(sm_arena *arena, const request *r, sm_error *err)
-{
-    const char *options[] = {"--json", "--html", "--write-spec", "--stablehlo"};
-    const char *paths[] = {r->json, r->html, r->written_spec, r->stablehlo};
-    for (int i = 0; i < SM_COUNT(paths); i++)
-        for (int k = i + 1; k < SM_COUNT(paths); k++)
-            SM_TRY(sm_destinations_differ(arena, options[i], paths[i], options[k], paths[k], err));
-    return SM_OK;
-}
-
 static sm_status check_request(sm_arena *arena, const request *r, sm_error *err)
 {
-    SM_TRY(check_files_differ(arena, r, err));
+    const sm_file_option files[] = {{"--json", r->json},
+                                    {"--html", r->html},
+                                    {"--write-spec", r->written_spec},
+                                    {"--stablehlo", r->stablehlo}};
+    SM_TRY(sm_destinations_differ(arena, files, SM_COUNT(files), err));
     SM_TRY(sm_planning_check(&r->planning, err));
     if (r->sweep && (r->planning.search || r->planning.ignore_annotations || r->written_spec))
         return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE,

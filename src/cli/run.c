@@ -6,12 +6,11 @@
 
 static sm_status check_files(sm_arena *arena, const sm_request *request, sm_error *err)
 {
-    const char *options[] = {"--outputs", "--stats", "--trace", "--checkpoint"};
-    const char *paths[] = {request->outputs, request->stats, request->trace, request->checkpoint};
-    for (int i = 0; i < SM_COUNT(paths); i++)
-        for (int j = i + 1; j < SM_COUNT(paths); j++)
-            SM_TRY(sm_destinations_differ(arena, options[i], paths[i], options[j], paths[j], err));
-    return SM_OK;
+    const sm_file_option files[] = {{"--outputs", request->outputs},
+                                    {"--stats", request->stats},
+                                    {"--trace", request->trace},
+                                    {"--checkpoint", request->checkpoint}};
+    return sm_destinations_differ(arena, files, SM_COUNT(files), err);
 }
 
 static sm_status check_request(sm_arena *arena, const sm_request *r, sm_error *err)

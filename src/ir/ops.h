@@ -89,8 +89,8 @@ enum { SM_VARIADIC = -1 };
     X(SELECT, "select", 3, ANY)
 
 /* Each comment gives (operands) ATTRIBUTES [regions]. WINDOW stands for WINDOW_SIZES, STRIDES,
- * PAD_LOW, PAD_HIGH, BASE_DILATIONS and WINDOW_DILATIONS; the builder fills in any but the sizes.
- */
+ * PAD_LOW, PAD_HIGH, BASE_DILATIONS and WINDOW_DILATIONS; the builder fills in any but the
+ * sizes. */
 #define SM_STRUCTURED_OPS(X)                                                                      \
     /* node->literal */                                                                           \
     X(CONSTANT, "constant", 0, ANY)                                                               \

@@ -155,8 +155,8 @@ static sm_pjrt_error *buffer_place(sm_pjrt_pointer_args *args)
     return NULL;
 }
 
-/* The narrow types do not all lie as a caller would take them to, so it must not view their memory.
- */
+/* The narrow types do not all lie as a caller would take them to, so it must not view their
+ * memory. */
 static sm_pjrt_error *can_be_viewed(sm_pjrt_bool_args *args)
 {
     const sm_type type = buffer_of(args->object)->shape.type;

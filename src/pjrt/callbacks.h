@@ -7,8 +7,8 @@
 /* Adds the op for SM_PJRT_CALLBACK_TARGET to the client's plugins. */
 sm_status sm_pjrt_add_callbacks(sm_pjrt_client *client, sm_error *err);
 
-/* Calls the caller's function, and gives NULL or its message. The client's lock must not be held.
- */
+/* Calls the caller's function, and gives NULL or its message. The client's lock must not be
+ * held. */
 const char *sm_pjrt_call_back(sm_pjrt_client *client, const sm_plugin_call *call);
 
 #endif

@@ -19,8 +19,8 @@ typedef struct {
     bool is_number;
 } atom;
 
-/* A pass over the input, which copies it. The first lists the atoms, and the second changes some.
- */
+/* A pass over the input, which copies it. The first lists the atoms, and the second changes
+ * some. */
 typedef struct {
     sm_arena *arena;
     unsigned seed;
@@ -197,8 +197,8 @@ static bool copy(mutation *m, sm_bytes input, sm_strbuf *out)
     return binary;
 }
 
-/* A number becomes another. A word becomes one from elsewhere in the input, or as libFuzzer likes.
- */
+/* A number becomes another. A word becomes one from elsewhere in the input, or as libFuzzer
+ * likes. */
 static sm_bytes draw_replacement(mutation *m, atom old, bool binary)
 {
     sm_strbuf made = {.arena = m->arena};

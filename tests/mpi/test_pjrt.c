@@ -120,8 +120,8 @@ static void destroy_executable(void *executable)
     call_on(SM_PJRT_LoadedExecutable_Destroy, executable);
 }
 
-/* Compiles for the `count` devices from `first` on. The plugin may choose the results' shardings.
- */
+/* Compiles for the `count` devices from `first` on. The plugin may choose the results'
+ * shardings. */
 static sm_pjrt_executable *compile(sm_arena *arena, const char *text, int first, int count)
 {
     const char *partitions = "";

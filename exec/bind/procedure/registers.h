@@ -51,8 +51,8 @@ sm_lane sm_registers_constant(sm_registers *r, sm_type type, const void *element
 /* Says that the vectors from number `first` on can no longer be used. */
 void sm_registers_forget(sm_registers *r, int first);
 
-/* A vector of tensor[elements[0]], tensor[elements[1]], ...; or one lane if they are all the same.
- */
+/* A vector of tensor[elements[0]], tensor[elements[1]], ...; or one lane if they are all the
+ * same. */
 sm_code_value sm_registers_gather(sm_registers *r, const sm_lane *tensor, sm_lane_group group);
 
 /* The reverse: notes that `value` holds those elements. */

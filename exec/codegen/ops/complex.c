@@ -1,5 +1,5 @@
-/* Elementwise ops on complex numbers. As in the interpreter, products are made in double precision.
- */
+/* Elementwise ops on complex numbers. As in the interpreter, products are made in double
+ * precision. */
 #include <math.h>
 
 #include "exec/codegen/ops/arithmetic.h"

@@ -19,8 +19,8 @@ static value round_to_odd(sm_code *code, value x)
     return sm_code_cast(code, "bitcast", sm_code_instruction(code, "or", bits, inexact), SM_F32);
 }
 
-/* Truncates and saturates, and gives 0 for a NaN. LLVM's intrinsic for that is scalar code on x86.
- */
+/* Truncates and saturates, and gives 0 for a NaN. LLVM's intrinsic for that is scalar code on
+ * x86. */
 static value real_to_integer(sm_code *code, value x, sm_type to)
 {
     const bool is_signed = sm_type_kind(to) == SM_KIND_SIGNED;

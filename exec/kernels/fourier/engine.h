@@ -74,8 +74,8 @@ typedef struct {
     void (*twist)(void *to, const void *points, const void *factors, int64_t count);
 
     /* Loads, transforms and stores in one, with two passes fewer over the points. Returns false and
-     * does nothing unless the lines are complex, whole and side by side, and 4 divides the length.
-     */
+     * does nothing unless the lines are complex, whole and side by side, and 4 divides the
+     * length. */
     bool (*transform_lines)(const sm_fourier *plan, const sm_fourier_lines *from,
                             const sm_fourier_lines *to, void *work);
 } sm_fourier_engine;

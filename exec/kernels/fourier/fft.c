@@ -63,8 +63,8 @@ static void run_fft(const void *state, const sm_call *call, void *scratch)
     }
 }
 
-/* Cuts the spectrum into blocks of planes, and gives whether the passes should go block by block.
- */
+/* Cuts the spectrum into blocks of planes, and gives whether the passes should go block by
+ * block. */
 static bool cut_planes(fft_state *fft, const sm_node *node, const sm_view *spectrum)
 {
     sm_box planes = spectrum->box;

@@ -245,8 +245,8 @@ static const sm_fourier_engine *engines_of(sm_isa isa)
     return engines[sm_isa_vectors(isa)];
 }
 
-/* Whether the pass reads or writes real lines that can be taken as complex ones of half the length.
- */
+/* Whether the pass reads or writes real lines that can be taken as complex ones of half the
+ * length. */
 static bool has_pairs(const sm_fft_pass *pass, const sm_call *call)
 {
     const sm_view *signal = is_real(call->operands->type) ? call->operands : call->results;
@@ -254,8 +254,8 @@ static bool has_pairs(const sm_fft_pass *pass, const sm_call *call)
            signal->stride[pass->dimension] == 1 && pass->length % 2 == 0;
 }
 
-/* A length that cannot be dealt out well gets the narrowest vectors if it is long, to save memory.
- */
+/* A length that cannot be dealt out well gets the narrowest vectors if it is long, to save
+ * memory. */
 static void choose_lanes(sm_fft_pass *pass, const sm_call *call, int64_t lines)
 {
     const bool precise = sm_type_component(call->operands->type) == SM_F64;

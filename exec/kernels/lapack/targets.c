@@ -97,8 +97,8 @@ static const sm_target xla_targets[] = {
 static const sm_target cholesky = {"cholesky", sm_run_cholesky, "Tnn", "=0"};
 static const sm_target triangular_solve = {"triangular-solve", sm_run_trsm, "Tpp Tmn", "=1"};
 
-/* Finds the row that lists a name. LAPACK's rows list names without their common prefix and suffix.
- */
+/* Finds the row that lists a name. LAPACK's rows list names without their common prefix and
+ * suffix. */
 static const sm_target *find_row(const char *name, const sm_target *rows, int count, bool is_lapack)
 {
     for (int i = 0; i < count; i++) {

@@ -33,8 +33,8 @@ static double row_size(const double complex *row)
     return cabs(row[0]) + cabs(row[1]) + cabs(row[2]);
 }
 
-/* Clears the element below pivot k. `scale` is the size of the pivot's row; gives that of the next.
- */
+/* Clears the element below pivot k. `scale` is the size of the pivot's row; gives that of the
+ * next. */
 static double eliminate(const sm_problem *x, int k, double scale)
 {
     const double complex rows[2][3] = {

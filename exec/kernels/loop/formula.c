@@ -116,8 +116,8 @@ static forms bitcast(sm_formula *f, forms *x, sm_type to)
     return from_stored(to, unary(f, SM_MICRO_NARROW, like, to, formula_op, 0));
 }
 
-/* Reduces precision on the type's own bits if it is laid out as in IEEE 754, or else on its lane's.
- */
+/* Reduces precision on the type's own bits if it is laid out as in IEEE 754, or else on its
+ * lane's. */
 static forms reduce_precision(sm_formula *f, const sm_node *node, forms *x)
 {
     sm_type type = sm_type_bits(x->type) >= 16 ? x->type : SM_F32;

@@ -4,8 +4,8 @@
 
 enum {
     LINE = 64,
-    /* The least work that is worth handing to another thread, counted in micro-ops on one element.
-     */
+    /* The least work that is worth handing to another thread, counted in micro-ops on one
+     * element. */
     TASK_WORK = 1 << 17,
     TASKS_PER_THREAD = 4,
     /* Reductions with fewer jobs than this are cut into parts. */

@@ -68,8 +68,8 @@ static dimensions list_dimensions(sm_arena *arena, const sm_call *call, const sm
     return list;
 }
 
-/* The stream whose order in memory the loop follows: a whole result, or else the largest operand.
- */
+/* The stream whose order in memory the loop follows: a whole result, or else the largest
+ * operand. */
 static int find_leader(const sm_tiling *t, const dimensions *list)
 {
     for (int s = t->operand_count; s < t->stream_count; s++)

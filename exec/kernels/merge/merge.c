@@ -191,8 +191,8 @@ static item item_at(const merge_line *line, int64_t run, int64_t place)
     return x;
 }
 
-/* Finds the rows of each run, counted from the start of the box, and gives their elements' ranks.
- */
+/* Finds the rows of each run, counted from the start of the box, and gives their elements'
+ * ranks. */
 static sm_span find_rows(const merge_line *line, const sm_call *call, int64_t group)
 {
     const int rank = call->operands->box.rank;

@@ -34,8 +34,8 @@ static bool is_crossed(const sm_view *view, int columns)
     return llabs(view->stride[columns]) * sm_type_size(view->type) >= LINE;
 }
 
-/* Gives the bytes of one element of each crossed operand, or 0 if the fusion cannot run in tiles.
- */
+/* Gives the bytes of one element of each crossed operand, or 0 if the fusion cannot run in
+ * tiles. */
 static int64_t choose_dimensions(sm_crossing *c, const sm_call *call)
 {
     const int columns = c->along[1] = finest_dimension(call->results, -1);

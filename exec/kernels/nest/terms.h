@@ -22,8 +22,8 @@ typedef enum {
      * identity, or else by `reducer` from the initial values. Its value is the first total. */
     SM_TERM_REDUCE,
     SM_TERM_TOTAL, /* (reduce) its total number `stream` */
-    /* (x, [offset]) writes where a load would read. With a monoid it combines x with what is there.
-     */
+    /* (x, [offset]) writes where a load would read. With a monoid it combines x with what is
+     * there. */
     SM_TERM_STORE
 } sm_term_kind;
 
@@ -75,8 +75,8 @@ sm_term *sm_term_store(sm_terms *terms, int stream, const sm_affine *at, sm_term
 /* An elementwise node, or a scalar constant. */
 sm_term *sm_term_node(sm_terms *terms, const sm_node *node, sm_term *const *xs);
 
-/* An op that has no attributes and whose result has the type of its last operand. `z` may be NULL.
- */
+/* An op that has no attributes and whose result has the type of its last operand. `z` may be
+ * NULL. */
 sm_term *sm_term_op(sm_terms *terms, sm_op op, sm_term *x, sm_term *y, sm_term *z);
 sm_term *sm_term_product(sm_terms *terms, sm_term *x, sm_term *y);
 sm_term *sm_term_equal(sm_terms *terms, sm_term *x, sm_term *y);

@@ -142,8 +142,8 @@ static bool rows_overlap(const sm_gemm *gemm)
            llabs(rows->at[rows->count - 1].stride[SM_LEFT]) < sm_axes_run(&gemm->depth, SM_LEFT);
 }
 
-/* Chooses which matrices to prefetch. One that is small enough to be in cache already is left out.
- */
+/* Chooses which matrices to prefetch. One that is small enough to be in cache already is left
+ * out. */
 static void choose_fetches(const sm_gemm_engine *engine, sm_gemm_plan *plan)
 {
     if (plan->method != SM_BY_REGISTER_BLOCKS ||

@@ -3,8 +3,8 @@
 
 #include <assert.h>
 
-/* No two dimensions with several indices have one stride, since a result does not overlap itself.
- */
+/* No two dimensions with several indices have one stride, since a result does not overlap
+ * itself. */
 static int dimension_with_stride(const sm_view *result, const sm_box *box, int64_t stride)
 {
     int d = 0;

@@ -49,8 +49,8 @@ typedef enum {
     /* For SM_THIN_LINES at most: adds up multiples of the rows of `right`, which is readable, and
      * fast if its columns are adjacent. `left` is native, with adjacent columns. */
     SM_BY_ROWS,
-    /* As SM_BY_ROWS, but takes dot products with the columns of `right`: fast if rows are adjacent.
-     */
+    /* As SM_BY_ROWS, but takes dot products with the columns of `right`: fast if rows are
+     * adjacent. */
     SM_BY_COLUMNS,
     /* Each column is a product of its own: sums(i, j) is the sum over k of right(k, j) times the
      * element j places after left(i, k). Both are native, and `right` has adjacent columns. */
@@ -104,8 +104,8 @@ typedef struct {
      * the inner 2 x 2 pixels, over the largest magnitude of all; infinity if that is 0. */
     float (*transform_input)(float *square, int64_t spacing, sm_type type,
                              const void *const *pixels, int count);
-    /* Of `count` pixels of `features` each: the largest magnitude, and at most the sum of them all.
-     */
+    /* Of `count` pixels of `features` each: the largest magnitude, and at most the sum of them
+     * all. */
     float (*largest_magnitude)(sm_type type, const void *const *pixels, int count, int features);
     float (*total_magnitude)(sm_type type, const void *const *pixels, int count, int features);
     /* In a panel of nine taps, before transform_kernel: the most weights of any one column that are

@@ -78,8 +78,8 @@ static bool try_lanes(const sm_gemm_engine *engine, sm_gemm_plan *plan)
     return true;
 }
 
-/* Chooses SM_BY_ROWS or SM_BY_COLUMNS for a thin product. The right matrix is the larger on entry.
- */
+/* Chooses SM_BY_ROWS or SM_BY_COLUMNS for a thin product. The right matrix is the larger on
+ * entry. */
 static bool try_skinny(const sm_gemm_engine *engine, sm_gemm_plan *plan)
 {
     sm_gemm *gemm = &plan->gemm;

@@ -118,8 +118,8 @@ static void take_excess(const sm_unit *unit, const sm_unit_block *register_block
 
 /* Register blocks */
 
-/* The distance between rows, if they are at least a register block's and evenly spaced; or else 0.
- */
+/* The distance between rows, if they are at least a register block's and evenly spaced; or else
+ * 0. */
 static int64_t even_pitch(const sm_unit *unit, sm_offsets rows)
 {
     if (rows.count < unit->lines[SM_LEFT])

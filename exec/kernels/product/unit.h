@@ -58,8 +58,8 @@ static inline int64_t sm_unit_line_bytes(const sm_unit *unit, int64_t depth)
     return sm_round_up(depth * sm_type_size(unit->type[SM_LEFT]), unit->group[SM_LEFT]);
 }
 
-/* The `left_pitch` with which the unit can read a matrix where it lies, or 0 if it must be packed.
- */
+/* The `left_pitch` with which the unit can read a matrix where it lies, or 0 if it must be
+ * packed. */
 int64_t sm_unit_left_pitch(const sm_unit *unit, const sm_matrix *left);
 
 /* These two take packed matrices with panels as their data, but the type and the sizes of what was

@@ -112,8 +112,8 @@ static sm_method *method_for_whole(const sm_lowering *l, const sm_node *node)
                                          : NULL;
 }
 
-/* Takes panels only where the operands already lie as the rule needs them, so that nothing moves.
- */
+/* Takes panels only where the operands already lie as the rule needs them, so that nothing
+ * moves. */
 static bool lower_whole(sm_lowering *l, const sm_node *node, const sm_work *work)
 {
     sm_method *method = method_for_whole(l, node);

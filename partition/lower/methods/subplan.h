@@ -43,8 +43,8 @@ sm_value *sm_subplan_apply(sm_subplan *p, sm_op op, sm_values operands, const sm
  * the value. */
 sm_value *sm_subplan_place(sm_subplan *p, sm_value *value, const sm_placement *placement);
 
-/* As sm_subplan_place for a product whose one summed dimension is split. The value is left partial.
- */
+/* As sm_subplan_place for a product whose one summed dimension is split. The value is left
+ * partial. */
 sm_value *sm_subplan_place_terms(sm_subplan *p, sm_value *value, const sm_placement *placement,
                                  const sm_split *summed);
 

@@ -73,8 +73,8 @@ static int64_t window_length(const routing *r, int table_dim)
                : r->windows->shape.dim[sm_attr_list(r->node, SM_ATTR_WINDOW_DIMS).at[next]];
 }
 
-/* Keeps the table where it is, but whole along any dimension in which a window could cross tiles.
- */
+/* Keeps the table where it is, but whole along any dimension in which a window could cross
+ * tiles. */
 static bool place_table(routing *r)
 {
     sm_devices *devices = r->l->devices;

@@ -1,5 +1,5 @@
-/* Orders a region's nodes into alternating stages of device and host work, as few as there can be.
- */
+/* Orders a region's nodes into alternating stages of device and host work, as few as there can
+ * be. */
 #ifndef SM_PARTITION_PREPARE_OUTSIDE_STAGES_H
 #define SM_PARTITION_PREPARE_OUTSIDE_STAGES_H
 

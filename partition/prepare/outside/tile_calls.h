@@ -13,8 +13,8 @@ static inline bool sm_is_tile_call(const sm_node *node)
            sm_attr_present(node, SM_ATTR_DIMENSIONS);
 }
 
-/* A cluster of one copy of the call. `boxes` gives the sizes of its operands and then its results.
- */
+/* A cluster of one copy of the call. `boxes` gives the sizes of its operands and then its
+ * results. */
 sm_host_cluster *sm_cluster_of_call(sm_arena *arena, const sm_node *call, const sm_box *boxes);
 
 #endif

@@ -1,6 +1,6 @@
 /* Packs 4-bit tensors. A value that is packed keeps its identity and changes its shape, and each
- * use that needs the other form gets a conversion of its own, so that no converted copy lives long.
- */
+ * use that needs the other form gets a conversion of its own, so that no converted copy lives
+ * long. */
 #include "partition/prepare/quantised/packing.h"
 
 #include <string.h>

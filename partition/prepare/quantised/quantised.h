@@ -17,8 +17,8 @@
  * none.
  *
  * The step operands are f32, bf16, f16, s8 or u8, and the products are summed in f32. At the
- * default precision, a step need not round to a type that is at least as precise as the result's.
- */
+ * default precision, a step need not round to a type that is at least as precise as the
+ * result's. */
 #ifndef SM_PARTITION_PREPARE_QUANTISED_QUANTISED_H
 #define SM_PARTITION_PREPARE_QUANTISED_QUANTISED_H
 

@@ -64,8 +64,8 @@ sm_status sm_run_compare_requests(sm_run *run, sm_error *err)
     return sm_agreement_check(arena, job->world, facts, SM_COUNT(facts), err);
 }
 
-/* The program fixes its inputs' shapes, but not whether a file has a stack of them, nor how high.
- */
+/* The program fixes its inputs' shapes, but not whether a file has a stack of them, nor how
+ * high. */
 static sm_status compare_inputs(const sm_run *run, sm_error *err)
 {
     const sm_job *job = run->job;

@@ -61,8 +61,8 @@ static sm_status bind(sm_run *run, sm_error *err)
     return sm_job_bind(run->job, err);
 }
 
-/* A checkpoint's tensors override the given ones. Unlike a SavedModel's, they have their own CRC.
- */
+/* A checkpoint's tensors override the given ones. Unlike a SavedModel's, they have their own
+ * CRC. */
 static sm_status read_inputs(sm_run *run, sm_error *err)
 {
     const sm_graph *program = run->job->program;
@@ -218,8 +218,8 @@ static bool attempt(stage_runner *r, stage *function)
 }
 
 /* Tries to write every file, even if an earlier one fails. The checkpoint follows the outputs, so
- * that a job which is killed before it has written them still has a step to take when it resumes.
- */
+ * that a job which is killed before it has written them still has a step to take when it
+ * resumes. */
 static void write_files(stage_runner *r)
 {
     attempt(r, save_if_urgent);

@@ -1,6 +1,6 @@
 /* Writes the log on a thread of its own, so that a full pipe or a stopped terminal cannot keep a
- * job from saving its state. There is one for the process, since it may never return from a write.
- */
+ * job from saving its state. There is one for the process, since it may never return from a
+ * write. */
 #ifndef SM_CLI_RUN_WRITER_H
 #define SM_CLI_RUN_WRITER_H
 

@@ -28,8 +28,8 @@ static sm_status wrap_attribute_error(const sm_origin *origin, const char *key, 
     return sm_error_wrap(err, origin->at, "%s: %s", sm_origin_text(origin).text, key);
 }
 
-/* JAX copies an op's frontend attributes to the tuples that go in and the elements that come out.
- */
+/* JAX copies an op's frontend attributes to the tuples that go in and the elements that come
+ * out. */
 static const sm_bytes *shardy_text(const sm_hlo_instruction *hlo)
 {
     const sm_bytes *text = sm_hlo_lookup(&hlo->frontend, "xla.sdy.sharding");

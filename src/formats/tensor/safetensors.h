@@ -1,6 +1,6 @@
 /* The .safetensors format: a length, a JSON header of that length, and the tensors' bytes. A
- * checkpoint is such a file with a step and checksums in its metadata, as docs/jobs.md lays down.
- */
+ * checkpoint is such a file with a step and checksums in its metadata, as docs/jobs.md lays
+ * down. */
 #ifndef SM_FORMATS_TENSOR_SAFETENSORS_H
 #define SM_FORMATS_TENSOR_SAFETENSORS_H
 

@@ -1,5 +1,5 @@
-/* Shape inference: one rule for each op, and the checks that the rules share. Used within src/ir.
- */
+/* Shape inference: one rule for each op, and the checks that the rules share. Used within
+ * src/ir. */
 #ifndef SM_IR_INFER_INFER_H
 #define SM_IR_INFER_INFER_H
 

@@ -29,8 +29,8 @@ static bool trace_windows(const sm_node *node, framing *f)
     return true;
 }
 
-/* One dimension of the positions counts the frames. Another may run along each, if no window does.
- */
+/* One dimension of the positions counts the frames. Another may run along each, if no window
+ * does. */
 static bool trace_positions(const sm_node *node, const sm_shape *shape,
                             const sm_affine_tensor *starts, framing *f)
 {

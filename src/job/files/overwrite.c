@@ -169,11 +169,13 @@ static bool name_one_file(sm_arena *arena, const char *a, const char *b)
            is_file(sm_folder_of(arena, b), &facts);
 }
 
-sm_status sm_destinations_differ(sm_arena *arena, const char *option, const char *path,
-                                 const char *other_option, const char *other_path, sm_error *err)
+sm_status sm_destinations_differ(sm_arena *arena, const sm_file_option *all, int count,
+                                 sm_error *err)
 {
-    if (path && other_path && name_one_file(arena, path, other_path))
-        return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE, "%s and %s both name '%s'", option,
-                       other_option, other_path);
+    for (const sm_file_option *a = all; a < all + count; a++)
+        for (const sm_file_option *b = a + 1; b < all + count; b++)
+            if (a->path && b->path && name_one_file(arena, a->path, b->path))
+                return sm_fail(err, SM_BAD_INPUT, SM_NOWHERE, "%s and %s both name '%s'", a->option,
+                               b->option, b->path);
     return SM_OK;
 }

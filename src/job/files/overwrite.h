@@ -41,8 +41,12 @@ sm_status sm_check_destination(sm_arena *arena, const char *path, sm_file_kind k
 
 bool sm_is_source_file(const char *path, sm_source_files sources);
 
-/* Refuses two options that name one file. Either path may be NULL. */
-sm_status sm_destinations_differ(sm_arena *arena, const char *option, const char *path,
-                                 const char *other_option, const char *other_path, sm_error *err);
+typedef struct {
+    const char *option, *path; /* the path is NULL if the option is not given */
+} sm_file_option;
+
+/* Refuses two options that name one file. */
+sm_status sm_destinations_differ(sm_arena *arena, const sm_file_option *all, int count,
+                                 sm_error *err);
 
 #endif

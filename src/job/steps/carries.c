@@ -118,8 +118,8 @@ typedef struct {
     int *first_write; /* by buffer: the position of the first node that writes it, or 0 */
 } write_finder;
 
-/* A loop writes its states from its start, and all that its body writes comes before a later trip.
- */
+/* A loop writes its states from its start, and all that its body writes comes before a later
+ * trip. */
 static sm_status note_writes(void *context, sm_node *node, sm_error *err)
 {
     (void)err;

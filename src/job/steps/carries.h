@@ -1,5 +1,5 @@
-/* Hands a job's state from one step to the next, and keeps it safe from a step that is cut short.
- */
+/* Hands a job's state from one step to the next, and keeps it safe from a step that is cut
+ * short. */
 #ifndef SM_JOB_STEPS_CARRIES_H
 #define SM_JOB_STEPS_CARRIES_H
 

@@ -19,8 +19,8 @@ typedef struct {
     /* Whether the next step must wait, as the reports have piled up. It may wait a tenth of a
      * second itself, and is asked again until it gives false. */
     bool (*is_blocked)(void *context);
-    /* A positive code once the job is to stop, on any rank; and that code in words: "by SIGTERM".
-     */
+    /* A positive code once the job is to stop, on any rank; and that code in words: "by
+     * SIGTERM". */
     int (*stop_request)(void *context);
     const char *(*stop_text)(void *context, int code);
 } sm_step_hooks;

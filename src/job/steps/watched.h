@@ -1,5 +1,5 @@
-/* The small results that all ranks see after each step: those of a log, and one that ends the job.
- */
+/* The small results that all ranks see after each step: those of a log, and one that ends the
+ * job. */
 #ifndef SM_JOB_STEPS_WATCHED_H
 #define SM_JOB_STEPS_WATCHED_H
 

@@ -41,8 +41,8 @@ static const sm_axis *mesh_axis(sm_devices *devices, const sm_mesh *mesh, int ax
     return *slot = (void *)sm_axis_from(devices, coord);
 }
 
-/* Appends the mesh axes that `axis` consists of, major first. Gives whether they make up all of it.
- */
+/* Appends the mesh axes that `axis` consists of, major first. Gives whether they make up all of
+ * it. */
 static bool find_axes(sm_devices *devices, const sm_mesh *mesh, const sm_axis *axis,
                       sm_axis_refs *out)
 {

@@ -57,8 +57,8 @@ void step_select(generator *g)
     build_and_offer(g, &node);
 }
 
-/* Only integers are read as bits, since the sign of a float's zero depends on the order of a sum.
- */
+/* Only integers are read as bits, since the sign of a float's zero depends on the order of a
+ * sum. */
 void step_cast(generator *g)
 {
     if (!one_in(g, 2)) {

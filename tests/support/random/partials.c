@@ -1,5 +1,5 @@
-/* Steps that make values which are partial across the same devices meet. Chance alone rarely does.
- */
+/* Steps that make values which are partial across the same devices meet. Chance alone rarely
+ * does. */
 #include "tests/support/random/generator.h"
 
 /* Totals over a last dimension that is tiled alike in each. */

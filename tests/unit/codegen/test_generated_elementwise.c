@@ -27,8 +27,8 @@ static sm_type type_of(const sm_node *node, int stream)
     return (stream < node->operand_count ? node->operands[stream] : node->results[0])->shape.type;
 }
 
-/* GCC fuses the interpreter's products of c128, whatever it is told, so those may round otherwise.
- */
+/* GCC fuses the interpreter's products of c128, whatever it is told, so those may round
+ * otherwise. */
 static bool may_round_otherwise(const sm_node *node)
 {
     return node->op == SM_OP_MULTIPLY && node->results[0]->shape.type == SM_C128;

@@ -1,6 +1,6 @@
 /* Loops over small tensors give as procedures what they give when they are interpreted. The
- * property test draws their moves, reductions and control flow; these are the cases that it lacks.
- */
+ * property test draws their moves, reductions and control flow; these are the cases that it
+ * lacks. */
 #include <math.h>
 #include <string.h>
 

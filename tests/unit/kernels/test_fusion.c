@@ -237,8 +237,8 @@ static void share_memory(fusion *f, const sm_view *values)
     }
 }
 
-/* One element of a result, as it should be. Real sums are kept exactly enough to bound the error.
- */
+/* One element of a result, as it should be. Real sums are kept exactly enough to bound the
+ * error. */
 typedef struct {
     element value;
     double sum, size;
@@ -378,8 +378,8 @@ static void large_boxes_match_their_definitions(void **state)
     check_fusions(*state, 30, 2, 150000);
 }
 
-/* Random layouts seldom give a large transpose, or several operands with a line for each element.
- */
+/* Random layouts seldom give a large transpose, or several operands with a line for each
+ * element. */
 static void crossed_and_scattered_operands_match(void **state)
 {
     for (int i = 0; i < fixture_rounds(30); i++) {

@@ -29,8 +29,8 @@ static void large_products_are_cut_into_parts_and_tasks(void **state)
     check_quantised_products(&cpu, 30, 400000);
 }
 
-/* Programs in text. Their integers and 8-bit floats take any bits, and other reals lie in (-1, 1).
- */
+/* Programs in text. Their integers and 8-bit floats take any bits, and other reals lie in (-1,
+ * 1). */
 
 typedef struct {
     sm_arena *arena;

@@ -85,8 +85,8 @@ static lettered masked(const attention *a, lettered scores)
         einsum_where(e, visibility(a), zero, a->form.mask == ADDED_INFINITY ? -INFINITY : -1e9));
 }
 
-/* A hash of each score's index. Like a generator of random bits, it is too long to repeat freely.
- */
+/* A hash of each score's index. Like a generator of random bits, it is too long to repeat
+ * freely. */
 static lettered kept_by_dropout(const einsum *e)
 {
     static const char *const loops[] = {"b", "h", "g", "q", "k"};

@@ -1,5 +1,5 @@
-/* What runs while exchanges are under way. That the values stay right is test_random_programs' job.
- */
+/* What runs while exchanges are under way. That the values stay right is test_random_programs'
+ * job. */
 #include "partition/cost/load.h"
 #include "tests/support/fixture.h"
 #include "tests/support/plans.h"

@@ -49,8 +49,8 @@
     EACH_ELEMENT(type, const uint32_t *x_ = INPUT(0); const type *y_ = INPUT(1); \
                  const type *z_ = INPUT(2), type y = y_[i_]; type z = z_[i_], x_[i_] ? y : z)
 
-/* For a FOLD micro-op: `total = expression` for each row, which is the `width` elements at `row`.
- */
+/* For a FOLD micro-op: `total = expression` for each row, which is the `width` elements at
+ * `row`. */
 #define EACH_ROW(type, expression)                                  \
     do {                                                            \
         const bool whole_ = micro_op->code == SM_MICRO_FOLD_ALL;    \

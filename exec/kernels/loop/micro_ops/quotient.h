@@ -14,8 +14,8 @@ ALWAYS_INLINE bool is_plain_quotient(double a, double b, double c, double d)
     return (norm > 0) & (a * a + b * b + norm < INFINITY);
 }
 
-/* The real part of (a + bi) / (c + di). The imaginary part is the real part of (b - ai) / (c + di).
- */
+/* The real part of (a + bi) / (c + di). The imaginary part is the real part of (b - ai) / (c +
+ * di). */
 ALWAYS_INLINE double plain_quotient_part(double a, double b, double c, double d)
 {
     return (a * c + b * d) * (1 / (c * c + d * d));

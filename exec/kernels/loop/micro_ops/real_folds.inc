@@ -50,8 +50,8 @@ ALWAYS_INLINE VECTOR NAME(repeat)(REAL x)
     return (VECTOR)((MASK){0} + (SIGNED)NAME(bits)(x));
 }
 
-/* Gives x in the lanes where it is strictly greater than y (or less, if not `up`), and y elsewhere.
- */
+/* Gives x in the lanes where it is strictly greater than y (or less, if not `up`), and y
+ * elsewhere. */
 ALWAYS_INLINE MASK NAME(further)(VECTOR x, VECTOR y, bool up)
 {
 #ifdef X86

@@ -3,8 +3,8 @@
  * Along each spatial dimension, the result's positions fall into intervals whose windows have the
  * same taps on real input, rather than on padding or the holes of a dilation. Within an interval
  * the input's offset is linear in both position and tap. So one interval from each dimension makes
- * a product whose left matrix, the im2col, is just overlapping strides, and no zero is multiplied.
- */
+ * a product whose left matrix, the im2col, is just overlapping strides, and no zero is
+ * multiplied. */
 #include "exec/kernels/product/convolution/convolution.h"
 
 #include <string.h>

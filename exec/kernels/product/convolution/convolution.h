@@ -10,8 +10,8 @@ enum { SM_ROLE_BATCH, SM_ROLE_FEATURE, SM_ROLE_SPATIAL }; /* in INPUT_DIMS and O
 /* Which dimension of a tensor has a role. */
 int64_t sm_convolution_dimension(const sm_call *call, sm_side side, int role);
 
-/* One spatial dimension. Tap w of position p reads dilated input p * stride - pad + w * dilation.
- */
+/* One spatial dimension. Tap w of position p reads dilated input p * stride - pad + w *
+ * dilation. */
 typedef struct {
     int64_t stride, pad, dilation, base_dilation;
     bool reversed;

@@ -7,8 +7,8 @@
 
 typedef struct sm_gemm_direct sm_gemm_direct;
 
-/* Prepares a product that takes a single call of a micro-kernel. Gives NULL if the plan takes more.
- */
+/* Prepares a product that takes a single call of a micro-kernel. Gives NULL if the plan takes
+ * more. */
 const sm_gemm_direct *sm_gemm_direct_create(sm_arena *arena, const sm_gemm_engine *engine,
                                             const sm_gemm_plan *plan);
 

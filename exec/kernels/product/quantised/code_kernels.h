@@ -86,8 +86,8 @@ typedef struct {
     float *sums[SM_CODE_LINES]; /* by stream, line and padded row. They are added to */
 } sm_code_dots;
 
-/* Adds multiples of lines to rows of sums. All lines have the first one's factors, in groups of 1.
- */
+/* Adds multiples of lines to rows of sums. All lines have the first one's factors, in groups of
+ * 1. */
 typedef struct {
     sm_line_of_codes lines[SM_CODE_LINES];
     int count;
@@ -102,8 +102,8 @@ typedef struct {
 /* Every f32 array that a kernel writes has room for SM_CODE_PADDING elements more. The bits of a
  * sum do not depend on which other lines and rows are multiplied with it. */
 typedef struct {
-    /* Converts an operand to f32, and multiplies it by `factor` in `multiples` unless that is NULL.
-     */
+    /* Converts an operand to f32, and multiplies it by `factor` in `multiples` unless that is
+     * NULL. */
     void (*widen)(float *to, float *multiples, float factor, const sm_step_operand *from,
                   int count);
     /* Sets each x to `x op operand`, with an operand for each group. */

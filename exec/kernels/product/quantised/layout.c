@@ -138,8 +138,8 @@ static void read_words_as_bytes(const sm_node *node, sm_weight_layout *layout, d
         all->at[all->count++] = bytes;
 }
 
-/* Makes the lines longer by a dimension, if its codes come next and its groups are evenly spaced.
- */
+/* Makes the lines longer by a dimension, if its codes come next and its groups are evenly
+ * spaced. */
 static bool extend_lines(sm_weight_layout *layout, const dimension *d)
 {
     const sm_weight_offsets *stride = &d->weights.stride;

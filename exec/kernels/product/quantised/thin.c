@@ -402,8 +402,8 @@ static int take_lines(const task *t, sm_weight_cursor *cursor, int limit, sm_wei
     return count;
 }
 
-/* Adds the terms of `count` lines in one field. The sweep's other lines and activations are zeros.
- */
+/* Adds the terms of `count` lines in one field. The sweep's other lines and activations are
+ * zeros. */
 static void sweep_field(task *t, sm_code_sweep *sweep, const sm_weight_offsets *lines, int count,
                         int64_t start, int field)
 {

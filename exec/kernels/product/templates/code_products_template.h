@@ -1,8 +1,8 @@
 /* Part of codes_template.h: products that make their weights in registers. */
 
 /* Rounds to the nearest bf16 by Veltkamp's splitting, which takes far fewer steps than working on
- * the bits. Ties go to even, since the last bit of 65536 x is then 0. It overflows from 2^112 on.
- */
+ * the bits. Ties go to even, since the last bit of 65536 x is then 0. It overflows from 2^112
+ * on. */
 SPECIALISED vector split_off_bf16(vector x)
 {
     return scale_add(x, splat(-65536), x * splat(65537));
@@ -242,8 +242,8 @@ SPECIALISED void sweep_step(sm_code_reading reading, const sm_code_format *forma
     }
 }
 
-/* The copies of the arguments cannot be changed by stores to the sums, so they stay in registers.
- */
+/* The copies of the arguments cannot be changed by stores to the sums, so they stay in
+ * registers. */
 SPECIALISED void sweep_as(sm_code_reading reading, sm_code_format format, sm_code_sweep s)
 {
     for (int64_t j = 0; s.rows == 1 && j + SWEEP_LENGTH <= s.count; j += SWEEP_LENGTH)

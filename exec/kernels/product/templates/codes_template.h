@@ -4,8 +4,8 @@
  *   CODE_KERNELS              the name of the sm_code_kernels to define
  *   scale_add(a, b, c)        multiply_add, for a `c` that is needed again
  *   widen_u8(p), widen_s8(p)  a vector of 32-bit integers from LANES bytes
- *   look_up_16(table, codes)  a macro, if there is an instruction: table[code] for codes below 16
- */
+ *   look_up_16(table, codes)  a macro, if there is an instruction: table[code] for codes below
+ * 16 */
 #include <string.h>
 
 #include "base/scalar.h"

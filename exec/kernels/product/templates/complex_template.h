@@ -9,8 +9,8 @@ static inline vector splat(element x)
     return x;
 }
 
-/* Multiplies by the schoolbook formula, as XLA does. C's own product tries to recover infinities.
- */
+/* Multiplies by the schoolbook formula, as XLA does. C's own product tries to recover
+ * infinities. */
 static inline vector multiply_add(vector a, vector b, vector c)
 {
     component x[2], y[2];

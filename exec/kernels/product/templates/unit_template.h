@@ -17,8 +17,8 @@
 
 enum { VECTORS = 24 / ROWS, TAKES_ROWS = LEFT_GROUP == SM_LINE_BYTES };
 
-/* Pairs of rows, in an order that keeps few operands in registers; and all sums in memory's order.
- */
+/* Pairs of rows, in an order that keeps few operands in registers; and all sums in memory's
+ * order. */
 #if ROWS == 8
 #define EACH_PAIR_OF(X, v) X(0, 1, v) X(2, 3, v) X(4, 5, v) X(6, 7, v)
 #define EACH_PAIR(X) EACH_PAIR_OF(X, 0) EACH_PAIR_OF(X, 1) EACH_PAIR_OF(X, 2)

@@ -42,8 +42,8 @@ typedef struct {
     char **arrays;
 } sort_block;
 
-/* Each item goes after as many as precede it. That is quadratic, but has vectors and no branches.
- */
+/* Each item goes after as many as precede it. That is quadratic, but has vectors and no
+ * branches. */
 static void counting_sort(item *items, int64_t count)
 {
     typedef int32_t lanes __attribute__((vector_size(LANES * 4)));
@@ -146,8 +146,8 @@ static sm_span run_at(const sort_block *block, int w, int64_t start)
 }
 
 /* Later words only break ties, so a 64-bit key costs little more than a 32-bit one. The words take
- * half of the spare array, so a run that needs more than the other half waits until they are used.
- */
+ * half of the spare array, so a run that needs more than the other half waits until they are
+ * used. */
 static void order_by_words(const sort_block *block)
 {
     const int words = block->sort->function.output_count;

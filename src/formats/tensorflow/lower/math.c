@@ -219,8 +219,8 @@ static sm_value *relu(sm_tf_call *c)
     return c->op->variant ? with(c, SM_OP_MINIMUM, y, c->op->variant) : y;
 }
 
-/* Both LeakyRelu (x) and its gradient (gradient, x) scale their first input where x is not above 0.
- */
+/* Both LeakyRelu (x) and its gradient (gradient, x) scale their first input where x is not above
+ * 0. */
 static sm_value *leaky_relu(sm_tf_call *c)
 {
     sm_value *x = sm_tf_in(c, 0), *positive = is(c, sm_tf_in(c, c->op->variant), SM_GT, 0);

@@ -220,8 +220,8 @@ static sm_value *stored_parameter(sm_tf_call *c, const sm_tensor *tensor)
     return *slot;
 }
 
-/* A place in dimension `d` of `box` that no slice straddles, as near the middle as can be, or -1.
- */
+/* A place in dimension `d` of `box` that no slice straddles, as near the middle as can be, or
+ * -1. */
 static int64_t find_cut(const sm_stored_slice *slices, int count, const sm_box *box, int d)
 {
     int64_t best = -1, middle = (box->span[d].start + box->span[d].stop) / 2;
