@@ -3,6 +3,7 @@
 
 #include "report/json_output.h"
 #include "report/labels.h"
+#include "report/plan/spelling.h"
 
 enum { MAX_POINTS = 400, MAX_OPS = 50 };
 
@@ -39,11 +40,12 @@ json_t *sm_memory_json(const sm_analysis *analysis)
     for (int i = 0; i < a->live_at_peak.count; i++) {
         const sm_value *value = a->live_at_peak.at[i].value;
         /* clang-format off */
-        largest = sm_json_append(largest, json_pack("{so ss so ss sI}",
+        largest = sm_json_append(largest, json_pack("{so ss so ss so sI}",
             "value", sm_json_string(a->arena, sm_value_name(a->arena, a->plan, value)),
             "type", sm_type_name(value->shape.type),
             "shape", sm_json_sizes(&value->shape),
             "placement", sm_placement_text(a->arena, value->placement),
+            "partition_spec", sm_json_string(a->arena, sm_partition_spec_text(a->plan, value->placement)),
             "bytes", (json_int_t)a->live_at_peak.at[i].bytes));
         /* clang-format on */
     }
