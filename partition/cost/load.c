@@ -462,7 +462,12 @@ static void count_routed(sm_arena *arena, const sm_plan *plan, const sm_node *no
                                                              : node->operands[1];
     const sm_value *source = moved == result ? node->operands[0] : moved;
     touch(arena, main_root(plan->memory->storage, source), sm_tile_bytes(moved), false, load);
-    touch(arena, result, sm_tile_bytes(moved), true, load);
+    const bool copies_table = moved != result && plan->memory->buffer_of[result->id] !=
+                                                     plan->memory->buffer_of[node->operands[0]->id];
+    if (copies_table)
+        touch(arena, main_root(plan->memory->storage, node->operands[0]), sm_tile_bytes(result),
+              false, load);
+    touch(arena, result, sm_tile_bytes(copies_table ? result : moved), true, load);
     load->bytes_sent = sm_attr_int(node, SM_ATTR_USUAL_BYTES);
     if (sm_is_routed_look_up(node))
         load->look_ups = (double)sm_routed_steps_of(node).positions;

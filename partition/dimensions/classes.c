@@ -138,15 +138,23 @@ static void join_passed_on(joiner *j, const sm_node *node, int i)
         join_values(j, node->results[i], node->regions[r]->parameters.at[i]);
 }
 
-bool sm_works_along_split_dimensions(const sm_node *node)
-{
-    return node->op == SM_OP_FFT || node->op == SM_OP_SORT || node->op == SM_OP_CHOLESKY;
-}
-
 /* Whether the op is an FFT that moves a split from one of its dimensions to another. */
 static bool transposes(const sm_node *node)
 {
     return node->op == SM_OP_FFT && sm_attr_list(node, SM_ATTR_FFT_LENGTHS).count > 1;
+}
+
+/* Joins the dimensions that the rule needs whole, but that a method leaves split alike. */
+static void join_by_method(joiner *j, const sm_node *node, const sm_rule *rule)
+{
+    for (int r = 0; r < node->result_count; r++)
+        for (int i = 0; i < node->operand_count; i++) {
+            const sm_value *operand = node->operands[i], *result = node->results[r];
+            for (int d = 0; sm_shapes_result(node, i, r) && d < result->shape.rank; d++)
+                if (rule->results[r][d].factor == SM_WHOLE &&
+                    operand->shape.dim[d] == result->shape.dim[d])
+                    join(j, member_of(j, result, d), member_of(j, operand, d));
+        }
 }
 
 static void join_node(joiner *j, const sm_node *node)
@@ -158,9 +166,10 @@ static void join_node(joiner *j, const sm_node *node)
         join_reshaped(j, node->operands[0], node->results[0]);
     else if (j->program->rules[node->id])
         join_by_rule(j, node, j->program->rules[node->id]);
-    const bool keeps_dimensions = sm_works_along_split_dimensions(node) && !transposes(node);
-    for (int i = 0; keeps_dimensions && i < node->result_count; i++)
-        join_values(j, node->results[i], node->operands[i]);
+    if (node->op == SM_OP_FFT && !transposes(node))
+        join_values(j, node->results[0], node->operands[0]);
+    else if (j->program->rules[node->id])
+        join_by_method(j, node, j->program->rules[node->id]);
 }
 
 /* Spectra. A split FFT leaves its result transposed, so a spectrum has classes of its own. */

@@ -29,10 +29,6 @@ static inline int sm_class_of(const sm_dimension_classes *classes, const sm_valu
 /* The first of a range of dimensions that has more than one element, or -1. */
 int sm_major_dimension(const sm_shape *shape, sm_span dims);
 
-/* Whether the op has a method for dimensions that its rule needs whole. Its result i then has the
- * rank of operand i, and is split as that is. */
-bool sm_works_along_split_dimensions(const sm_node *node);
-
 /* Every value of the graph outside scalar functions: the inputs, and then the rest in their
  * order. */
 sm_values sm_all_values(sm_arena *arena, const sm_graph *graph);

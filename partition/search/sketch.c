@@ -155,6 +155,13 @@ static int64_t halo_of(const sm_node *node, const sm_dim_rule *dim)
     return dim->taps > 1 ? (dim->taps - 1) * dim->dilation : llabs(dim->offset);
 }
 
+/* Whether the op has a method for dimensions that its rule needs whole, and results of its
+ * operands' rank. */
+static bool works_along_split_dimensions(const sm_node *node)
+{
+    return node->op == SM_OP_FFT || node->op == SM_OP_SORT || node->op == SM_OP_CHOLESKY;
+}
+
 static void draft_by_rule(sketcher *s, const sm_node *node, const sm_rule *rule, op_draft *op)
 {
     for (int f = 0; f < rule->factor_count; f++)
@@ -171,7 +178,7 @@ static void draft_by_rule(sketcher *s, const sm_node *node, const sm_rule *rule,
         use->is_table = is_table(node, i);
         for (int d = 0; d < value->shape.rank; d++) {
             int f = sm_rule_leading_factor(rule, &dims[d]);
-            if (f == SM_WHOLE && sm_works_along_split_dimensions(node) && !transposed[d])
+            if (f == SM_WHOLE && works_along_split_dimensions(node) && !transposed[d])
                 transposed[d] = 1 + add_loop(op, value->shape.dim[d], SM_LOOP_IS_TRANSPOSED);
             use->factor[d] = (int8_t)(f == SM_WHOLE ? transposed[d] - 1 : f);
             use->halo[d] = f == SM_WHOLE ? 0 : halo_of(node, &dims[d]);
@@ -204,7 +211,7 @@ static sm_arithmetic arithmetic_of(const sm_node *node)
     if (is_product(node))
         return sm_type_size(node->operands[0]->shape.type) <= 2 ? SM_IN_NARROW_PRODUCTS
                                                                 : SM_IN_PRODUCTS;
-    if (sm_works_along_split_dimensions(node))
+    if (works_along_split_dimensions(node))
         return SM_IN_SCALARS;
     return sm_op_describe(node->op)->costly ? SM_IN_FUNCTIONS : SM_IN_VECTORS;
 }
