@@ -119,8 +119,10 @@ test_a_look_up_is_priced_by_the_rows_that_it_reads() {
 }
 
 test_a_factorisation_is_priced_near_the_rate_of_products() {
-    echo 'ENTRY e { x = f32[8192,8192] parameter(0) ROOT y = cholesky(x), lower=true }' >"$work/program.hlo"
+    echo 'ENTRY e { x = f32[64,500,500] parameter(0) ROOT y = cholesky(x), lower=true }' >"$work/program.hlo"
     plan_has '.modelled.utilization | . > 0.2 and . < 0.4' "$work/program.hlo" --machine cpu-cluster
+    sed -i 's/64,500,500/8192,8192/' "$work/program.hlo" # this one goes by panels
+    plan_has '.modelled.utilization | . > 0.6 and . < 0.9' "$work/program.hlo" --machine cpu-cluster
 }
 
 # A halo of columns takes a few elements from every row, where a halo of rows is one run of memory.

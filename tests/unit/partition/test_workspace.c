@@ -54,9 +54,9 @@ static void scratch_is_what_kernels_ask_for(void **state)
         "index_vector_dim=1, to_apply=add\n",
         "x = f64[64,4000000] parameter(0)\n z = f64[] constant(0)\n"
         "y = f64[64,3800001] reduce-window(x, z), window={size=1x200000}, to_apply=max\n",
-        "x = f64[3,5000,5000] parameter(0)\n y = f64[3,5000,5000] cholesky(x), lower=true\n",
-        "a = bf16[4000,4000] parameter(0)\n b = bf16[4000,900] parameter(1)\n"
-        "y = bf16[4000,900] triangular-solve(a, b), left_side=true, lower=true\n",
+        "x = c128[3,500,500] parameter(0)\n y = c128[3,500,500] cholesky(x), lower=true\n",
+        "a = bf16[4000,4000] parameter(0)\n b = bf16[4000,30] parameter(1)\n"
+        "y = bf16[4000,30] triangular-solve(a, b), left_side=true, lower=true\n",
         "x = f32[3000,3000] parameter(0)\n"
         "y = (f32[3000,3000], f32[3000]) custom-call(x), custom_call_target=\"Eigh\", "
         "backend_config=\"1,1,100,1e-6\"\n",
