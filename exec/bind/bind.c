@@ -5,6 +5,7 @@
 #include "exec/run/cluster.h"
 #include "partition/memory/stacks.h"
 #include "partition/prepare/outside/tile_calls.h"
+#include "partition/routed/routed.h"
 
 static const sm_instance_mask *mask_for(const sm_binder *b, sm_bound_region *bound,
                                         const sm_axis *axis)
@@ -190,7 +191,7 @@ static bool has_fixed_course(const sm_region *region)
         const sm_node *node = region->nodes.at[n];
         if (sm_op_is_control(node->op)
                 ? !sm_attr_present(node, SM_ATTR_TRIP_COUNT) || !has_fixed_course(node->regions[1])
-                : sm_op_describe(node->op)->routed)
+                : sm_node_is_routed(node))
             return false;
     }
     return true;

@@ -212,8 +212,9 @@ static sm_value *exchange(sm_lowering *l, sm_lowered_value *tensor, const sm_pla
 }
 
 /* Whether arithmetic that needs no traffic has been done for so many windows that doing it once for
- * all of the tensor is less work. In a chain of such ops, the windows would multiply with each. */
-static bool is_repeated_too_often(const sm_lowered_value *tensor)
+ * all of the tensor is less work, or for very many that overlap. In a chain of such ops, the
+ * windows would multiply with each. */
+static bool is_repeated_too_often(const sm_lowering *l, const sm_lowered_value *tensor)
 {
     enum { FEW_WINDOWS = 8, MOST_WINDOWS = 128 };
     if (!tensor->anywhere || tensor->copies.count < FEW_WINDOWS ||
@@ -222,7 +223,9 @@ static bool is_repeated_too_often(const sm_lowered_value *tensor)
     int64_t computed = 0;
     for (int i = 0; i < tensor->copies.count && i < MOST_WINDOWS; i++)
         computed += tensor->copies.at[i].value->placement->largest;
-    return tensor->copies.count >= MOST_WINDOWS || computed >= sm_shape_elements(&tensor->shape);
+    const int64_t all = sm_shape_elements(&tensor->shape);
+    return computed >= all || (tensor->copies.count >= MOST_WINDOWS &&
+                               computed / FEW_WINDOWS >= all / l->devices->count);
 }
 
 sm_value *sm_materialise(sm_lowering *l, sm_lowered_value *tensor, const sm_placement *need)
@@ -234,7 +237,7 @@ sm_value *sm_materialise(sm_lowering *l, sm_lowered_value *tensor, const sm_plac
     sm_lowered_region *user = l->scope;
     l->scope = sm_materialise_region(l, user, tensor, need);
     source best = best_source(l, l->scope, tensor, need);
-    if (best.kind == MATERIALISE && is_repeated_too_often(tensor)) {
+    if (best.kind == MATERIALISE && is_repeated_too_often(l, tensor)) {
         const sm_placement *whole = sm_placement_whole(l->devices, &tensor->shape, need->manual);
         best = whole == need ? best : (source){CROP, whole, 0};
     }

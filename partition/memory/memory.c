@@ -168,7 +168,8 @@ static sm_planned_buffer *add_buffer(const planner *p, int first, int last)
 }
 
 /* Gives a value the cursor of the stack whose slice it will become, if that is free from `first`
- * on. */
+ * on. A value that several instances share is computed even on those that sit out, so it gets none.
+ */
 static bool take_cursor(const planner *p, const sm_value *value, int first)
 {
     const sm_value *updated = p->becomes[value->id];
@@ -176,7 +177,8 @@ static bool take_cursor(const planner *p, const sm_value *value, int first)
         return false;
     sm_planned_buffer *cursor = p->memory->stacks[updated->node->operands[0]->id].cursor;
     const sm_storage *storage = &p->memory->storage[value->id];
-    if (cursor->last >= first || storage->bytes != cursor->cursor_bytes || storage->offloaded)
+    if (cursor->last >= first || storage->bytes != cursor->cursor_bytes || storage->offloaded ||
+        value->placement->manual != updated->placement->manual)
         return false;
     use_buffer(p, value, cursor);
     p->occupies[value->id] = updated;

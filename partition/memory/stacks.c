@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "partition/cost/load.h"
+#include "partition/routed/routed.h"
 #include "sharding/placement.h"
 
 enum { MAX_CHANGES = 32 }; /* nodes that the search for a slice's source visits */
@@ -81,7 +83,7 @@ bool sm_may_diverge(const sm_node *control)
     return false;
 }
 
-/* Whether only instances that take a trip write to memory during it. */
+/* Whether every node of the body passes over the instances that sit out. */
 static bool is_masked_throughout(const sm_node *loop)
 {
     const sm_region *body = loop->regions[1];
@@ -89,8 +91,8 @@ static bool is_masked_throughout(const sm_node *loop)
         return true;
     for (int n = 0; n < body->nodes.count; n++) {
         const sm_node *node = body->nodes.at[n];
-        if (node->op == SM_OP_EXCHANGE || node->op == SM_OP_SETTLE || node->cluster ||
-            sm_op_is_control(node->op) || sm_op_describe(node->op)->routed)
+        if (sm_node_is_exchange(node) || node->cluster || sm_op_is_control(node->op) ||
+            sm_node_is_routed(node))
             return false;
     }
     return true;
