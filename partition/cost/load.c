@@ -465,8 +465,8 @@ static void count_routed(sm_arena *arena, const sm_plan *plan, const sm_node *no
     const bool copies_table = moved != result && plan->memory->buffer_of[result->id] !=
                                                      plan->memory->buffer_of[node->operands[0]->id];
     if (copies_table)
-        touch(arena, main_root(plan->memory->storage, node->operands[0]), sm_tile_bytes(result),
-              false, load);
+        read_root(arena, plan->memory->storage, main_root(plan->memory->storage, node->operands[0]),
+                  sm_tile_bytes(result), load);
     touch(arena, result, sm_tile_bytes(copies_table ? result : moved), true, load);
     load->bytes_sent = sm_attr_int(node, SM_ATTR_USUAL_BYTES);
     if (sm_is_routed_look_up(node))
