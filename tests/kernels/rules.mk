@@ -1,4 +1,5 @@
-# make test-arm64-kernels   each ARM64 product kernel against the portable one, under QEMU
+# make test-arm64-kernels   each ARM64 product kernel against the portable one, and generated
+#                           code with SVE, under QEMU
 # make test-arm64-loops     their inner loops against the pipes of Neoverse cores, by llvm-mca
 
 # The x86 kernels again, under other names and on the scalar model of their instructions.
@@ -32,6 +33,9 @@ test-arm64-kernels:
 			ONLY=test_product_kernels QEMU_CPU=max,sve$$bits=on; \
 		grep 'equals portable' $$log; grep -q '^sve-mmla bf16 equals' $$log; \
 	done
+	@echo 'Generated code with SVE of 256 bits, emulated'
+	@SHARDMILL_COMPILE=always SM_RANDOM_COUNT=40 $(MAKE) test-arm64 \
+		ONLY=unit/partition/test_random_programs QEMU_CPU=max,sve256=on
 
 ARM64_LOOPS := $(patsubst exec/kernels/arm64/%.c,$(BUILD)/loops/%.s, \
 	$(filter-out %/unit_pack_neon.c %/product_codes_neon.c,$(wildcard $(addprefix exec/kernels/arm64/,product_*.c unit_*.c))))

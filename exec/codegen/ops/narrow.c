@@ -1,7 +1,9 @@
 /* Types of under 32 bits: from their bits in memory to a register, and back. */
+#include "base/arith.h"
 #include "exec/codegen/access.h"
 #include "exec/codegen/elementwise.h"
 #include "exec/codegen/maths/scalar_maths.h"
+#include "exec/codegen/module.h"
 #include "exec/codegen/ops/instructions.h"
 
 const char *sm_code_stored_type(sm_type type)
@@ -76,9 +78,33 @@ sm_code_value sm_code_from_stored(sm_code *code, sm_type type, int lanes, const 
     return x;
 }
 
+/* With SVE, LLVM 19 aborts on some fptruncs of shuffled vectors. NEON's conversion avoids that. */
+static const char *encode_by_neon(sm_code *code, sm_code_value x)
+{
+    enum { WIDTH = 4 };
+    const int count = (int)sm_ceil_div(x.lanes, WIDTH);
+    sm_code_value *parts = SM_NEW(sm_code_arena(code), sm_code_value, count);
+    for (int i = 0; i < count; i++) {
+        int picks[WIDTH];
+        for (int lane = 0; lane < WIDTH; lane++)
+            picks[lane] = (int)sm_min(i * WIDTH + lane, x.lanes - 1);
+        const char *bits =
+            sm_code_assign(code, "call <4 x i16> @llvm.aarch64.neon.vcvtfp2hf(<4 x float> %s)",
+                           sm_code_pick(code, "float", x.lanes, x.text, NULL, picks, WIDTH));
+        parts[i] = (sm_code_value){.type = SM_U32,
+                                   .lanes = WIDTH,
+                                   .text = cast_text(code, "zext", WIDTH, "i16", bits, "i32")};
+    }
+    const sm_code_value all =
+        sm_code_slice(code, sm_code_concatenate(code, parts, count), 0, x.lanes);
+    return cast_text(code, "trunc", x.lanes, "i32", all.text, "i16");
+}
+
 /* Rounds an f32 to the bits of an f16 or of a smaller float. */
 static const char *encode(sm_code *code, sm_code_value x, sm_type type)
 {
+    if (type == SM_F16 && x.lanes > 1 && sm_code_uses_sve(sm_code_isa(code)))
+        return encode_by_neon(code, x);
     if (type == SM_F16) {
         const char *half = cast_text(code, "fptrunc", x.lanes, "float", x.text, "half");
         return cast_text(code, "bitcast", x.lanes, "half", half, "i16");
