@@ -184,13 +184,14 @@ static sm_status refuse_if_tied(void *context, sm_node *node, sm_error *err)
     return is_free ? SM_OK : SM_UNSUPPORTED;
 }
 
-/* Whether all stages reach the loop together. Control flow around it may leave instances out. */
-static bool stages_stay_together(const axis_finder *f, const sm_node *loop)
+/* Whether every device reaches the loop. Control flow around it may leave instances out, and with
+ * them all the devices of a stage, even if each predicate alone is independent of the stages. */
+static bool is_reached_by_all(const sm_prepared_program *program, const sm_node *loop)
 {
     for (const sm_node *outer = loop->parent->owner; outer; outer = outer->parent->owner) {
         const sm_value *predicate =
             outer->op == SM_OP_WHILE ? outer->regions[0]->results.at[0] : outer->operands[0];
-        if (!sm_axes_independent(f->program->devices, f->program->manual[predicate->id], f->axis))
+        if (program->manual[predicate->id])
             return false;
     }
     return true;
@@ -206,7 +207,7 @@ const sm_axis *sm_scan_axis(const sm_prepared_program *program,
         if (scan->states[i].role == SM_STACK_STATE)
             offer_axis(&f, scan->loop->results[i], scan->states[i].dim);
     const sm_region alone = {.nodes = {(sm_node **)&scan->loop, 1, 1}};
-    bool can_move = f.axis && stages_stay_together(&f, scan->loop) &&
+    bool can_move = f.axis && is_reached_by_all(program, scan->loop) &&
                     sm_region_walk(&alone, refuse_if_tied, &f, NULL) == SM_OK;
     return can_move ? f.axis : NULL;
 }

@@ -28,6 +28,9 @@ property handing_over_changes_nothing;
  * child process, so that a crash or a hang shrinks like any other failure. */
 int search_programs(property *holds, sm_world *world, int count);
 
+/* The same for the given seeds, whatever the environment says. */
+int search_seeds(property *holds, sm_world *world, int64_t first, int64_t count);
+
 /* Compares a tile of an output with the whole expected tensor. Any two NaNs are equal. If
  * `bitwise`, the signs of zeros count and no output may be approximate. */
 sm_status compare_output(const random_program *program, int output, const sm_view *tile,

@@ -109,15 +109,20 @@ static int64_t setting(const char *name, int64_t otherwise)
     return text ? strtoll(text, NULL, 10) : otherwise;
 }
 
-int search_programs(property *holds, sm_world *world, int count)
+int search_seeds(property *holds, sm_world *world, int64_t first, int64_t count)
 {
     search *s = mmap(NULL, sizeof *s, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     assert_true(s != MAP_FAILED);
-    *s = (search){.holds = holds, .world = world, .seed = setting("SM_RANDOM_SEED", 1)};
-    s->stop = s->seed + setting("SM_RANDOM_COUNT", fixture_rounds(count));
+    *s = (search){.holds = holds, .world = world, .seed = first, .stop = first + count};
     int failures = 0;
     for (; failures < MAX_REPORTS && finds_failure(s); s->seed++, failures++)
         report(s);
     munmap(s, sizeof *s);
     return failures;
+}
+
+int search_programs(property *holds, sm_world *world, int count)
+{
+    return search_seeds(holds, world, setting("SM_RANDOM_SEED", 1),
+                        setting("SM_RANDOM_COUNT", fixture_rounds(count)));
 }
