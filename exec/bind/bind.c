@@ -248,9 +248,9 @@ static sm_status bind_control(const sm_binder *b, sm_instruction *instruction, b
     }
     for (int r = 0; r < node->region_count; r++)
         SM_TRY(sm_bind_region(b, node->regions[r], &instruction->regions[r], err));
-    instruction->predicate = bind_predicate(b, predicate,
-                                            sm_attr_present(node, SM_ATTR_BUSY_SHARE) &&
-                                                has_fixed_course(node->regions[1]));
+    bool is_local = sm_attr_present(node, SM_ATTR_BUSY_SHARE) && predicate->placement->manual &&
+                    has_fixed_course(node->regions[1]);
+    instruction->predicate = bind_predicate(b, predicate, is_local);
     return SM_OK;
 }
 

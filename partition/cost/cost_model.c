@@ -247,7 +247,8 @@ static double price_repeated(pricer *p, const sm_region *region, double count)
 }
 
 /* A loop of unknown length counts as one trip, and so runs its condition twice. A pipeline
- * takes all its ticks, since some stage is busy in each. */
+ * takes all its ticks, since some stage is busy in each, but work that all stages skip together
+ * takes no time then. */
 static double price_while(pricer *p, const sm_node *node, double count)
 {
     if (sm_most_trips(node) < 0) {
@@ -255,7 +256,10 @@ static double price_while(pricer *p, const sm_node *node, double count)
         return condition + price_repeated(p, node->regions[1], count);
     }
     double trips = (double)sm_most_trips(node), busy = p->busy;
-    p->busy *= sm_busy_share(node);
+    if (node->regions[0]->results.at[0]->placement->manual)
+        p->busy *= sm_busy_share(node);
+    else
+        trips *= sm_busy_share(node);
     int overlapped_trips = p->sweeps[node->id].overlapped_trips;
     if (p->machine->looped_bytes_per_second > 0 && overlapped_trips)
         p->looped = 1 - 1.0 / overlapped_trips;

@@ -81,6 +81,12 @@ void sm_copier_want(sm_copier *c, sm_values wanted)
     want_operands(c, c->body);
 }
 
+bool sm_copier_needs(const sm_copier *c, const sm_value *value)
+{
+    const copy_facts *facts = sm_map_get(&c->facts, &value->id, sizeof value->id);
+    return facts && facts->wanted;
+}
+
 void sm_copier_set(sm_copier *c, const sm_value *value, sm_value *image)
 {
     facts_of(c, value)->image = image;

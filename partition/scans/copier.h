@@ -35,6 +35,9 @@ void sm_copier_give(sm_copier *c, const sm_value *value);
 /* Second, name the values that are wanted. This fills `inputs`. */
 void sm_copier_want(sm_copier *c, sm_values wanted);
 
+/* Whether the value is wanted, or is needed for one that is. */
+bool sm_copier_needs(const sm_copier *c, const sm_value *value);
+
 /* Third, say what stands for each input. A value from outside stands for itself by default. */
 void sm_copier_set(sm_copier *c, const sm_value *value, sm_value *image);
 

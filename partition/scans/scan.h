@@ -35,6 +35,17 @@ typedef struct {
     SM_LIST(sm_scan_read) reads;
 } sm_scan_loop;
 
+static inline const sm_region *sm_scan_body(const sm_scan_loop *scan)
+{
+    return scan->loop->regions[1];
+}
+
+/* Whether the value is a parameter of the scan's body. */
+static inline bool sm_is_scan_state(const sm_scan_loop *scan, const sm_value *value)
+{
+    return !value->node && value->region == sm_scan_body(scan);
+}
+
 /* Also fails if the loop has effects, host code or manual regions of its own. */
 bool sm_find_scan(const sm_prepared_program *program, const sm_node *loop, sm_scan_loop *out);
 

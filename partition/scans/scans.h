@@ -2,7 +2,7 @@
  * rewrites. They are spelled as manual regions around ordinary loops, with these attributes:
  *
  * TRIP_BOUND  The instances of a loop make different numbers of trips, but no more than this.
- * BUSY_SHARE  (n, d): an instance makes any trips in only n of every d runs of the loop.
+ * BUSY_SHARE  (n, d): a device makes any trips in only n of every d runs of the loop.
  * PIPELINE    (stages, microbatches, states...), on the loop whose trips are the ticks of a
  * pipeline. The loop overwrites all that is used of those states, and never reads them. */
 #ifndef SM_PARTITION_SCANS_SCANS_H

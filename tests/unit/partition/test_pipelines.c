@@ -6,6 +6,8 @@
 #include "tests/support/plans.h"
 
 #define STATE "(s32[], f32[16,512,512], f32[BATCH,512], f32[16,BATCH,512])"
+#define BACKWARD_STATE \
+    "(s32[], f32[16,512,512], f32[BATCH,512], f32[16,BATCH,512], f32[16,512,512])"
 #define BY_LAYER ", sharding={devices=[8,1,1]<=[8]}\n"
 
 enum { STAGES = 8, LAYERS = 16, WIDTH = 512, WEIGHT_BYTES = LAYERS * WIDTH * WIDTH * 4 };
@@ -96,11 +98,52 @@ static void the_time_model_counts_the_bubble(void **state)
     assert_true(staged.utilization < ideal);
 }
 
+/* Each layer multiplies `h` by its weights and, as a backward scan does, sums a product of its
+ * saved input and `h` over the rows. */
+static const sm_plan *plan_gradients(sm_arena *arena, int rows, const char *sharding)
+{
+    const char *functions =
+        "\nmore { s = " BACKWARD_STATE " parameter(0)\n n = s32[] constant(16)\n"
+        "ROOT c = compare(s#0, n), direction=LT }\n"
+        "layer { s = " BACKWARD_STATE " parameter(0)\n zero = s32[] constant(0)\n"
+        "one = s32[] constant(1)\n"
+        "slice = dynamic-slice(s#1, s#0, zero, zero), dynamic_slice_sizes={1,512,512}\n"
+        "saved = dynamic-slice(s#3, s#0, zero, zero), dynamic_slice_sizes={1,BATCH,512}\n"
+        "w = f32[512,512] reshape(slice)\n x = f32[BATCH,512] reshape(saved)\n"
+        "next = dot(s#2, w)" MATMUL "\n"
+        "g = dot(x, s#2), lhs_contracting_dims={0}, rhs_contracting_dims={0}\n"
+        "row = f32[1,512,512] reshape(g)\n gs = dynamic-update-slice(s#4, row, s#0, zero, zero)\n"
+        "i = add(s#0, one)\n ROOT t = tuple(i, s#1, next, s#3, gs) }\n";
+    const char *entry = sm_format(
+        arena,
+        "ws = f32[16,512,512] parameter(0)%s xs = f32[16,BATCH,512] parameter(1)%s"
+        "h = f32[BATCH,512] parameter(2)" WHOLE "i = s32[] constant(0)\n zero = f32[] constant(0)\n"
+        "none = f32[16,512,512] broadcast(zero), dimensions={}\n"
+        "start = tuple(i, ws, h, xs, none)\n end = while(start), condition=more, body=layer\n"
+        "ROOT gs = copy(end#4)\n",
+        sharding, sharding);
+    return plan_with(arena, with_rows(arena, functions, rows), with_rows(arena, entry, rows));
+}
+
+/* Half of the products take 39 ticks, and the deferred half only 32. */
+static void gradients_of_weights_have_no_bubble(void **state)
+{
+    sm_machine machine;
+    assert_done(sm_machine_load(*state, "grace", &machine, &fixture_error));
+    const sm_plan *split = plan_gradients(*state, 32768, BY_LAYER);
+    sm_cost alone = sm_plan_cost(*state, plan_gradients(*state, 32768, WHOLE), &machine);
+    sm_cost staged = sm_plan_cost(*state, sm_plan_view(*state, split), &machine);
+    assert_int_equal(microbatches_of(split), 32);
+    assert_float_equal(alone.arithmetic_seconds / STAGES / staged.arithmetic_seconds,
+                       64.0 / (39 + 32), 0.03);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {arena_test(independent_trips_send_nothing),
                                        arena_test(a_carry_moves_and_weights_stay),
                                        arena_test(a_batch_is_cut_only_if_its_rows_are_independent),
-                                       arena_test(the_time_model_counts_the_bubble)};
+                                       arena_test(the_time_model_counts_the_bubble),
+                                       arena_test(gradients_of_weights_have_no_bubble)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

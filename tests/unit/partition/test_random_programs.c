@@ -27,6 +27,14 @@ static void a_scan_within_idle_stages_stays_right(void **state)
     assert_int_equal(search_seeds(sharding_changes_nothing, NULL, 94813, 1), 0);
 }
 
+/* These seeds defer sums, whose loop all stages skip together while the pipeline fills. */
+static void deferred_sums_count_each_microbatch_once(void **state)
+{
+    (void)state;
+    assert_int_equal(search_seeds(sharding_changes_nothing, NULL, 2456, 1), 0);
+    assert_int_equal(search_seeds(sharding_changes_nothing, NULL, 201484, 1), 0);
+}
+
 int main(int argc, char **argv)
 {
     char pattern[64];
@@ -34,6 +42,7 @@ int main(int argc, char **argv)
     cmocka_set_test_filter(pattern);
     const struct CMUnitTest tests[] = {cmocka_unit_test(sharded_runs_equal_unsharded_ones),
                                        cmocka_unit_test(carried_results_reach_their_inputs),
-                                       cmocka_unit_test(a_scan_within_idle_stages_stays_right)};
+                                       cmocka_unit_test(a_scan_within_idle_stages_stays_right),
+                                       cmocka_unit_test(deferred_sums_count_each_microbatch_once)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
