@@ -174,12 +174,14 @@ typedef struct {
     int64_t stride;
 } starts;
 
-/* Adds one window's start to its offset, and gives whether the window lies outside the held box. */
+/* Adds one window's start to its offset, and gives whether the window lies outside the held box.
+ * It selects by a mask, since a branch on random indices would mostly be mispredicted. */
 static inline bool add_start(const starts *s, int64_t asked, int64_t *at)
 {
     const int64_t place = sm_clamp(asked, s->low, s->high) - s->least;
     const bool missed = (uint64_t)place >= s->choices;
-    *at = missed ? MISSED : *at + place * s->stride;
+    const int64_t kept = (int64_t)missed - 1;
+    *at = ((*at + (place & kept) * s->stride) & kept) | (MISSED & ~kept);
     return missed;
 }
 

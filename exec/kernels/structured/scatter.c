@@ -13,6 +13,7 @@
 enum {
     LONG_RUN = 16, /* a run this long is combined where it lies */
     RUNS_AHEAD = 4,
+    WRITES_AHEAD = 16,
     PREFETCHED_BYTES = 1024,
     QUEUE = 256,
     MARKS = 4096
@@ -117,9 +118,12 @@ ALWAYS_INLINE void replace_each(const scatter_thread *t, sm_runs runs, int64_t s
 {
     char *targets = t->targets[0] + runs.tensor_base * size;
     const char *updates = t->updates[0] + runs.windows_base * size;
-    for (int i = 0; i < runs.count; i++)
+    for (int i = 0; i < runs.count; i++) {
+        if (i + WRITES_AHEAD < runs.count)
+            __builtin_prefetch(targets + runs.tensor_at[i + WRITES_AHEAD] * size, 1);
         sm_move_bytes(targets + runs.tensor_at[i] * size, updates + runs.windows_at[i] * size,
                       bytes);
+    }
 }
 
 /* Single elements of the usual sizes get loops of their own. */
