@@ -17,12 +17,12 @@ from shardmill import _callbacks, _plugin
 TESTED_VERSIONS = ("0.12.2",)
 PLATFORM = "shardmill"
 
-# The primitives that are lowered as for the CPU: to LAPACK's routines, which shardmill has kernels
-# for, or to callbacks. JAX's generic rules serve all others.
+# The primitives that are lowered as for the CPU: to routines that shardmill has kernels for, such
+# as LAPACK's, or to callbacks. JAX's generic rules serve all others.
 _AS_ON_CPU = frozenset(
     "cholesky eig eigh geqp3 geqrf hessenberg householder_product lu ormqr schur svd "
     "triangular_solve tridiagonal tridiagonal_solve "
-    "check debug_callback debug_print spsolve".split()
+    "digamma lgamma check debug_callback debug_print spsolve".split()
 )
 
 

@@ -35,4 +35,11 @@
     1. / 6227020800, 1. / 479001600, 1. / 39916800, 1. / 3628800, 1. / 362880, 1. / 40320, \
         1. / 5040, 1. / 720, 1. / 120, 1. / 24, 1. / 6, 1. / 2
 
+/* Stirling's series in 1 / x^2, with B the Bernoulli numbers and k from 7 down: B(2k) / 2k (2k - 1)
+ * for lgamma, and B(2k) / 2k for digamma. */
+#define SM_LGAMMA_SERIES \
+    1. / 156, -691. / 360360, 1. / 1188, -1. / 1680, 1. / 1260, -1. / 360, 1. / 12
+#define SM_DIGAMMA_SERIES 1. / 12, -691. / 32760, 1. / 132, -1. / 240, 1. / 252, -1. / 120, 1. / 12
+#define SM_LOG_ROOT_TWO_PI 0.91893853320467274178
+
 #endif

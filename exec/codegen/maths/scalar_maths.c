@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "base/scalar.h"
+#include "exec/codegen/maths/coefficients.h"
 #include "exec/codegen/maths/complex_maths.h"
 
 /* Uses lgamma_r, since lgamma writes a global variable. */
@@ -21,9 +22,7 @@ static double log_gamma(double x)
 /* Reflects a negative argument, and raises a small one until the asymptotic series is exact. */
 static double digamma(double x)
 {
-    /* B(2k) / 2k, with B the Bernoulli numbers, from k = 7 down. */
-    static const double series[] = {1. / 12,  -691. / 32760, 1. / 132, -1. / 240,
-                                    1. / 252, -1. / 120,     1. / 12};
+    static const double series[] = {SM_DIGAMMA_SERIES};
     if (x < 0)
         return x == rint(x) ? NAN : digamma(1 - x) - M_PI / tan(M_PI * (x - rint(x)));
     /* The skipped terms 1 / x are added as one fraction, since divisions are slow, and are always

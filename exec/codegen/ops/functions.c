@@ -145,6 +145,71 @@ static value own_erf(sm_code *code, value x)
     return sm_code_intrinsic(code, "copysign", (value[]){y, x}, 2);
 }
 
+/* The gamma functions of f32 work in f64, on a positive argument. One below GAMMA_SHIFT is raised
+ * by that much, after which Stirling's series is exact. */
+enum { GAMMA_SHIFT = 10 };
+
+typedef struct {
+    value raised, inverse;
+    /* The product of the skipped numbers x, x + 1 and so on, and its derivative. */
+    value skipped, slope;
+} gamma_argument;
+
+/* (x + i) (x + 9 - i) is x (x + 9) + i (9 - i), so the skipped numbers go in pairs. */
+static gamma_argument raise_argument(sm_code *code, value narrow)
+{
+    const value x = sm_code_convert(code, narrow, SM_F64), one = sm_code_real(code, SM_F64, 1);
+    const value small = is(code, x, "olt", GAMMA_SHIFT), last = plus(code, x, GAMMA_SHIFT - 1);
+    const value first_pair = times(code, x, last);
+    value skipped = first_pair, slope = one;
+    for (int i = 1; i < GAMMA_SHIFT / 2; i++) {
+        const value pair = plus(code, first_pair, i * (GAMMA_SHIFT - 1 - i));
+        slope = sm_code_fma(code, slope, pair, skipped);
+        skipped = times(code, skipped, pair);
+    }
+    slope = times(code, slope, sm_code_instruction(code, "fadd", x, last));
+    const value raised = sm_code_select(code, small, plus(code, x, GAMMA_SHIFT), x);
+    return (gamma_argument){raised, sm_code_instruction(code, "fdiv", one, raised),
+                            sm_code_select(code, small, skipped, one),
+                            sm_code_select(code, small, slope, sm_code_real(code, SM_F64, 0))};
+}
+
+static value wide_lgamma(sm_code *code, gamma_argument a)
+{
+    const value series = POLYNOMIAL(code, times(code, a.inverse, a.inverse), SM_LGAMMA_SERIES);
+    const value logarithm = sm_code_unary(code, SM_OP_LOG, a.raised);
+    value y = sm_code_fma(code, series, a.inverse, sm_code_real(code, SM_F64, SM_LOG_ROOT_TWO_PI));
+    y = sm_code_instruction(code, "fsub", y, a.raised);
+    y = sm_code_fma(code, plus(code, a.raised, -0.5), logarithm, y);
+    return sm_code_instruction(code, "fsub", y, sm_code_unary(code, SM_OP_LOG, a.skipped));
+}
+
+static value wide_digamma(sm_code *code, gamma_argument a)
+{
+    const value series = POLYNOMIAL(code, times(code, a.inverse, a.inverse), SM_DIGAMMA_SERIES);
+    const value tail = sm_code_fma(code, series, a.inverse, sm_code_real(code, SM_F64, 0.5));
+    const value skipped = sm_code_instruction(code, "fdiv", a.slope, a.skipped);
+    const value less = sm_code_fma(code, tail, a.inverse, skipped);
+    return sm_code_instruction(code, "fsub", sm_code_unary(code, SM_OP_LOG, a.raised), less);
+}
+
+/* Near a root the terms cancel, so those lanes are computed one by one. The roots 1 and 2 of lgamma
+ * are common arguments, as factorials, and are set directly. */
+static value own_gamma(sm_code *code, sm_op op, value x)
+{
+    const gamma_argument a = raise_argument(code, x);
+    const value wide = op == SM_OP_LGAMMA ? wide_lgamma(code, a) : wide_digamma(code, a);
+    value y = sm_code_convert(code, wide, SM_F32);
+    value inexact = is(code, sm_code_unary(code, SM_OP_ABS, y), "ult", 0x1p-12);
+    for (int root = 1; op == SM_OP_LGAMMA && root <= 2; root++) {
+        const value elsewhere = is(code, x, "une", root);
+        y = sm_code_select(code, elsewhere, y, number(code, 0));
+        inexact = sm_code_binary(code, SM_OP_AND, inexact, elsewhere);
+    }
+    const value rare = sm_code_binary(code, SM_OP_OR, inexact, is(code, x, "ule", 0));
+    return sm_code_unless(code, y, rare, op, &x);
+}
+
 /* Calls */
 
 value sm_code_scalar_maths(sm_code *code, sm_op op, const value *xs)
@@ -242,6 +307,8 @@ value sm_code_real_function(sm_code *code, sm_op op, const value *xs)
     const sm_type type = xs[0].type;
     if ((type == SM_F32 && own[op]) || op == SM_OP_TANH)
         return own[op](code, xs[0]);
+    if (type == SM_F32 && (op == SM_OP_LGAMMA || op == SM_OP_DIGAMMA))
+        return own_gamma(code, op, xs[0]);
     if (op == SM_OP_LOGISTIC) {
         const value one = sm_code_real(code, type, 1);
         const value small =

@@ -119,10 +119,12 @@ sm_status sm_prepare_nest(sm_arena *arena, const sm_call *call, sm_kernel *out, 
     return SM_OK;
 }
 
-/* The interpreter passes over a block once for each op, and has a fixed cost for each call. */
+/* The interpreter passes over a block once for each op, and has a fixed cost for each call. It
+ * computes gamma functions one element at a time. */
 static double saved_nanoseconds(const sm_call *call)
 {
-    static const double for_each_byte = 0.012, for_each_op = 5, for_each_call = 40;
+    static const double for_each_byte = 0.012, for_each_op = 5, for_each_call = 40,
+                        for_each_gamma = 15;
     const sm_region *function = call->node->regions[0];
     const double elements = (double)sm_box_elements(&sm_call_view(call, 0)->box);
     double saved = for_each_call;
@@ -130,6 +132,8 @@ static double saved_nanoseconds(const sm_call *call)
         const sm_node *op = function->nodes.at[n];
         const double size = (double)sm_max(4, sm_type_size(op->results[0]->shape.type));
         saved += op->op == SM_OP_CONSTANT ? 0 : for_each_op + for_each_byte * size * elements;
+        if ((op->op == SM_OP_LGAMMA || op->op == SM_OP_DIGAMMA) && size == 4)
+            saved += for_each_gamma * elements;
     }
     const bool reduces = sm_attr_list(call->node, SM_ATTR_DIMENSIONS).count > 0;
     return saved + (reduces ? 8 * for_each_byte * elements : 0);

@@ -1,6 +1,7 @@
 /* Each elementwise op in each type, generated against interpreted. */
 #include "tests/support/elements.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/scalar.h"
@@ -28,10 +29,12 @@ static sm_type type_of(const sm_node *node, int stream)
 }
 
 /* GCC fuses the interpreter's products of c128, whatever it is told, so those may round
- * otherwise. */
+ * otherwise. So may the gamma functions of f32, which both ways compute in f64. */
 static bool may_round_otherwise(const sm_node *node)
 {
-    return node->op == SM_OP_MULTIPLY && node->results[0]->shape.type == SM_C128;
+    const sm_type type = node->results[0]->shape.type;
+    return (node->op == SM_OP_MULTIPLY && type == SM_C128) ||
+           ((node->op == SM_OP_LGAMMA || node->op == SM_OP_DIGAMMA) && type == SM_F32);
 }
 
 /* Complex numbers get special parts too, where results must be exact. */
@@ -177,7 +180,8 @@ static void casts_give_the_interpreters_bits(void **state)
 /* Even steps through all bit patterns reach each binade, subnormals included. */
 static void f32_functions_agree_over_their_whole_range(void **state)
 {
-    const sm_op ops[] = {SM_OP_EXP, SM_OP_LOGISTIC, SM_OP_TANH, SM_OP_LOG, SM_OP_ERF};
+    const sm_op ops[] = {SM_OP_EXP, SM_OP_LOGISTIC, SM_OP_TANH,   SM_OP_LOG,
+                         SM_OP_ERF, SM_OP_LGAMMA,   SM_OP_DIGAMMA};
     trials t = {*state, sm_isa_best(), 8, 8 * fixture_rounds(5000), &(uint64_t){2}, {0}};
     for (int i = 0; i < SM_COUNT(ops); i++) {
         add_trial(&t, ops[i], SM_F32, SM_F32);
@@ -188,12 +192,28 @@ static void f32_functions_agree_over_their_whole_range(void **state)
     run_trials(&t);
 }
 
+/* The roots are 1 and 2 for lgamma, and 1.4616321 for digamma. */
+static void gamma_functions_stay_accurate_near_their_roots(void **state)
+{
+    const float roots[] = {1, 2, 1.4616321F};
+    trials t = {*state, sm_isa_best(), 8, 1024, &(uint64_t){2}, {0}};
+    for (int i = 0; i < SM_COUNT(roots); i++) {
+        add_trial(&t, i < 2 ? SM_OP_LGAMMA : SM_OP_DIGAMMA, SM_F32, SM_F32);
+        for (int k = 0; i < t.trials.count && k < t.count; k++) {
+            const float step = (float)(k - 512), x = roots[i] + step * fabsf(step) * 0x1p-23F;
+            memcpy(t.trials.at[i].data[0] + 4 * k, &x, 4);
+        }
+    }
+    run_trials(&t);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         arena_test(ops_give_the_interpreters_bits),
         arena_test(casts_give_the_interpreters_bits),
         arena_test(f32_functions_agree_over_their_whole_range),
+        arena_test(gamma_functions_stay_accurate_near_their_roots),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
