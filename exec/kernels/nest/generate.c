@@ -132,7 +132,14 @@ static sm_code_pointer start_of_run(const generator *g, const sm_term *term)
     return address_of(g, g->streams[term->stream], &at, term->type);
 }
 
-/* Each access of a run loads all of it, and LLVM keeps one of those loads. */
+/* A run of `count` interleaved accesses is taken apart, or put together, in steps of this many.
+ * Steps of two need count log2(count) shuffles of registers, and a single step count^2. */
+static int shuffle_factor(int count)
+{
+    return count % 2 ? count : 2;
+}
+
+/* Each access of a run loads all of it, and LLVM keeps one of each load and shuffle. */
 static sm_code_value load(const generator *g, const sm_term *term)
 {
     if (!term->interleaved) {
@@ -140,12 +147,17 @@ static sm_code_value load(const generator *g, const sm_term *term)
         return sm_code_load(g->code, &access);
     }
     const int lanes = lanes_of(g, term->loops);
-    int *picks = SM_NEW(g->arena, int, lanes);
-    for (int lane = 0; lane < lanes; lane++)
-        picks[lane] = lane * term->interleaved + term->place;
-    const sm_code_value run =
+    sm_code_value run =
         sm_code_load_at(g->code, start_of_run(g, term), term->type, lanes * term->interleaved);
-    return sm_code_shuffle(g->code, run, (sm_code_value){0}, picks, lanes);
+    int *picks = SM_NEW(g->arena, int, run.lanes);
+    for (int place = term->place; run.lanes > lanes;) {
+        const int factor = shuffle_factor(run.lanes / lanes);
+        for (int i = 0; i < run.lanes / factor; i++)
+            picks[i] = i * factor + place % factor;
+        run = sm_code_shuffle(g->code, run, (sm_code_value){0}, picks, run.lanes / factor);
+        place /= factor;
+    }
+    return run;
 }
 
 /* The last store of a run writes all of it. */
@@ -156,12 +168,15 @@ static void store_interleaved(generator *g, const sm_term *term)
     g->run[term->place] = sm_code_splat(g->code, g->values[term->in[0]->id], lanes);
     if (term->place + 1 < count)
         return;
-    int *picks = SM_NEW(g->arena, int, lanes *count);
-    for (int i = 0; i < lanes * count; i++)
-        picks[i] = i % count * lanes + i / count;
-    sm_code_store_at(g->code, start_of_run(g, term),
-                     sm_code_shuffle(g->code, sm_code_concatenate(g->code, g->run, count),
-                                     (sm_code_value){0}, picks, lanes * count));
+    sm_code_value run = sm_code_concatenate(g->code, g->run, count);
+    int *picks = SM_NEW(g->arena, int, run.lanes);
+    for (int left = count; left > 1; left /= shuffle_factor(left)) {
+        const int factor = shuffle_factor(left);
+        for (int i = 0; i < run.lanes; i++)
+            picks[i] = i % factor * (run.lanes / factor) + i / factor;
+        run = sm_code_shuffle(g->code, run, (sm_code_value){0}, picks, run.lanes);
+    }
+    sm_code_store_at(g->code, start_of_run(g, term), run);
 }
 
 /* A store can go past the caches if it fills whole lines, and its address turns out aligned. */
