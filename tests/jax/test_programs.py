@@ -267,3 +267,34 @@ def test_threads_compile_and_run_together(put):
         for n, (total, product) in enumerate(pool.map(work, range(8))):
             assert_allclose(total, np.sum(x) + n, rtol=1e-5)
             assert_allclose(product, n * (normal(32, 32) @ normal(32, 32).T), atol=1e-3)
+
+
+@pytest.mark.parametrize("order", [17, 32, 33])
+def test_batches_of_solves_are_right_on_either_side_of_the_vector_kernels_limit(order):
+    def solve(a, b):
+        factor = jnp.linalg.cholesky(a @ a.mT)
+        return jnp.linalg.solve(a, b), jax.scipy.linalg.cho_solve((factor, True), b)
+
+    a = normal(11, order, order) + order * np.eye(order, dtype=np.float32)[::-1]
+    b = normal(11, order, 3)
+    for got, want in zip(jax.jit(solve)(a, b), on_xla(solve, a, b), strict=True):
+        assert_allclose(got, want, rtol=1e-3, atol=1e-6)
+
+
+@pytest.mark.parametrize("function", [lax.lgamma, lax.digamma])
+def test_gamma_functions_are_single_ops(function):
+    x = np.linspace(-3.3, 50, 1 << 20, dtype=np.float32)
+    compiled = jax.jit(function).lower(x).compile()
+    assert f"{function.__name__}(" in compiled.as_text()
+    assert_allclose(compiled(x), on_xla(function, x), rtol=1e-5, atol=1e-5)
+
+
+def test_a_pipeline_of_attention_layers_gives_the_gradients_of_xla(put):
+    def layer(h, w):
+        scores = jax.nn.softmax(jnp.einsum("btd,bsd->bts", h @ w[0], h) / 8)
+        return h + jax.nn.gelu(scores @ h @ w[1]), None
+
+    gradient = jax.grad(lambda ws, x: jnp.mean(lax.scan(layer, x, ws)[0] ** 2))
+    ws, x = normal(4, 2, 64, 64) / 16, normal(128, 32, 64)
+    got = jax.jit(gradient)(put(ws, "x"), put(x, "y"))
+    assert_allclose(got, on_xla(gradient, ws, x), rtol=1e-3, atol=1e-6)

@@ -226,15 +226,17 @@ static bool bind_words(batch_state *b, const sm_node *node, const char *words,
 }
 
 /* Cuts the batch into blocks, each of which holds many problems if they are small. */
-static sm_blocks cut_batch(const sm_call *call, int batch_rank, int64_t elements)
+static sm_blocks cut_batch(const sm_call *call, int batch_rank, bool in_lanes)
 {
     sm_box batch = call->operands->box;
     batch.rank = batch_rank;
     int64_t largest = 1;
     for (int i = 0; i < call->node->operand_count; i++)
         largest = sm_max(largest, sm_box_elements(&call->operands[i].box));
-    return sm_blocks_cut(&batch,
-                         elements / sm_ceil_div(largest, sm_max(sm_box_elements(&batch), 1)));
+    largest = sm_ceil_div(largest, sm_max(sm_box_elements(&batch), 1));
+    return sm_blocks_cut(&batch, in_lanes ? sm_round_up(sm_ceil_div(SMALL_BLOCK_ELEMENTS, largest),
+                                                        FEWEST_SMALL_PROBLEMS)
+                                          : BLOCK_ELEMENTS / largest);
 }
 
 /* It depends on the whole shapes, so that every tile of a batch is rounded alike. */
@@ -275,7 +277,7 @@ static bool bind(batch_state *b, const sm_call *call)
     b->small =
         has_small_problems(call, b->batch_rank) ? sm_small_form(b->target->run, x->type) : NULL;
     b->by_rows = !b->small && has_rows_in_memory(call) && sm_target_transpose(b->target, x->option);
-    b->blocks = cut_batch(call, b->batch_rank, b->small ? SMALL_BLOCK_ELEMENTS : BLOCK_ELEMENTS);
+    b->blocks = cut_batch(call, b->batch_rank, b->small);
     /* An odd number of vectors keeps a matrix's elements from meeting in one set of the cache. */
     b->pitch = (sm_ceil_div(b->blocks.elements, 4) | 1) * 4;
     const uint32_t spared = sm_matrix_op_spared(&b->op, node);

@@ -5,7 +5,7 @@
 
 #include "exec/kernels/lapack/routines.h"
 
-enum { SM_SMALL_ORDER = 16, SM_SMALL_VECTOR_BYTES = 16 };
+enum { SM_SMALL_ORDER = 32, SM_SMALL_VECTOR_BYTES = 16 };
 
 /* As a routine, but element e of matrix i of each array is at e * `pitch` + i. It solves as many
  * matrices as fill a vector, from `member` on, and stores their statuses. */
