@@ -245,3 +245,20 @@ void sm_topology_bind_thread(const sm_topology *topology, int thread)
         hwloc_set_cpubind(set->machine, place, HWLOC_CPUBIND_THREAD);
     hwloc_bitmap_free(place);
 }
+
+void sm_topology_move_to_first_core(const sm_topology *topology)
+{
+    const core_set *set = topology->core_set;
+    if (!set || set->first < 0)
+        return;
+    hwloc_const_cpuset_t first = set->cores[set->first]->cpuset;
+    hwloc_cpuset_t binding = hwloc_bitmap_alloc();
+    if (binding && hwloc_get_last_cpu_location(set->machine, binding, HWLOC_CPUBIND_THREAD) == 0 &&
+        !hwloc_bitmap_intersects(binding, first) &&
+        hwloc_get_cpubind(set->machine, binding, HWLOC_CPUBIND_THREAD) == 0 &&
+        hwloc_bitmap_intersects(binding, first)) {
+        sm_topology_bind_thread(topology, 0);
+        hwloc_set_cpubind(set->machine, binding, HWLOC_CPUBIND_THREAD);
+    }
+    hwloc_bitmap_free(binding);
+}

@@ -23,6 +23,10 @@ sm_status sm_topology_discover(sm_arena *arena, sm_world *world, sm_topology *ou
  * itself. */
 void sm_topology_bind_thread(const sm_topology *topology, int thread);
 
+/* Moves the calling thread to the rank's first core, if it is on another and may use that one. Its
+ * binding stays as it is. */
+void sm_topology_move_to_first_core(const sm_topology *topology);
+
 /* Keeps hwloc, also inside MPI, from loading the plugins that probe displays, GPUs and buses. */
 void sm_topology_skip_plugins(void);
 

@@ -228,7 +228,7 @@ sm_status sm_pool_create(sm_arena *arena, int threads, const sm_topology *topolo
     worker *workers = aligned_workers(arena, threads);
     /* With fewer threads than cores, other jobs may be using the rest, and only the operating
      * system knows which. The caller is never bound: the threads that it starts would inherit its
-     * one core. It settles on core 0, which no worker takes. */
+     * one core. It is only moved to core 0, which no worker takes. */
     if (topology && threads == topology->cores)
         pool->sleep->topology = SM_COPY(arena, topology, 1);
     pthread_mutex_init(&pool->sleep->lock, NULL);
@@ -264,6 +264,16 @@ sm_pool *sm_pool_select(sm_arena *arena, const sm_pool *pool, const int *threads
     return SM_COPY(arena, &part, 1);
 }
 
+/* While the workers slept, the caller may have been put on one of their cores, and the system can
+ * take tens of milliseconds to part two threads that spin. A worker that calls is bound, and stays.
+ */
+static void wake_workers(sleep_state *sleep)
+{
+    if (sleep->topology)
+        sm_topology_move_to_first_core(sleep->topology);
+    wake(sleep, &sleep->offered);
+}
+
 /* The queues are filled with plain stores, so that their cache lines travel at the same time. */
 static void offer(const run_order *order, run_state *run, int64_t count)
 {
@@ -281,7 +291,7 @@ static void offer(const run_order *order, run_state *run, int64_t count)
         any_asleep |=
             atomic_load(&workers[t]->asleep) && atomic_exchange(&workers[t]->asleep, false);
     if (any_asleep)
-        wake(order->pool->sleep, &order->pool->sleep->offered);
+        wake_workers(order->pool->sleep);
 }
 
 void sm_pool_run(sm_pool *pool, int64_t count,

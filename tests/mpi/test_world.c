@@ -86,6 +86,41 @@ static void *bind_and_look(void *argument)
     return NULL;
 }
 
+static bool keeps_binding_when_moved(const sm_topology *topology)
+{
+    cpu_set_t before, after;
+    sched_getaffinity(0, sizeof before, &before);
+    sm_topology_move_to_first_core(topology);
+    sched_getaffinity(0, sizeof after, &after);
+    return CPU_EQUAL(&before, &after);
+}
+
+/* Moves a thread that is bound to the last core, and then one that only was. Gives NULL if either's
+ * binding changes. */
+static void *move_from_last_core(void *topology)
+{
+    cpu_set_t unbound;
+    sched_getaffinity(0, sizeof unbound, &unbound);
+    sm_topology_bind_thread(topology, ((const sm_topology *)topology)->cores - 1);
+    const bool keeps = keeps_binding_when_moved(topology);
+    sched_setaffinity(0, sizeof unbound, &unbound);
+    return keeps && keeps_binding_when_moved(topology) ? topology : NULL;
+}
+
+static void moving_a_thread_leaves_its_binding(void **state)
+{
+    const fixture *test = *state;
+    sm_error err;
+    sm_topology whole;
+    assert_int_equal(sm_topology_discover(test->arena, sm_world_alone(test->arena), &whole, &err),
+                     SM_OK);
+    pthread_t handle;
+    void *kept = NULL;
+    assert_int_equal(pthread_create(&handle, NULL, move_from_last_core, &whole), 0);
+    pthread_join(handle, &kept);
+    assert_non_null(kept);
+}
+
 /* The test runner leaves ranks unbound, so all of them may use every core. */
 static void unbound_ranks_divide_the_cores(void **state)
 {
@@ -208,6 +243,7 @@ int main(void)
         cmocka_unit_test(takes_maxima),
         cmocka_unit_test(gathers_and_broadcasts_more_than_one_message_holds),
         cmocka_unit_test(unbound_ranks_divide_the_cores),
+        cmocka_unit_test(moving_a_thread_leaves_its_binding),
         cmocka_unit_test(a_host_without_shared_memory_uses_messages),
         cmocka_unit_test(a_long_wait_names_the_missing_rank),
     };
