@@ -19,6 +19,10 @@ if [[ -z ${MPIRUN:-} ]]; then
     MPIRUN=mpirun
     if command -v prterun >/dev/null; then
         MPIRUN=$(realpath "$(dirname "${BASH_SOURCE[0]}")/open-mpi-5.sh")
+    else
+        # Open MPI 4's jobs share this folder, and the one that empties it removes it. A job that
+        # starts at that moment fails, so the folder is never left empty.
+        (umask 077 && mkdir -p "${TMPDIR:-/tmp}/ompi.${HOSTNAME%%.*}.$EUID/kept")
     fi
     export MPIRUN+=' --oversubscribe --bind-to none --mca mpi_yield_when_idle 1'
 elif [[ $MPIRUN == *mpich* ]]; then
