@@ -78,32 +78,33 @@ static void give_states(const sm_stager *s, const trip *t)
     }
 }
 
-/* Rings */
+/* Stashes */
 
-static sm_tensor_part ring_row(const sm_stager *s, const trip *t)
+static sm_tensor_part stash_row(const sm_stager *s, const trip *t)
 {
     const sm_emitter *e = t->emit;
     sm_value *turn =
-        sm_emit_binary(e, SM_OP_REMAINDER, t->microbatch, sm_emit_index(e, sm_ring_length(s)));
+        sm_emit_binary(e, SM_OP_REMAINDER, t->microbatch, sm_emit_index(e, sm_stash_length(s)));
     sm_value *first = sm_emit_counter(e, SM_S32, (sm_trip_index){0, s->longest}, turn);
     return sm_row_part(0, sm_emit_binary(e, SM_OP_ADD, first, t->slice));
 }
 
-static void write_rings(const sm_stager *s, const trip *t)
+static void write_stashes(const sm_stager *s, const trip *t)
 {
-    for (int i = 0; i < s->rings.count; i++) {
-        const sm_ring *ring = &s->rings.at[i];
-        t->state[ring->entry] = sm_emit_write(t->emit, t->state[ring->entry], ring_row(s, t),
-                                              sm_copier_image(t->copier, ring->value));
+    for (int i = 0; i < s->stashes.count; i++) {
+        const sm_stash *stash = &s->stashes.at[i];
+        t->state[stash->entry] = sm_emit_write(t->emit, t->state[stash->entry], stash_row(s, t),
+                                               sm_copier_image(t->copier, stash->value));
     }
 }
 
-static void read_rings(const sm_stager *s, const trip *t)
+static void read_stashes(const sm_stager *s, const trip *t)
 {
-    for (int i = 0; i < s->rings.count; i++) {
-        const sm_ring *ring = &s->rings.at[i];
-        sm_copier_set(t->copier, ring->value,
-                      sm_read_part(s, t->emit, t->state[ring->entry], ring_row(s, t), ring->value));
+    for (int i = 0; i < s->stashes.count; i++) {
+        const sm_stash *stash = &s->stashes.at[i];
+        sm_copier_set(
+            t->copier, stash->value,
+            sm_read_part(s, t->emit, t->state[stash->entry], stash_row(s, t), stash->value));
     }
 }
 
@@ -137,10 +138,10 @@ static void emit_trip(const sm_stager *s, const sm_phase *phase, const trip *t)
     give_states(s, t);
     give_slices(s, t, !is_deferred);
     if (is_deferred)
-        read_rings(s, t);
+        read_stashes(s, t);
     sm_copier_copy(t->copier, t->emit);
     if (!is_deferred)
-        write_rings(s, t);
+        write_stashes(s, t);
     for (int i = 0; i < s->scan->loop->result_count; i++)
         if (s->entry_of[i] >= 0 && phase->updates[s->entry_of[i]])
             t->state[s->entry_of[i]] = next_state(s, t, i);

@@ -3,7 +3,7 @@
  * fills and drains sooner. */
 #include "partition/scans/stager.h"
 
-enum { STACK_BYTES_PER_RING_BYTE = 4 };
+enum { STACK_BYTES_PER_STASH_BYTE = 4 };
 
 static void mark(sm_map *marks, sm_value *value)
 {
@@ -100,7 +100,7 @@ static sm_map find_transient(const sm_stager *s)
 }
 
 /* The deferred phase is given the transient values of the prompt one. It repeats their
- * rearrangements, so that no ring holds a broadcast, or one tensor in two shapes. */
+ * rearrangements, so that no stash holds a broadcast, or one tensor in two shapes. */
 static void give_transient(const sm_stager *s, const sm_map *transient)
 {
     const sm_region *body = sm_scan_body(s->scan);
@@ -113,8 +113,8 @@ static void give_transient(const sm_stager *s, const sm_map *transient)
     }
 }
 
-/* Gives false if a ring would have too many dimensions. */
-static bool add_rings(sm_stager *s, const sm_map *transient)
+/* Gives false if a stash would have too many dimensions. */
+static bool add_stashes(sm_stager *s, const sm_map *transient)
 {
     const sm_values *inputs = &s->deferred->copier.inputs;
     for (int i = 0; i < inputs->count; i++) {
@@ -123,25 +123,25 @@ static bool add_rings(sm_stager *s, const sm_map *transient)
         sm_shape row = sm_shrunk_shape(s->staging->shrinking, inputs->at[i]);
         if (row.rank == SM_MAX_RANK)
             return false;
-        SM_PUSH(s->arena, s->rings,
-                (sm_ring){inputs->at[i], sm_shape_stacked(&row, sm_ring_length(s) * s->longest),
-                          s->entries++});
+        SM_PUSH(s->arena, s->stashes,
+                (sm_stash){inputs->at[i], sm_shape_stacked(&row, sm_stash_length(s) * s->longest),
+                           s->entries++});
     }
     return true;
 }
 
-static bool are_rings_small(const sm_stager *s)
+static bool are_stashes_small(const sm_stager *s)
 {
-    double stacks = 0, rings = 0;
+    double stacks = 0, stashes = 0;
     for (int i = 0; i < s->scan->reads.count; i++)
         if (s->local_stacks[i])
             stacks += (double)sm_shape_bytes(&s->local_stacks[i]->shape);
-    for (int i = 0; i < s->rings.count; i++)
-        rings += (double)sm_shape_bytes(&s->rings.at[i].shape);
-    return rings * STACK_BYTES_PER_RING_BYTE <= stacks;
+    for (int i = 0; i < s->stashes.count; i++)
+        stashes += (double)sm_shape_bytes(&s->stashes.at[i].shape);
+    return stashes * STACK_BYTES_PER_STASH_BYTE <= stacks;
 }
 
-/* A phase's entries, given which of the first `count` are deferred. The rest are rings, and pass
+/* A phase's entries, given which of the first `count` are deferred. The rest are stashes, and pass
  * through both phases, so that they are updated in place whatever the schedule. */
 static bool *entries_of(const sm_stager *s, bool is_deferred, const bool *deferred, int count)
 {
@@ -178,13 +178,14 @@ static bool defer_sums(sm_stager *s)
     want_states(s, &s->prompt->copier, entries_of(s, false, sums, states));
     give_transient(s, &transient);
     want_states(s, &s->deferred->copier, sums);
-    if (!add_rings(s, &transient) || !(are_rings_small(s) || s->staging->program->always_methods))
+    if (!add_stashes(s, &transient) ||
+        !(are_stashes_small(s) || s->staging->program->always_methods))
         return false;
     s->prompt->updates = entries_of(s, false, sums, states);
     s->deferred->updates = entries_of(s, true, sums, states);
-    /* A ring may hold a carry or a slice of a state that the prompt phase has no other use for. */
-    for (int i = 0; i < s->rings.count; i++)
-        sm_copier_want(&s->prompt->copier, (sm_values){&s->rings.at[i].value, 1, 0});
+    /* A stash may hold a carry or a slice of a state that the prompt phase has no other use for. */
+    for (int i = 0; i < s->stashes.count; i++)
+        sm_copier_want(&s->prompt->copier, (sm_values){&s->stashes.at[i].value, 1, 0});
     return true;
 }
 

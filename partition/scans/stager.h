@@ -17,7 +17,7 @@ typedef struct {
     sm_value *value;
     sm_shape shape;
     int entry;
-} sm_ring;
+} sm_stash;
 
 typedef struct {
     sm_staging *staging;
@@ -28,16 +28,16 @@ typedef struct {
     /* The stage's own coordinate, how many stages come before it, and its trips if they differ. */
     sm_value *stage, *place, *own_trips;
     /* A stage's state is a list with an entry for each of the loop's states but the counters, and
-     * then one for each ring. */
+     * then one for each stash. */
     int *entry_of, entries;
     sm_value **local_stacks; /* by read */
     /* The next stage waits only for the prompt phase. The deferred one may be NULL. */
     sm_phase *prompt, *deferred;
-    SM_LIST(sm_ring) rings;
+    SM_LIST(sm_stash) stashes;
 } sm_stager;
 
-/* The microbatches that a ring holds. */
-static inline int64_t sm_ring_length(const sm_stager *s)
+/* The microbatches that a stash holds. */
+static inline int64_t sm_stash_length(const sm_stager *s)
 {
     return sm_min(s->stages, s->staging->microbatches);
 }
@@ -49,7 +49,7 @@ sm_copier sm_start_trip_copier(const sm_staging *staging);
 
 /* phases.c */
 
-/* Sets the phases, and adds the rings and their entries. */
+/* Sets the phases, and adds the stashes and their entries. */
 void sm_choose_phases(sm_stager *s);
 
 /* The entries of a stage's state that a phase updates. */

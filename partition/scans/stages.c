@@ -284,8 +284,8 @@ static sm_value **first_states(const sm_stager *s, const sm_emitter *e)
     for (int i = 0; i < s->scan->loop->result_count; i++)
         if (s->entry_of[i] >= 0)
             state[s->entry_of[i]] = first_state(s, e, i);
-    for (int i = 0; i < s->rings.count; i++)
-        state[s->rings.at[i].entry] = sm_emit_splat(e, &s->rings.at[i].shape, 0);
+    for (int i = 0; i < s->stashes.count; i++)
+        state[s->stashes.at[i].entry] = sm_emit_splat(e, &s->stashes.at[i].shape, 0);
     return state;
 }
 
