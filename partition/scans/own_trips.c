@@ -132,7 +132,7 @@ static sm_value *next_state(const sm_stager *s, const trip *t, int index)
     return sm_emit_write(e, now, part, next);
 }
 
-static void emit_trip(const sm_stager *s, const sm_phase *phase, const trip *t)
+static void emit_trip(const sm_stager *s, const sm_body_phase *phase, const trip *t)
 {
     const bool is_deferred = phase == s->deferred;
     give_states(s, t);
@@ -147,7 +147,7 @@ static void emit_trip(const sm_stager *s, const sm_phase *phase, const trip *t)
             t->state[s->entry_of[i]] = next_state(s, t, i);
 }
 
-sm_value **sm_emit_own_trips(const sm_stager *s, const sm_emitter *e, sm_phase *phase,
+sm_value **sm_emit_own_trips(const sm_stager *s, const sm_emitter *e, sm_body_phase *phase,
                              sm_value **state, sm_value *microbatch)
 {
     give_inputs(s, e, &phase->copier, microbatch);

@@ -161,9 +161,9 @@ static bool *choose_deferred_sums(const sm_stager *s)
     return any ? deferred : NULL;
 }
 
-static sm_phase *start_phase(const sm_stager *s)
+static sm_body_phase *start_phase(const sm_stager *s)
 {
-    return SM_COPY(s->arena, (&(sm_phase){sm_start_trip_copier(s->staging), NULL}), 1);
+    return SM_COPY(s->arena, (&(sm_body_phase){sm_start_trip_copier(s->staging), NULL}), 1);
 }
 
 static bool defer_sums(sm_stager *s)
@@ -195,11 +195,11 @@ void sm_choose_phases(sm_stager *s)
     if (s->staging->microbatches > 1 && sm_scan_has_carry(s->scan) && defer_sums(&split))
         *s = split;
     else
-        s->prompt =
-            SM_COPY(s->arena, (&(sm_phase){s->staging->copier, entries_of(s, false, NULL, 0)}), 1);
+        s->prompt = SM_COPY(
+            s->arena, (&(sm_body_phase){s->staging->copier, entries_of(s, false, NULL, 0)}), 1);
 }
 
-sm_values sm_updated_entries(const sm_stager *s, const sm_phase *phase, sm_value *const *state)
+sm_values sm_updated_entries(const sm_stager *s, const sm_body_phase *phase, sm_value *const *state)
 {
     sm_values updated = {0};
     for (int entry = 0; entry < s->entries; entry++)
@@ -208,7 +208,7 @@ sm_values sm_updated_entries(const sm_stager *s, const sm_phase *phase, sm_value
     return updated;
 }
 
-sm_value **sm_with_updates(const sm_stager *s, const sm_phase *phase, sm_value *const *state,
+sm_value **sm_with_updates(const sm_stager *s, const sm_body_phase *phase, sm_value *const *state,
                            sm_value *const *updates)
 {
     sm_value **next = SM_NEW(s->arena, sm_value *, s->entries);

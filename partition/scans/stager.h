@@ -9,7 +9,7 @@
 typedef struct {
     sm_copier copier;
     bool *updates; /* by entry */
-} sm_phase;
+} sm_body_phase;
 
 /* Keeps a value of the prompt phase until the deferred phase reads it. It has a row for each of
  * the stage's trips in each of the last few microbatches. */
@@ -32,7 +32,7 @@ typedef struct {
     int *entry_of, entries;
     sm_value **local_stacks; /* by read */
     /* The next stage waits only for the prompt phase. The deferred one may be NULL. */
-    sm_phase *prompt, *deferred;
+    sm_body_phase *prompt, *deferred;
     SM_LIST(sm_stash) stashes;
 } sm_stager;
 
@@ -53,16 +53,17 @@ sm_copier sm_start_trip_copier(const sm_staging *staging);
 void sm_choose_phases(sm_stager *s);
 
 /* The entries of a stage's state that a phase updates. */
-sm_values sm_updated_entries(const sm_stager *s, const sm_phase *phase, sm_value *const *state);
+sm_values sm_updated_entries(const sm_stager *s, const sm_body_phase *phase,
+                             sm_value *const *state);
 
 /* A copy of `state` in which those entries are `updates`. */
-sm_value **sm_with_updates(const sm_stager *s, const sm_phase *phase, sm_value *const *state,
+sm_value **sm_with_updates(const sm_stager *s, const sm_body_phase *phase, sm_value *const *state,
                            sm_value *const *updates);
 
 /* own_trips.c */
 
 /* Takes a microbatch through one phase of a stage's trips, and gives the state after them. */
-sm_value **sm_emit_own_trips(const sm_stager *s, const sm_emitter *e, sm_phase *phase,
+sm_value **sm_emit_own_trips(const sm_stager *s, const sm_emitter *e, sm_body_phase *phase,
                              sm_value **state, sm_value *microbatch);
 
 /* The dimension of a batched stack that is dimension `dim` of the scan's own. */

@@ -139,7 +139,7 @@ static sm_value *microbatch_at(const sm_stager *s, const sm_emitter *e, sm_value
 
 /* A stage with no microbatch sits out. A loop of at most one trip does that without copying the
  * stacks, which a conditional would. */
-static sm_value **emit_busy_stages(const sm_stager *s, const sm_emitter *e, sm_phase *phase,
+static sm_value **emit_busy_stages(const sm_stager *s, const sm_emitter *e, sm_body_phase *phase,
                                    sm_value **state, sm_value *due, sm_value *microbatch)
 {
     sm_value *idle = sm_emit_convert(e, sm_emit_compare(e, SM_NE, due, microbatch), SM_S32);
