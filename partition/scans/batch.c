@@ -253,7 +253,7 @@ static sm_status follow_sums(void *context, sm_node *node, sm_error *err)
     if ((!sums && !starts) || is_state_update(f->scan, node))
         return SM_OK;
     const sm_value *result = node->results[0];
-    if (node->parent != f->scan->loop->regions[1] || result->shape.type == SM_PRED ||
+    if (node->parent != sm_scan_body(f->scan) || result->shape.type == SM_PRED ||
         (sums && (batched || has_batch(f, result) || !is_linear(f, node, sums))))
         return SM_UNSUPPORTED;
     *sm_map_slot(&f->sums, &result->id, sizeof result->id) = node;
@@ -283,7 +283,7 @@ bool sm_find_scan_batch(const sm_prepared_program *program, const sm_scan_loop *
     batch_finder f = {program,      scan,
                       temporary,    .classes = {.arena = temporary},
                       .batch = out, .sums = {.arena = temporary}};
-    const sm_region *body = scan->loop->regions[1];
+    const sm_region *body = sm_scan_body(scan);
     tie_paths(&f, scan->loop);
     bool found = sm_region_walk(body, tie_node, &f, NULL) == SM_OK;
     const dim_class *batch = class_of(&f, scan->loop->results[carry], dim);

@@ -383,7 +383,7 @@ static void emit_pipeline(cutter *c, const inner_scan *inner, int level)
         if (sm_is_staging_input(&staging, staging.copier.inputs.at[i]))
             staging.inputs[i] = batched(c, staging.copier.inputs.at[i]);
     for (int i = 0; i < scan->reads.count; i++)
-        if (scan->reads.at[i].slice->operands[0]->region != loop->regions[1])
+        if (scan->reads.at[i].slice->operands[0]->region != sm_scan_body(scan))
             staging.stacks[i] = batched(c, scan->reads.at[i].slice->operands[0]);
     sm_emitter e = {c->emit->graph, c->emit->region, loop->origin};
     take_results(c, scan, sm_emit_stages(&e, &staging));
@@ -394,8 +394,8 @@ sm_value **sm_pipeline_trips(const sm_prepared_program *program,
                              const sm_scan_loop *scan)
 {
     const sm_node *loop = scan->loop;
-    cutter c = {program, program->arena,   e,
-                scan,    loop->regions[1], .facts = {.arena = program->arena}};
+    cutter c = {program, program->arena,     e,
+                scan,    sm_scan_body(scan), .facts = {.arena = program->arena}};
     if (sm_scan_has_carry(scan))
         return NULL;
     find_pipelines(&c, preferred);

@@ -45,8 +45,7 @@ static bool takes_own_slice(recogniser *r, const sm_node *node, int *dim)
         *dim = slice->dim[d] != whole->dim[d] ? d : *dim;
     }
     sm_trip_index start;
-    if (cut != 1 || node->parent != r->scan->loop->regions[1] ||
-        whole->dim[*dim] % r->scan->trips ||
+    if (cut != 1 || node->parent != sm_scan_body(r->scan) || whole->dim[*dim] % r->scan->trips ||
         whole->dim[*dim] / r->scan->trips != slice->dim[*dim] ||
         !sm_find_trip_index(r->scan->loop, node->operands[node->operand_count - whole->rank + *dim],
                             &start))
@@ -96,7 +95,7 @@ static bool is_total(const recogniser *r, const sm_value *state, sm_scan_state *
 
 static sm_scan_state classify(recogniser *r, int index)
 {
-    const sm_region *body = r->scan->loop->regions[1];
+    const sm_region *body = sm_scan_body(r->scan);
     const sm_value *state = body->parameters.at[index];
     sm_value *next = body->results.at[index];
     sm_scan_state found = {.update = next->node, .next = next};
@@ -146,7 +145,7 @@ bool sm_scan_has_carry(const sm_scan_loop *scan)
 void sm_carry_total(const sm_scan_loop *scan, int state)
 {
     scan->states[state].role = SM_CARRY_STATE;
-    scan->states[state].next = scan->loop->regions[1]->results.at[state];
+    scan->states[state].next = sm_scan_body(scan)->results.at[state];
 }
 
 typedef struct {

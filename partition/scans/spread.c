@@ -107,7 +107,7 @@ static sm_batched cut_value(const sm_emitter *e, const batch_cut *cut, sm_value 
 static sm_batched cut_input(const sm_staging *staging, const sm_emitter *e, const batch_cut *cut,
                             sm_value *input)
 {
-    const sm_region *body = staging->scan->loop->regions[1];
+    const sm_region *body = sm_scan_body(staging->scan);
     if (sm_is_defined_within(input, body))
         return cut_value(
             e, cut, sm_region_append(e->graph, e->region, input->node, &input->shape)->results[0],
@@ -134,7 +134,7 @@ static void fill_staging(sm_staging *staging, const sm_emitter *e, const batch_c
             staging->inputs[i] = cut_input(staging, e, cut, staging->copier.inputs.at[i]);
     for (int i = 0; i < scan->reads.count; i++) {
         sm_value *source = scan->reads.at[i].slice->operands[0];
-        if (source->region != loop->regions[1])
+        if (source->region != sm_scan_body(scan))
             staging->stacks[i] = cut_value(e, cut, source, source);
     }
 }
